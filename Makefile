@@ -41,7 +41,7 @@ test-race: setup-tests ## The same with the race detector
 	go test -race -count=1 -parallel 4 ./...
 
 test-jitter: setup-tests ## The same while random threads are held up, to find tests that count on timing; Linux only [FLAGS=]
-	go build -o bin/jitter ./internal/jitter
+	go build -o bin/jitter ./internal/testkit/jitter
 	go test -count=1 -parallel 4 -timeout 30m -exec "$(CURDIR)/bin/jitter" ./... $(FLAGS)
 
 test-limits: setup ## Send requests at and past each documented limit, and check memory and CPU; Linux only [FLAGS=]

@@ -8,7 +8,7 @@ import (
 	"errors"
 
 	"github.com/baton-serving/baton/internal/engine"
-	"github.com/baton-serving/baton/internal/leg"
+	"github.com/baton-serving/baton/internal/engine/leg"
 	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/request"
 	"github.com/baton-serving/baton/kvconnector"

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-serving/baton/internal/tinymodel"
+	"github.com/baton-serving/baton/internal/model/tinymodel"
 	"github.com/baton-serving/baton/kvconnector"
 )
 

@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/baton-serving/baton/internal/tinymodel"
+	"github.com/baton-serving/baton/internal/model/tinymodel"
 )
 
 func writeFiles(t *testing.T, dir string, files map[string]string) {

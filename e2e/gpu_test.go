@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/baton-serving/baton/internal/cudadriver"
-	"github.com/baton-serving/baton/internal/standin"
+	"github.com/baton-serving/baton/internal/nvidia/driver"
+	"github.com/baton-serving/baton/internal/testkit/standin"
 )
 
 // The TestGPU tests run on the stand-in libraries, or with BATON_TEST_GPU=real on hardware.
@@ -18,19 +18,19 @@ import (
 func gpus(t *testing.T) (first, second setup) {
 	t.Helper()
 	standin.Use(t)
-	driver, err := cudadriver.Load()
+	libcuda, err := driver.Load()
 	if err != nil {
 		t.Fatal(err)
 	}
 	var setups [2]setup
 	for i := range setups {
-		gpu, err := driver.Device(i % driver.DeviceCount)
+		gpu, err := libcuda.Device(i % libcuda.DeviceCount)
 		if err != nil {
 			t.Fatal(err)
 		}
 		setups[i] = setup{}.withEnv("BATON_LIBCUDA="+os.Getenv("BATON_LIBCUDA"), "CUDA_VISIBLE_DEVICES="+gpu.UUID).
 			withFlags("--device", "cuda", "--num-gpu-blocks-override", "256", "--max-num-batched-tokens", "256", "--max-num-seqs", "16")
-		if driver.DeviceCount == 1 {
+		if libcuda.DeviceCount == 1 {
 			// NCCL lets two ranks share a GPU only if they seem to be on different hosts.
 			setups[i] = setups[i].withEnv(fmt.Sprint("NCCL_HOSTID=worker-", i), "NCCL_NET=Socket", "NCCL_SOCKET_IFNAME=lo")
 		}

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/baton-serving/baton/internal/rpc"
-	"github.com/baton-serving/baton/internal/trust"
+	"github.com/baton-serving/baton/internal/cluster/rpc"
+	"github.com/baton-serving/baton/internal/cluster/trust"
 	pb "github.com/baton-serving/baton/proto"
 )
 

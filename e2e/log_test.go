@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-serving/baton/internal/supervise"
+	"github.com/baton-serving/baton/internal/host/supervise"
 )
 
 // withUnreadLog starts baton with its standard error on a pipe that nobody reads.

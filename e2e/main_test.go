@@ -3,7 +3,7 @@ package e2e
 import (
 	"testing"
 
-	"github.com/baton-serving/baton/internal/testbinary"
+	"github.com/baton-serving/baton/internal/testkit/testbinary"
 )
 
 // baton is the binary under test.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/baton-serving/baton/internal/clusterapi"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 )
 
 // tell runs an operator's command against a proxy, and returns all that it prints.

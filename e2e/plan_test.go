@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/baton-serving/baton/internal/tinymodel"
+	"github.com/baton-serving/baton/internal/model/tinymodel"
 )
 
 func TestPlanCalibratesAndRanks(t *testing.T) {

@@ -13,10 +13,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-serving/baton/internal/client"
-	"github.com/baton-serving/baton/internal/supervise"
-	"github.com/baton-serving/baton/internal/testport"
-	"github.com/baton-serving/baton/internal/tinymodel"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
+	"github.com/baton-serving/baton/internal/host/supervise"
+	"github.com/baton-serving/baton/internal/model/tinymodel"
+	"github.com/baton-serving/baton/internal/testkit/testnet"
 )
 
 // patience bounds every wait. It is never a measurement.
@@ -106,7 +106,7 @@ func (p *process) readyWithin(limit time.Duration) *process {
 	if p.Addresses, err = p.AwaitReady(ctx); err != nil {
 		p.t.Fatal(err)
 	}
-	p.HTTP = client.Dialable(p.HTTP)
+	p.HTTP = clusterapi.Dialable(p.HTTP)
 	return p
 }
 
@@ -138,13 +138,13 @@ func startCluster(t *testing.T, prefill, decode setup, proxyFlags ...string) clu
 }
 
 // awaitWorkers waits until the proxy has just these workers.
-func (p *process) awaitWorkers(want ...*process) []client.Worker {
+func (p *process) awaitWorkers(want ...*process) []clusterapi.Worker {
 	p.t.Helper()
-	var workers []client.Worker
+	var workers []clusterapi.Worker
 	eventually(p.t, func() (err error) {
 		workers, err = p.api().ReadyWorkers(p.t.Context())
 		missing := func(w *process) bool {
-			return !slices.ContainsFunc(workers, func(row client.Worker) bool { return row.HTTPAddress == w.HTTP })
+			return !slices.ContainsFunc(workers, func(row clusterapi.Worker) bool { return row.HTTPAddress == w.HTTP })
 		}
 		if err == nil && (len(workers) != len(want) || slices.ContainsFunc(want, missing)) {
 			err = fmt.Errorf("the proxy has the workers %+v", workers)
@@ -154,7 +154,7 @@ func (p *process) awaitWorkers(want ...*process) []client.Worker {
 	return workers
 }
 
-func (p *process) api() client.Client { return client.New("http://"+p.HTTP, "") }
+func (p *process) api() clusterapi.Client { return clusterapi.NewClient("http://"+p.HTTP, "") }
 
 func (p *process) signal(signal syscall.Signal) {
 	p.t.Helper()
@@ -259,5 +259,5 @@ func listen(t *testing.T, address string) (net.Listener, string) {
 
 func freePort(t *testing.T) string {
 	t.Helper()
-	return testport.Reserve(t)
+	return testnet.ReservePort(t)
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/baton-serving/baton/internal/hub"
+	"github.com/baton-serving/baton/internal/model/hub"
 )
 
 const smolLM = "HuggingFaceTB/SmolLM2-135M-Instruct"

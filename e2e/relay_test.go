@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-serving/baton/internal/testrelay"
+	"github.com/baton-serving/baton/internal/testkit/testnet"
 )
 
 // longestMessage bounds a read that may be all protocol and no KV. Damage is put off past it.
@@ -32,7 +32,7 @@ func startRelay(t *testing.T, address, target string) *relay {
 	listener, port := listen(t, address)
 	r, ctx := &relay{port: port}, t.Context()
 	copying.Go(func() {
-		testrelay.Forward(listener, target, func(near, far net.Conn) {
+		testnet.Forward(listener, target, func(near, far net.Conn) {
 			hangUp := func() { near.Close(); far.Close() }
 			context.AfterFunc(ctx, hangUp)
 			copying.Go(func() { _, _ = io.Copy(far, near); hangUp() })

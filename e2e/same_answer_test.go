@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/baton-serving/baton/internal/testbinary"
+	"github.com/baton-serving/baton/internal/testkit/testbinary"
 )
 
 var (

@@ -15,11 +15,10 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/baton-serving/baton/internal/client"
-	"github.com/baton-serving/baton/internal/clusterapi"
-	"github.com/baton-serving/baton/internal/rpc"
-	"github.com/baton-serving/baton/internal/testrelay"
-	"github.com/baton-serving/baton/internal/trust"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
+	"github.com/baton-serving/baton/internal/cluster/rpc"
+	"github.com/baton-serving/baton/internal/cluster/trust"
+	"github.com/baton-serving/baton/internal/testkit/testnet"
 	pb "github.com/baton-serving/baton/proto"
 )
 
@@ -39,7 +38,7 @@ func startWiretap(t *testing.T, address, target string) *wiretap {
 	t.Helper()
 	listener, _ := listen(t, address)
 	tap := &wiretap{}
-	go testrelay.Forward(listener, target, func(near, far net.Conn) {
+	go testnet.Forward(listener, target, func(near, far net.Conn) {
 		for from, to := range map[net.Conn]net.Conn{near: far, far: near} {
 			go func() { _, _ = io.Copy(io.MultiWriter(tap, to), from); to.Close() }()
 		}
@@ -210,7 +209,7 @@ func TestTheAPIKeyMakesNobodyAnAdmin(t *testing.T) {
 	const apiKey = "for clients"
 	proxy := holding(ourKey).proxy(t, "--api-key", apiKey)
 	for bearer, admitted := range map[string]bool{"": false, apiKey: false, otherKey.AdminToken(): false, ourKey.AdminToken(): true, ourKey.Secret(): true} {
-		response, err := client.New("http://"+proxy.HTTP, bearer).Do(t.Context(), http.MethodGet, clusterapi.RequestsPath, nil)
+		response, err := clusterapi.NewClient("http://"+proxy.HTTP, bearer).Do(t.Context(), http.MethodGet, clusterapi.RequestsPath, nil)
 		if err == nil {
 			response.Body.Close()
 		}

@@ -18,7 +18,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/baton-serving/baton/internal/clusterapi"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 )
 
 const callerSpan = "00f067aa0ba902b7"

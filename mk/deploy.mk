@@ -23,7 +23,7 @@ test-cluster: build $(KUBE_TOOLS)/installed
 
 test-statuspage: build $(BROWSER_ENV)/installed ## Test the status page in headless Chromium [PICTURE= a file to save it in]
 	@scripts/setup_deploy.sh chromium=chromium
-	PICTURE="$(PICTURE)" $(BROWSER_ENV)/bin/python -m unittest discover --start-directory internal/statuspage --pattern '*_test.py' $(FLAGS)
+	PICTURE="$(PICTURE)" $(BROWSER_ENV)/bin/python -m unittest discover --start-directory proxy/internal/statuspage --pattern '*_test.py' $(FLAGS)
 
 # Kustomize cannot put a file into a resource's spec.
 generate-deploy: ## Copy the alert rules into the PrometheusRule

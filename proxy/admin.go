@@ -11,11 +11,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/baton-serving/baton/internal/clusterapi"
-	"github.com/baton-serving/baton/internal/httpserver"
-	"github.com/baton-serving/baton/internal/openai"
+	"github.com/baton-serving/baton/internal/api/httpserver"
+	"github.com/baton-serving/baton/internal/api/openai"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
+	"github.com/baton-serving/baton/internal/cluster/rpc"
 	"github.com/baton-serving/baton/internal/request"
-	"github.com/baton-serving/baton/internal/rpc"
 	pb "github.com/baton-serving/baton/proto"
 )
 

@@ -8,14 +8,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-serving/baton/internal/awake"
+	"github.com/baton-serving/baton/internal/cluster/rpc"
 	"github.com/baton-serving/baton/internal/failover"
-	"github.com/baton-serving/baton/internal/history"
+	"github.com/baton-serving/baton/internal/host/awake"
 	"github.com/baton-serving/baton/internal/request"
-	"github.com/baton-serving/baton/internal/rpc"
 	"github.com/baton-serving/baton/internal/tracing"
 	"github.com/baton-serving/baton/kvconnector"
 	pb "github.com/baton-serving/baton/proto"
+	"github.com/baton-serving/baton/proxy/internal/history"
 )
 
 const (

@@ -8,13 +8,13 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/baton-serving/baton/internal/httpserver"
-	"github.com/baton-serving/baton/internal/membudget"
+	"github.com/baton-serving/baton/internal/api/httpserver"
+	"github.com/baton-serving/baton/internal/api/membudget"
+	"github.com/baton-serving/baton/internal/api/openai"
+	"github.com/baton-serving/baton/internal/cluster/trust"
 	"github.com/baton-serving/baton/internal/metrics"
-	"github.com/baton-serving/baton/internal/openai"
 	"github.com/baton-serving/baton/internal/routing"
-	"github.com/baton-serving/baton/internal/trust"
-	"github.com/baton-serving/baton/internal/vllmpool"
+	"github.com/baton-serving/baton/internal/vllm/pool"
 )
 
 // BackendConfig describes a pool of stock vLLM workers. The zero value is no pool.
@@ -47,18 +47,18 @@ func withBackend(ctx context.Context, cfg Config, around surroundings) (http.Han
 	if backend.Connector == "" {
 		return around.baton, nil
 	}
-	pool, err := vllmpool.Start(ctx, vllmpool.Config{
-		Connector: vllmpool.Connector(backend.Connector), Prefill: backend.Prefill, Decode: backend.Decode,
-		WorkerKey: cmp.Or(backend.APIKey, cfg.APIKey), Weights: vllmpool.Weights{VLLM: backend.VLLMWeight, Baton: backend.BatonWeight},
+	workers, err := pool.Start(ctx, pool.Config{
+		Connector: pool.Connector(backend.Connector), Prefill: backend.Prefill, Decode: backend.Decode,
+		WorkerKey: cmp.Or(backend.APIKey, cfg.APIKey), Weights: pool.Weights{VLLM: backend.VLLMWeight, Baton: backend.BatonWeight},
 		Routing: routing.Policy(cfg.Routing), MaxRequests: cfg.MaxRequests, Memory: around.memory, NoFallback: cfg.NoFallback,
 		Metrics: around.metrics, PoolMetrics: metrics.NewPools(around.series), Log: around.log,
 	})
 	if err != nil {
 		return nil, err
 	}
-	mux := pool.Routes(vllmpool.Neighbour{Handler: around.baton, Models: around.models}, cfg.APIKey)
-	weights := httpserver.RequireAdmin(around.policy, cfg.APIKey, http.HandlerFunc(pool.ServeWeights))
-	mux.Handle("GET "+vllmpool.WeightsPath, weights)
-	mux.Handle("POST "+vllmpool.WeightsPath, weights)
+	mux := workers.Routes(pool.Neighbour{Handler: around.baton, Models: around.models}, cfg.APIKey)
+	weights := httpserver.RequireAdmin(around.policy, cfg.APIKey, http.HandlerFunc(workers.ServeWeights))
+	mux.Handle("GET "+pool.WeightsPath, weights)
+	mux.Handle("POST "+pool.WeightsPath, weights)
 	return mux, nil
 }

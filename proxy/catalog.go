@@ -9,9 +9,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-serving/baton/internal/clusterapi"
-	"github.com/baton-serving/baton/internal/discovery"
-	"github.com/baton-serving/baton/internal/openai"
+	"github.com/baton-serving/baton/internal/api/openai"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
+	"github.com/baton-serving/baton/internal/cluster/discovery"
 	"github.com/baton-serving/baton/internal/request"
 	"github.com/baton-serving/baton/internal/routing"
 )

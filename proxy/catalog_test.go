@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/baton-serving/baton/internal/clusterapi"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 	pb "github.com/baton-serving/baton/proto"
 	"github.com/baton-serving/baton/proxy"
 )

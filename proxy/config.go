@@ -10,7 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/baton-serving/baton/internal/membudget"
+	"github.com/baton-serving/baton/internal/api/membudget"
 	"github.com/baton-serving/baton/internal/routing"
 )
 

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/baton-serving/baton/internal/cluster/rpc"
 	"github.com/baton-serving/baton/internal/request"
-	"github.com/baton-serving/baton/internal/rpc"
 	pb "github.com/baton-serving/baton/proto"
 	"github.com/baton-serving/baton/proxy"
 )

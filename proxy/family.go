@@ -6,9 +6,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/baton-serving/baton/internal/cluster/rpc"
 	"github.com/baton-serving/baton/internal/failover"
 	"github.com/baton-serving/baton/internal/request"
-	"github.com/baton-serving/baton/internal/rpc"
 )
 
 // family is what the choices of one prompt share. They keep to one modelKey,

@@ -8,9 +8,9 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/baton-serving/baton/internal/awake"
+	"github.com/baton-serving/baton/internal/cluster/rpc"
+	"github.com/baton-serving/baton/internal/host/awake"
 	"github.com/baton-serving/baton/internal/metrics"
-	"github.com/baton-serving/baton/internal/rpc"
 	pb "github.com/baton-serving/baton/proto"
 )
 

@@ -7,10 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/baton-serving/baton/internal/history"
+	"github.com/baton-serving/baton/internal/cluster/rpc"
 	"github.com/baton-serving/baton/internal/request"
-	"github.com/baton-serving/baton/internal/rpc"
 	pb "github.com/baton-serving/baton/proto"
+	"github.com/baton-serving/baton/proxy/internal/history"
 )
 
 // closeTimeout bounds the wait for a worker to let go of a leg.

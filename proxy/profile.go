@@ -14,9 +14,9 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/baton-serving/baton/internal/openai"
+	"github.com/baton-serving/baton/internal/api/openai"
+	"github.com/baton-serving/baton/internal/cluster/rpc"
 	"github.com/baton-serving/baton/internal/request"
-	"github.com/baton-serving/baton/internal/rpc"
 	"github.com/baton-serving/baton/kvconnector"
 	pb "github.com/baton-serving/baton/proto"
 )

@@ -15,17 +15,17 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/baton-serving/baton/internal/discovery"
-	"github.com/baton-serving/baton/internal/drain"
-	"github.com/baton-serving/baton/internal/history"
-	"github.com/baton-serving/baton/internal/httpserver"
-	"github.com/baton-serving/baton/internal/membudget"
+	"github.com/baton-serving/baton/internal/api/drain"
+	"github.com/baton-serving/baton/internal/api/httpserver"
+	"github.com/baton-serving/baton/internal/api/membudget"
+	"github.com/baton-serving/baton/internal/api/openai"
+	"github.com/baton-serving/baton/internal/cluster/discovery"
+	"github.com/baton-serving/baton/internal/cluster/trust"
 	"github.com/baton-serving/baton/internal/metrics"
-	"github.com/baton-serving/baton/internal/openai"
 	"github.com/baton-serving/baton/internal/request"
-	"github.com/baton-serving/baton/internal/statuspage"
 	"github.com/baton-serving/baton/internal/tracing"
-	"github.com/baton-serving/baton/internal/trust"
+	"github.com/baton-serving/baton/proxy/internal/history"
+	"github.com/baton-serving/baton/proxy/internal/statuspage"
 )
 
 // server is what the parts of one proxy share.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-serving/baton/internal/discovery"
+	"github.com/baton-serving/baton/internal/cluster/discovery"
 	"github.com/baton-serving/baton/internal/routing"
 	pb "github.com/baton-serving/baton/proto"
 )

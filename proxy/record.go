@@ -3,8 +3,8 @@ package proxy
 import (
 	"time"
 
+	"github.com/baton-serving/baton/internal/api/openai"
 	"github.com/baton-serving/baton/internal/metrics"
-	"github.com/baton-serving/baton/internal/openai"
 	"github.com/baton-serving/baton/internal/request"
 	pb "github.com/baton-serving/baton/proto"
 )

@@ -12,14 +12,14 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/baton-serving/baton/internal/clusterapi"
-	"github.com/baton-serving/baton/internal/discovery"
-	"github.com/baton-serving/baton/internal/history"
+	"github.com/baton-serving/baton/internal/api/openai"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
+	"github.com/baton-serving/baton/internal/cluster/discovery"
+	"github.com/baton-serving/baton/internal/cluster/trust"
 	"github.com/baton-serving/baton/internal/metrics"
-	"github.com/baton-serving/baton/internal/openai"
 	"github.com/baton-serving/baton/internal/routing"
-	"github.com/baton-serving/baton/internal/trust"
 	pb "github.com/baton-serving/baton/proto"
+	"github.com/baton-serving/baton/proxy/internal/history"
 )
 
 const (

@@ -18,8 +18,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/baton-serving/baton/internal/client"
-	"github.com/baton-serving/baton/internal/testport"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
+	"github.com/baton-serving/baton/internal/testkit/testnet"
 	pb "github.com/baton-serving/baton/proto"
 	"github.com/baton-serving/baton/proxy"
 )
@@ -53,7 +53,7 @@ type script func(ctx context.Context, w *scripted, start *pb.Start, position int
 func startWorker(t *testing.T, role string, before script) *scripted {
 	t.Helper()
 	// A proxy goes on dialling a dead worker's address, where it must not find another test's.
-	listener, err := net.Listen("tcp", "127.0.0.1:"+testport.Reserve(t))
+	listener, err := net.Listen("tcp", "127.0.0.1:"+testnet.ReservePort(t))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -102,7 +102,7 @@ func (w *scripted) Describe(ctx context.Context, _ *pb.DescribeRequest) (*pb.Des
 		case <-ctx.Done():
 		}
 	}
-	tokenizer, err := os.ReadFile("../internal/tinymodel/model/tokenizer.json")
+	tokenizer, err := os.ReadFile("../internal/model/tinymodel/model/tokenizer.json")
 	files := map[string][]byte{"tokenizer.json": tokenizer}
 	if w.template != "" {
 		files["chat_template.jinja"] = []byte(w.template)
@@ -152,7 +152,7 @@ func startWorkers(t *testing.T, count int, before script) (workers []*scripted) 
 // front is a running proxy.
 type front struct {
 	t *testing.T
-	client.Client
+	clusterapi.Client
 }
 
 func startProxy(t *testing.T, cfg proxy.Config, workers ...*scripted) front {
@@ -170,7 +170,7 @@ func startProxy(t *testing.T, cfg proxy.Config, workers ...*scripted) front {
 		}
 	}()
 	t.Cleanup(func() { <-ended })
-	f := front{t, client.New("http://"+<-listening, "")}
+	f := front{t, clusterapi.NewClient("http://"+<-listening, "")}
 	f.await(float64(len(workers)), "baton_proxy_workers")
 	return f
 }

@@ -3,8 +3,8 @@ package proxy
 import (
 	"slices"
 
-	"github.com/baton-serving/baton/internal/clusterapi"
-	"github.com/baton-serving/baton/internal/discovery"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
+	"github.com/baton-serving/baton/internal/cluster/discovery"
 )
 
 // Heartbeats and lists only name addresses. Whether a worker lives is told by

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-serving/baton/internal/clusterapi"
-	"github.com/baton-serving/baton/internal/discovery"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
+	"github.com/baton-serving/baton/internal/cluster/discovery"
 )
 
 // A proxy that starts beside a running fleet learns of it one worker at a time.

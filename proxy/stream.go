@@ -11,14 +11,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/baton-serving/baton/internal/clusterapi"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 	"github.com/baton-serving/baton/internal/failover"
-	"github.com/baton-serving/baton/internal/history"
 	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/request"
 	"github.com/baton-serving/baton/internal/routing"
 	"github.com/baton-serving/baton/internal/tracing"
 	pb "github.com/baton-serving/baton/proto"
+	"github.com/baton-serving/baton/proxy/internal/history"
 )
 
 // target is the model that a request is for.

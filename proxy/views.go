@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-serving/baton/internal/clusterapi"
-	"github.com/baton-serving/baton/internal/history"
-	"github.com/baton-serving/baton/internal/httpserver"
-	"github.com/baton-serving/baton/internal/openai"
+	"github.com/baton-serving/baton/internal/api/httpserver"
+	"github.com/baton-serving/baton/internal/api/openai"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
+	"github.com/baton-serving/baton/proxy/internal/history"
 )
 
 // addViews adds the routes that show the cluster to anyone who may use it.

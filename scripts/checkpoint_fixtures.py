@@ -1,4 +1,4 @@
-"""Write the fixtures of internal/checkpoint with real torch and safetensors.
+"""Write the fixtures of internal/model/checkpoint with real torch and safetensors.
 
 Every folder holds the same tensors in another format. Element i of each tensor has the
 value i, plus the start noted beside it, so the Go tests need no table of expected bytes.
@@ -14,7 +14,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import save_file
 
-TESTDATA = Path(__file__).resolve().parent.parent / "internal/checkpoint/testdata"
+TESTDATA = Path(__file__).resolve().parent.parent / "internal/model/checkpoint/testdata"
 
 Tensors = dict[str, torch.Tensor]
 Saver = Callable[[Tensors, Path], None]

@@ -1,4 +1,4 @@
-"""Write the reference values for internal/chattemplate's tests.
+"""Write the reference values for internal/text/chattemplate's tests.
 
 Records what transformers renders for each template in testdata/templates and
 for SmolLM2's own, on a set of conversations, and for each line of
@@ -16,7 +16,7 @@ from unittest import mock
 from tokenizers import Tokenizer, models
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
-TESTDATA = Path(__file__).resolve().parent.parent / "internal/chattemplate/testdata"
+TESTDATA = Path(__file__).resolve().parent.parent / "internal/text/chattemplate/testdata"
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 NOW = datetime(2025, 3, 7, 15, 4, 9)
 

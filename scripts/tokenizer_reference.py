@@ -1,4 +1,4 @@
-"""Write the reference values for internal/tokenizer's tests.
+"""Write the reference values for internal/text/tokenizer's tests.
 
 Trains a small tokenizer in the style of each model family, and records how
 Hugging Face encodes and decodes 1,000 awkward strings with those and with two
@@ -31,7 +31,7 @@ from tokenizers import (
 )
 from transformers import AutoTokenizer
 
-TESTDATA = Path(__file__).resolve().parent.parent / "internal/tokenizer/testdata"
+TESTDATA = Path(__file__).resolve().parent.parent / "internal/text/tokenizer/testdata"
 REAL_MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"]
 VOCAB_SIZE = 600
 

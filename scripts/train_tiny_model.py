@@ -22,7 +22,7 @@ from tiny_corpus import END_OF_TEXT, TURN_END, TURN_START, Corpus, Example, chat
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import LlamaConfig, LlamaForCausalLM
 
-OUTPUT = Path(__file__).resolve().parent.parent / "internal/tinymodel/model"
+OUTPUT = Path(__file__).resolve().parent.parent / "internal/model/tinymodel/model"
 
 SEED = 0
 STEPS = 2400

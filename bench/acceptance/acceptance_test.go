@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-serving/baton/internal/testbinary"
+	"github.com/baton-serving/baton/internal/testkit/testbinary"
 )
 
 var baton string

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-serving/baton/internal/client"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 )
 
 const settleTimeout = time.Minute
@@ -19,18 +19,18 @@ var (
 )
 
 // counters is a reading of every worker's /metrics.
-type counters map[client.Worker]client.Series
+type counters map[clusterapi.Worker]clusterapi.Series
 
 // readCounters waits until no transfer is open, as prefill may count one a
 // moment after the client has its answer.
-func readCounters(ctx context.Context, workers []client.Worker) (counters, error) {
+func readCounters(ctx context.Context, workers []clusterapi.Worker) (counters, error) {
 	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
 	defer cancel()
 	reading := counters{}
 	for _, worker := range workers {
 		// A scrape is not one instant, so the one that counts is that after the first with none open.
 		for settled := false; ; {
-			series, err := client.New("http://"+worker.HTTPAddress, "").Metrics(ctx)
+			series, err := clusterapi.NewClient("http://"+worker.HTTPAddress, "").Metrics(ctx)
 			if err != nil {
 				return nil, fmt.Errorf("the %s worker at %s has ended, or never ends its transfers: %w", worker.Role, worker.HTTPAddress, err)
 			}
@@ -62,7 +62,7 @@ type movement struct {
 func movementBetween(before, after counters) movement {
 	m := movement{Connectors: []string{}, Transports: []string{}}
 	for worker, series := range after {
-		rise := client.Series{}
+		rise := clusterapi.Series{}
 		for key, value := range series {
 			rise[key] = value - before[worker][key]
 			if match := bytesSeries.FindStringSubmatch(key); match != nil && rise[key] > 0 {

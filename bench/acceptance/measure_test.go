@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-serving/baton/internal/client"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 )
 
 func TestOnlyKVThatMovedCounts(t *testing.T) {
@@ -14,9 +14,9 @@ func TestOnlyKVThatMovedCounts(t *testing.T) {
 		byNCCL, byZMQ      = `baton_kv_transfer_bytes_total{connector="nccl"}`, `baton_kv_transfer_bytes_total{connector="zmq"}`
 		imported, computed = `baton_prompt_tokens_total{source="transfer"}`, `baton_prompt_tokens_total{source="computed"}`
 	)
-	prefill, decode := client.Worker{Role: "prefill"}, client.Worker{Role: "decode"}
+	prefill, decode := clusterapi.Worker{Role: "prefill"}, clusterapi.Worker{Role: "decode"}
 	before := counters{prefill: {ok: 1, byZMQ: 10}, decode: {ok: 1, byZMQ: 10, imported: 5}}
-	for complaint, after := range map[string]client.Series{
+	for complaint, after := range map[string]clusterapi.Series{
 		"":                          {ok: 3, byZMQ: 10, byNCCL: 800, imported: 205},
 		"1 of 2 hand-offs":          {ok: 2, recomputed: 1, byZMQ: 10, byNCCL: 400, imported: 105, computed: 100},
 		"no KV moved":               {ok: 3, byZMQ: 10, imported: 5},

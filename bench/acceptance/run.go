@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/baton-serving/baton/internal/client"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 )
 
 // warmUpTokens reaches decode's steady state.
@@ -137,7 +137,7 @@ func (t *trial) warmCluster(ctx context.Context, cluster endpoint) (err error) {
 }
 
 func (t *trial) measureCluster(ctx context.Context, cluster endpoint, r *result) error {
-	workers, err := client.New(cluster.url, "").ReadyWorkers(ctx)
+	workers, err := clusterapi.NewClient(cluster.url, "").ReadyWorkers(ctx)
 	if err != nil {
 		return err
 	}

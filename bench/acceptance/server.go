@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-serving/baton/internal/client"
-	"github.com/baton-serving/baton/internal/supervise"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
+	"github.com/baton-serving/baton/internal/host/supervise"
 )
 
 var (
@@ -57,7 +57,7 @@ func startServer(ctx context.Context, opts options, log io.Writer, name string, 
 		}
 		return nil, err
 	}
-	s.endpoint = newEndpoint("http://"+client.Dialable(addresses.HTTP), "", opts.timeout)
+	s.endpoint = newEndpoint("http://"+clusterapi.Dialable(addresses.HTTP), "", opts.timeout)
 	return s, nil
 }
 

@@ -20,7 +20,7 @@ import (
 
 	"github.com/baton-serving/baton/bench/internal/harness"
 	"github.com/baton-serving/baton/internal/jsonfile"
-	"github.com/baton-serving/baton/internal/layout"
+	"github.com/baton-serving/baton/internal/plan/layout"
 	"github.com/baton-serving/baton/internal/worker"
 )
 

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/baton-serving/baton/bench/internal/rig"
-	"github.com/baton-serving/baton/internal/clusterapi"
-	"github.com/baton-serving/baton/internal/tinymodel"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
+	"github.com/baton-serving/baton/internal/model/tinymodel"
 )
 
 // The first two workers and one proxy become the veterans of a run.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/baton-serving/baton/bench/internal/rig"
-	"github.com/baton-serving/baton/internal/clusterapi"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 )
 
 // aimTime is how long a fault waits for its target to have work.

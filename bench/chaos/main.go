@@ -13,7 +13,7 @@ import (
 	"os"
 
 	"github.com/baton-serving/baton/bench/internal/rig"
-	"github.com/baton-serving/baton/internal/trust"
+	"github.com/baton-serving/baton/internal/cluster/trust"
 )
 
 type options struct {

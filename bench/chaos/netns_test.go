@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/baton-serving/baton/bench/internal/rig"
-	"github.com/baton-serving/baton/internal/testbinary"
-	"github.com/baton-serving/baton/internal/trust"
+	"github.com/baton-serving/baton/internal/cluster/trust"
+	"github.com/baton-serving/baton/internal/testkit/testbinary"
 )
 
 // insideVariable marks the copy of the test that has a network of its own.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/baton-serving/baton/bench/internal/rig"
-	"github.com/baton-serving/baton/internal/clusterapi"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 )
 
 // secondChances bounds the rounds of faults that make up for what timing has kept from a run.

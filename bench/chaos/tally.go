@@ -5,17 +5,17 @@ import (
 	"sync"
 
 	"github.com/baton-serving/baton/bench/internal/rig"
-	"github.com/baton-serving/baton/internal/client"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 )
 
 // tally keeps the last reading of each process's counters, as they die with it.
 // It is safe for concurrent use.
 type tally struct {
 	mu   sync.Mutex
-	last map[*rig.Process]client.Series
+	last map[*rig.Process]clusterapi.Series
 }
 
-func (t *tally) read(ctx context.Context, p *rig.Process) (client.Series, error) {
+func (t *tally) read(ctx context.Context, p *rig.Process) (clusterapi.Series, error) {
 	series, err := p.API.Metrics(ctx)
 	if err != nil {
 		return nil, err
@@ -23,7 +23,7 @@ func (t *tally) read(ctx context.Context, p *rig.Process) (client.Series, error)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.last == nil {
-		t.last = map[*rig.Process]client.Series{}
+		t.last = map[*rig.Process]clusterapi.Series{}
 	}
 	t.last[p] = series
 	return series, nil

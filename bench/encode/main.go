@@ -14,8 +14,8 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/baton-serving/baton/internal/hub"
-	"github.com/baton-serving/baton/internal/tokenizer"
+	"github.com/baton-serving/baton/internal/model/hub"
+	"github.com/baton-serving/baton/internal/text/tokenizer"
 )
 
 type question struct {

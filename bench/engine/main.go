@@ -18,8 +18,8 @@ import (
 
 	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/device/cpu"
-	"github.com/baton-serving/baton/internal/hub"
 	"github.com/baton-serving/baton/internal/model"
+	"github.com/baton-serving/baton/internal/model/hub"
 )
 
 const blockSize = 16

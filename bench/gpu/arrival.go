@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/baton-serving/baton/internal/device"
-	"github.com/baton-serving/baton/internal/measure"
+	"github.com/baton-serving/baton/internal/load/measure"
 	"github.com/baton-serving/baton/kvconnector"
 )
 

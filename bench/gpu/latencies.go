@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-serving/baton/internal/measure"
+	"github.com/baton-serving/baton/internal/load/measure"
 )
 
 // latencies are the times between tokens, from began to ended, while all streams decoded.

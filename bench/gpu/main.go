@@ -13,7 +13,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/baton-serving/baton/internal/defaults"
+	"github.com/baton-serving/baton/internal/cluster/defaults"
 )
 
 const blockSize = defaults.BlockSize

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-serving/baton/internal/standin"
+	"github.com/baton-serving/baton/internal/testkit/standin"
 )
 
 // TestMain lets the test binary be arrival's child process.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/baton-serving/baton/internal/defaults"
+	"github.com/baton-serving/baton/internal/cluster/defaults"
 	"github.com/baton-serving/baton/internal/device/cuda"
 	"github.com/baton-serving/baton/kvconnector"
 )

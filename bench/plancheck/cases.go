@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/baton-serving/baton/internal/layout"
-	"github.com/baton-serving/baton/internal/measure"
-	"github.com/baton-serving/baton/internal/workload"
+	"github.com/baton-serving/baton/internal/load/measure"
+	"github.com/baton-serving/baton/internal/load/workload"
+	"github.com/baton-serving/baton/internal/plan/layout"
 )
 
 // check is one workload on one layout, and what really happened.

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/baton-serving/baton/bench/internal/harness"
-	"github.com/baton-serving/baton/internal/costmodel"
-	"github.com/baton-serving/baton/internal/measure"
-	"github.com/baton-serving/baton/internal/simulate"
+	"github.com/baton-serving/baton/internal/load/measure"
+	"github.com/baton-serving/baton/internal/plan/costmodel"
+	"github.com/baton-serving/baton/internal/plan/simulate"
 )
 
 const tolerance = 0.15

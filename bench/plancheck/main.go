@@ -12,11 +12,11 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/baton-serving/baton/bench/internal/harness"
-	"github.com/baton-serving/baton/internal/calibrate"
-	"github.com/baton-serving/baton/internal/costmodel"
 	"github.com/baton-serving/baton/internal/jsonfile"
-	"github.com/baton-serving/baton/internal/layout"
-	"github.com/baton-serving/baton/internal/loadgen"
+	"github.com/baton-serving/baton/internal/load/loadgen"
+	"github.com/baton-serving/baton/internal/plan/calibrate"
+	"github.com/baton-serving/baton/internal/plan/costmodel"
+	"github.com/baton-serving/baton/internal/plan/layout"
 )
 
 const (

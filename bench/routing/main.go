@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/baton-serving/baton/bench/internal/rig"
+	"github.com/baton-serving/baton/internal/model/tinymodel"
 	"github.com/baton-serving/baton/internal/routing"
-	"github.com/baton-serving/baton/internal/tinymodel"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/baton-serving/baton/internal/client"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 )
 
 const (
@@ -79,7 +79,7 @@ func startFront(ctx context.Context, core string, f *fleet, command []string) (*
 
 // expect checks the sum of one of a Baton process's metrics.
 func (s *server) expect(ctx context.Context, want int, name string, labels ...string) error {
-	metrics, err := client.New(s.url, "").Metrics(ctx)
+	metrics, err := clusterapi.NewClient(s.url, "").Metrics(ctx)
 	if got := metrics.Sum(name, labels...); err == nil && got != float64(want) {
 		return fmt.Errorf("%s%v is %v, not %d", name, labels, got, want)
 	}

@@ -13,7 +13,7 @@ import (
 	"os/exec"
 	"time"
 
-	"github.com/baton-serving/baton/internal/trust"
+	"github.com/baton-serving/baton/internal/cluster/trust"
 	"github.com/baton-serving/baton/kvconnector"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/baton-serving/baton/internal/trust"
+	"github.com/baton-serving/baton/internal/cluster/trust"
 	"github.com/baton-serving/baton/kvconnector"
 )
 

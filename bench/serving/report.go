@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/baton-serving/baton/internal/measure"
+	"github.com/baton-serving/baton/internal/load/measure"
 )
 
 const formatVersion = 1

@@ -12,9 +12,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/baton-serving/baton/internal/rpc"
-	"github.com/baton-serving/baton/internal/tinymodel"
-	"github.com/baton-serving/baton/internal/trust"
+	"github.com/baton-serving/baton/internal/cluster/rpc"
+	"github.com/baton-serving/baton/internal/cluster/trust"
+	"github.com/baton-serving/baton/internal/model/tinymodel"
 	pb "github.com/baton-serving/baton/proto"
 )
 

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/baton-serving/baton/internal/loadgen"
+	"github.com/baton-serving/baton/internal/load/loadgen"
 	"github.com/baton-serving/baton/internal/worker"
 )
 

@@ -14,10 +14,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/baton-serving/baton/bench/internal/harness"
-	"github.com/baton-serving/baton/internal/layout"
-	"github.com/baton-serving/baton/internal/loadgen"
-	"github.com/baton-serving/baton/internal/measure"
-	"github.com/baton-serving/baton/internal/workload"
+	"github.com/baton-serving/baton/internal/load/loadgen"
+	"github.com/baton-serving/baton/internal/load/measure"
+	"github.com/baton-serving/baton/internal/load/workload"
+	"github.com/baton-serving/baton/internal/plan/layout"
 )
 
 // episode is streams that run throughout, and long prompts at even intervals.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/baton-serving/baton/internal/measure"
+	"github.com/baton-serving/baton/internal/load/measure"
 )
 
 const (

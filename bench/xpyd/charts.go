@@ -9,7 +9,7 @@ import (
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
 
-	"github.com/baton-serving/baton/internal/measure"
+	"github.com/baton-serving/baton/internal/load/measure"
 )
 
 // charts draws layouts: against the rate, or at the rate whose index is focus.

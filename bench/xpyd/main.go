@@ -17,9 +17,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/baton-serving/baton/bench/internal/harness"
-	"github.com/baton-serving/baton/internal/layout"
-	"github.com/baton-serving/baton/internal/measure"
-	"github.com/baton-serving/baton/internal/workload"
+	"github.com/baton-serving/baton/internal/load/measure"
+	"github.com/baton-serving/baton/internal/load/workload"
+	"github.com/baton-serving/baton/internal/plan/layout"
 )
 
 const (

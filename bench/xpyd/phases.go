@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/baton-serving/baton/internal/client"
-	"github.com/baton-serving/baton/internal/discovery"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
+	"github.com/baton-serving/baton/internal/cluster/discovery"
 )
 
 // phases is where the mean request's time goes, in milliseconds.
@@ -23,15 +23,15 @@ type phases struct {
 
 type meter struct {
 	role discovery.Role
-	client.Client
+	clusterapi.Client
 }
 
 // meters are the /metrics of a cluster's workers.
 type meters []meter
 
-func metersOf(workers []client.Worker, scheme string) (m meters) {
+func metersOf(workers []clusterapi.Worker, scheme string) (m meters) {
 	for _, w := range workers {
-		m = append(m, meter{discovery.Role(w.Role), client.New(scheme+"://"+w.HTTPAddress, "")})
+		m = append(m, meter{discovery.Role(w.Role), clusterapi.NewClient(scheme+"://"+w.HTTPAddress, "")})
 	}
 	return m
 }
@@ -52,7 +52,7 @@ func (m meters) read(ctx context.Context) (t totals, err error) {
 	return t, nil
 }
 
-func (t *totals) add(role discovery.Role, series client.Series) error {
+func (t *totals) add(role discovery.Role, series clusterapi.Series) error {
 	seconds := func(phase string) float64 { return series.Sum("vllm:request_" + phase + "_time_seconds_sum") }
 	switch role {
 	case discovery.Decode:

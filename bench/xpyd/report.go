@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/baton-serving/baton/internal/measure"
+	"github.com/baton-serving/baton/internal/load/measure"
 )
 
 //go:embed report.html

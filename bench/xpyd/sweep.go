@@ -13,11 +13,11 @@ import (
 	"strconv"
 
 	"github.com/baton-serving/baton/bench/internal/harness"
-	"github.com/baton-serving/baton/internal/client"
-	"github.com/baton-serving/baton/internal/discovery"
-	"github.com/baton-serving/baton/internal/layout"
-	"github.com/baton-serving/baton/internal/loadgen"
-	"github.com/baton-serving/baton/internal/measure"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
+	"github.com/baton-serving/baton/internal/cluster/discovery"
+	"github.com/baton-serving/baton/internal/load/loadgen"
+	"github.com/baton-serving/baton/internal/load/measure"
+	"github.com/baton-serving/baton/internal/plan/layout"
 )
 
 // poolBytes is the KV memory that the workers of a layout divide on CPUs.
@@ -69,10 +69,10 @@ func (s *sweep) visit(ctx context.Context, baseURL string) error {
 	defer server.Close()
 	base, _ := url.Parse(server.BaseURL) // Connect has checked it
 	s.Model, s.Host = server.Model, "the cluster at "+base.Host
-	workers, err := client.New(server.BaseURL, key).ReadyWorkers(ctx)
+	workers, err := clusterapi.NewClient(server.BaseURL, key).ReadyWorkers(ctx)
 	if err != nil {
 		s.note("The server is taken for one undivided worker, as it lists none: " + err.Error())
-		workers = []client.Worker{{HTTPAddress: base.Host, Role: string(discovery.Undivided)}}
+		workers = []clusterapi.Worker{{HTTPAddress: base.Host, Role: string(discovery.Undivided)}}
 	}
 	counts := map[discovery.Role]int{}
 	for _, w := range workers {

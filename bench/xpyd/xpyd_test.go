@@ -5,15 +5,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-serving/baton/internal/client"
-	"github.com/baton-serving/baton/internal/discovery"
-	"github.com/baton-serving/baton/internal/measure"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
+	"github.com/baton-serving/baton/internal/cluster/discovery"
+	"github.com/baton-serving/baton/internal/load/measure"
 )
 
 func TestDecodesWaitForPrefillIsNotCountedAsTransfer(t *testing.T) {
 	const prefix = "vllm:request_"
 	var after totals
-	for role, series := range map[discovery.Role]client.Series{
+	for role, series := range map[discovery.Role]clusterapi.Series{
 		discovery.Prefill: {prefix + "queue_time_seconds_sum": 1, prefix + "prefill_time_seconds_sum": 2, prefix + "prefill_time_seconds_count": 10},
 		discovery.Decode:  {prefix + "queue_time_seconds_sum": 3.5, prefix + "inference_time_seconds_sum": 4, prefix + "prefill_time_seconds_count": 10},
 	} {

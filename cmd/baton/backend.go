@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/baton-serving/baton/internal/vllmpool"
+	"github.com/baton-serving/baton/internal/vllm/pool"
 	"github.com/baton-serving/baton/proxy"
 )
 
@@ -43,7 +43,7 @@ func (f *backendFlags) config() (proxy.BackendConfig, error) {
 	default:
 		return cfg, fmt.Errorf("--backend must be baton, vllm-nixl or vllm-mooncake, got %q", f.backend)
 	}
-	weights, err := vllmpool.ParseWeights(f.weights)
+	weights, err := pool.ParseWeights(f.weights)
 	if err != nil {
 		return cfg, fmt.Errorf("--pool-weights: %w", err)
 	}

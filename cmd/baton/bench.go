@@ -15,9 +15,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/baton-serving/baton/internal/loadgen"
-	"github.com/baton-serving/baton/internal/measure"
-	"github.com/baton-serving/baton/internal/workload"
+	"github.com/baton-serving/baton/internal/load/loadgen"
+	"github.com/baton-serving/baton/internal/load/measure"
+	"github.com/baton-serving/baton/internal/load/workload"
 )
 
 // defaultAttainment is the share of requests that must be good for a rate to pass.

@@ -15,8 +15,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/baton-serving/baton/internal/measure"
-	"github.com/baton-serving/baton/internal/workload"
+	"github.com/baton-serving/baton/internal/load/measure"
+	"github.com/baton-serving/baton/internal/load/workload"
 )
 
 // benchResult is a run and how it was made.

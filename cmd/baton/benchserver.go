@@ -17,7 +17,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/baton-serving/baton/internal/loadgen"
+	"github.com/baton-serving/baton/internal/load/loadgen"
 )
 
 // benchServerFlags say which server to measure, and what to ask it for.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baton-serving/baton/internal/httpserver"
-	"github.com/baton-serving/baton/internal/transferconfig"
+	"github.com/baton-serving/baton/internal/api/httpserver"
+	"github.com/baton-serving/baton/internal/vllm/kvconfig"
 	"github.com/baton-serving/baton/internal/worker"
 )
 
@@ -20,7 +20,7 @@ const bootstrapPortVariable = "VLLM_MOONCAKE_BOOTSTRAP_PORT"
 // the second port on which routers look for it.
 func openMooncakeBootstrap(serve *cobra.Command, log *slog.Logger) error {
 	flag := func(name string) string { return serve.Flag(name).Value.String() }
-	transfer, err := transferconfig.Parse(flag("kv-transfer-config"))
+	transfer, err := kvconfig.Parse(flag("kv-transfer-config"))
 	if err != nil || !transfer.Mooncake || !transfer.Role.Exports() {
 		return err
 	}

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/baton-serving/baton/internal/membudget"
-	"github.com/baton-serving/baton/internal/supervise"
+	"github.com/baton-serving/baton/internal/api/membudget"
+	"github.com/baton-serving/baton/internal/host/supervise"
 )
 
 // apiKeyVariable keeps the key out of process listings.

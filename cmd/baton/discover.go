@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/baton-serving/baton/internal/kubediscovery"
+	"github.com/baton-serving/baton/internal/cluster/kubediscovery"
 	"github.com/baton-serving/baton/proxy"
 )
 

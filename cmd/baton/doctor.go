@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baton-serving/baton/internal/doctor"
-	"github.com/baton-serving/baton/internal/trust"
+	"github.com/baton-serving/baton/internal/cluster/trust"
+	"github.com/baton-serving/baton/internal/host/doctor"
 )
 
 func doctorCommand() *cobra.Command {

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/baton-serving/baton/internal/logqueue"
+	"github.com/baton-serving/baton/internal/host/logqueue"
 )
 
 // logger also makes the logger the default, for code that is handed none.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baton-serving/baton/internal/logqueue"
-	"github.com/baton-serving/baton/internal/supervise"
+	"github.com/baton-serving/baton/internal/host/logqueue"
+	"github.com/baton-serving/baton/internal/host/supervise"
 )
 
 // version is set by the linker.

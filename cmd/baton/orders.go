@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baton-serving/baton/internal/clusterapi"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 )
 
 func roleCommand() *cobra.Command {

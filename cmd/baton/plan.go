@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baton-serving/baton/internal/layout"
-	"github.com/baton-serving/baton/internal/planner"
-	"github.com/baton-serving/baton/internal/workload"
+	"github.com/baton-serving/baton/internal/load/workload"
+	"github.com/baton-serving/baton/internal/plan/layout"
+	"github.com/baton-serving/baton/internal/plan/planner"
 )
 
 // A simulated run must be long enough for queues to build on every worker.

@@ -12,10 +12,10 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/baton-serving/baton/internal/calibrate"
-	"github.com/baton-serving/baton/internal/costmodel"
-	"github.com/baton-serving/baton/internal/layout"
 	"github.com/baton-serving/baton/internal/model"
+	"github.com/baton-serving/baton/internal/plan/calibrate"
+	"github.com/baton-serving/baton/internal/plan/costmodel"
+	"github.com/baton-serving/baton/internal/plan/layout"
 	"github.com/baton-serving/baton/internal/worker"
 )
 

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/baton-serving/baton/internal/supervise"
+	"github.com/baton-serving/baton/internal/host/supervise"
 	"github.com/baton-serving/baton/internal/worker"
 	"github.com/baton-serving/baton/proxy"
 )

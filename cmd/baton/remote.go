@@ -15,8 +15,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baton-serving/baton/internal/client"
-	"github.com/baton-serving/baton/internal/trust"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
+	"github.com/baton-serving/baton/internal/cluster/trust"
 )
 
 const (
@@ -64,23 +64,23 @@ func call[Answer any](cmd *cobra.Command, f *remoteFlags, path string, order any
 	return out.Encode(answer)
 }
 
-func (f *remoteFlags) client() (client.Client, error) {
+func (f *remoteFlags) client() (clusterapi.Client, error) {
 	address := strings.TrimSuffix(strings.TrimSuffix(f.url, "/"), "/v1")
 	if !strings.Contains(address, "://") {
 		address = "http://" + address
 	}
 	if !f.admin {
-		return client.New(address, apiKeyOr(f.apiKey)), nil
+		return clusterapi.NewClient(address, apiKeyOr(f.apiKey)), nil
 	}
 	key, err := trust.LoadKey(f.clusterKeyFile)
 	if err != nil || !key.IsZero() {
-		return client.New(address, key.AdminToken()), err
+		return clusterapi.NewClient(address, key.AdminToken()), err
 	}
 	var token []byte
 	if file, err := adminTokenFile(address); err == nil {
 		token, _ = os.ReadFile(file) // with none, the proxy says what it wants
 	}
-	return client.New(address, cmp.Or(string(token), apiKeyOr(f.apiKey))), nil
+	return clusterapi.NewClient(address, cmp.Or(string(token), apiKeyOr(f.apiKey))), nil
 }
 
 // leaveAdminToken lets this user's admin commands into a cluster whose key nobody was told.

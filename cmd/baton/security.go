@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/baton-serving/baton/internal/httpserver"
-	"github.com/baton-serving/baton/internal/trust"
+	"github.com/baton-serving/baton/internal/api/httpserver"
+	"github.com/baton-serving/baton/internal/cluster/trust"
 )
 
 // securityFlags say whom a server trusts.

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baton-serving/baton/internal/discovery"
-	"github.com/baton-serving/baton/internal/hostcpu"
-	"github.com/baton-serving/baton/internal/supervise"
+	"github.com/baton-serving/baton/internal/cluster/discovery"
+	"github.com/baton-serving/baton/internal/host/hostcpu"
+	"github.com/baton-serving/baton/internal/host/supervise"
 	"github.com/baton-serving/baton/internal/worker"
 )
 

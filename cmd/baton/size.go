@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/baton-serving/baton/internal/membudget"
+	"github.com/baton-serving/baton/internal/api/membudget"
 )
 
 // size is a flag for a count, written as vLLM reads it: 2k is 2,000 and 2K is

@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baton-serving/baton/internal/clusterapi"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 )
 
 func statusCommand() *cobra.Command {

@@ -15,15 +15,14 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/baton-serving/baton/internal/client"
-	"github.com/baton-serving/baton/internal/discovery"
-	"github.com/baton-serving/baton/internal/hub"
-	"github.com/baton-serving/baton/internal/logqueue"
-	"github.com/baton-serving/baton/internal/sample"
-	"github.com/baton-serving/baton/internal/supervise"
-	"github.com/baton-serving/baton/internal/tinymodel"
-	"github.com/baton-serving/baton/internal/transferconfig"
-	"github.com/baton-serving/baton/internal/trust"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
+	"github.com/baton-serving/baton/internal/cluster/discovery"
+	"github.com/baton-serving/baton/internal/cluster/trust"
+	"github.com/baton-serving/baton/internal/host/logqueue"
+	"github.com/baton-serving/baton/internal/host/supervise"
+	"github.com/baton-serving/baton/internal/model/hub"
+	"github.com/baton-serving/baton/internal/model/tinymodel"
+	"github.com/baton-serving/baton/internal/vllm/kvconfig"
 	"github.com/baton-serving/baton/internal/worker"
 )
 
@@ -76,7 +75,7 @@ func (f *upFlags) run(ctx context.Context, args []string) error {
 	if min(f.prefill, f.decode) < 1 || max(f.prefill, f.decode) > maxRoleWorkers {
 		return fmt.Errorf("--prefill and --decode must each be from 1 to %d", maxRoleWorkers)
 	}
-	given, err := transferconfig.Parse(f.worker.transferConfig)
+	given, err := kvconfig.Parse(f.worker.transferConfig)
 	if err == nil && (given.Role != "" || given.Proxy != "" || given.KVHost != "" || given.KVPort != 0 || given.HTTPPort != 0) {
 		return errors.New("--kv-transfer-config: baton up chooses each worker's role and addresses, so leave out kv_role, kv_ip, kv_port, http_port, proxy_ip and proxy_port")
 	}
@@ -105,7 +104,7 @@ func (f *upFlags) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	return cluster.Run(ctx, func(ctx context.Context, proxy client.Client) error {
+	return cluster.Run(ctx, func(ctx context.Context, proxy clusterapi.Client) error {
 		if err := f.greet(ctx, proxy, model); err != nil || f.exitAfterward {
 			return err
 		}
@@ -197,7 +196,7 @@ func changed(flags *pflag.FlagSet) (args []string) {
 	return args
 }
 
-func (f *upFlags) greet(ctx context.Context, proxy client.Client, model string) error {
+func (f *upFlags) greet(ctx context.Context, proxy clusterapi.Client, model string) error {
 	f.terminal.Lock()
 	defer f.terminal.Unlock()
 	out := os.Stdout
@@ -206,7 +205,7 @@ func (f *upFlags) greet(ctx context.Context, proxy client.Client, model string) 
 	}
 	if f.sample {
 		logqueue.Stderr.Flush()
-		if err := sample.Run(ctx, out, proxy); err != nil {
+		if err := runSample(ctx, out, proxy); err != nil {
 			return err
 		}
 	}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baton-serving/baton/internal/vllmargs"
+	"github.com/baton-serving/baton/internal/vllm/args"
 )
 
 // adoptVLLM gives the commands what users of vLLM's expect. They must all have been added.
@@ -24,16 +24,16 @@ func adoptVLLM(root *cobra.Command) {
 }
 
 // acceptVLLMFlags rewrites the command line, if it is cmd's, before cobra parses it.
-func acceptVLLMFlags(root, cmd *cobra.Command, args []string) {
-	vllmargs.AddFlags(cmd.Flags())
+func acceptVLLMFlags(root, cmd *cobra.Command, line []string) {
+	args.AddFlags(cmd.Flags())
 	cmd.Long += "\nThe flags of `vllm serve` are accepted too; one that cannot be honoured is an error."
 	cmd.Example += "\n  baton " + cmd.Name() + " --config vllm.yaml"
-	if len(args) == 0 || args[0] != cmd.Name() {
+	if len(line) == 0 || line[0] != cmd.Name() {
 		return
 	}
 	cmd.InitDefaultHelpFlag()
-	translated, err := vllmargs.Translate(cmd.Flags(), args[1:])
-	root.SetArgs(slices.Concat(args[:1], translated.Args))
+	translated, err := args.Translate(cmd.Flags(), line[1:])
+	root.SetArgs(slices.Concat(line[:1], translated.Args))
 	if err != nil {
 		cmd.Args = func(*cobra.Command, []string) error { return err }
 	}

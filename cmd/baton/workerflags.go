@@ -11,11 +11,11 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/baton-serving/baton/internal/defaults"
-	"github.com/baton-serving/baton/internal/discovery"
+	"github.com/baton-serving/baton/internal/cluster/defaults"
+	"github.com/baton-serving/baton/internal/cluster/discovery"
+	"github.com/baton-serving/baton/internal/cluster/trust"
 	"github.com/baton-serving/baton/internal/engine"
-	"github.com/baton-serving/baton/internal/transferconfig"
-	"github.com/baton-serving/baton/internal/trust"
+	"github.com/baton-serving/baton/internal/vllm/kvconfig"
 	"github.com/baton-serving/baton/internal/worker"
 	"github.com/baton-serving/baton/kvconnector"
 )
@@ -100,7 +100,7 @@ func (f *workerFlags) config(log *slog.Logger) (cfg worker.Config, err error) {
 
 // mergeTransferConfig adds vLLM's JSON to the flags. Where both speak they must agree.
 func mergeTransferConfig(cfg *worker.Config, text string, log *slog.Logger) error {
-	given, err := transferconfig.Parse(text)
+	given, err := kvconfig.Parse(text)
 	if err != nil {
 		return err
 	}

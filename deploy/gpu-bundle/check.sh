@@ -112,7 +112,7 @@ check_reruns() {
 }
 
 check_broken_run() {
-	replace cudadriver.test 'echo "--- PASS: TestA (0s)"; exit 3'
+	replace driver.test 'echo "--- PASS: TestA (0s)"; exit 3'
 	replace nccl.test 'echo "--- PASS: TestA (0s)"; echo "    --- SKIP: TestA/b (0s)"; echo PASS'
 	# timeout leads a process group of its own, as the workers of `baton up` do.
 	replace e2e.test "echo 'NCCL INFO before the hang' >\"\$NCCL_DEBUG_FILE\"; timeout 60 sleep 60 & echo \$! >'$work/orphan'; sleep 60"

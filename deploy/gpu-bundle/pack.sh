@@ -5,7 +5,7 @@ version=$1 tarball=$(realpath -m "$2")
 cd "$(dirname "$0")/../.."
 
 MAX_BYTES=50000000
-TESTED=(internal/standin internal/cudadriver internal/nccl internal/device/cuda internal/device/cpu internal/model kvconnector/conformance)
+TESTED=(internal/testkit/standin internal/nvidia/driver internal/nvidia/nccl internal/device/cuda internal/device/cpu internal/model kvconnector/conformance)
 # These stay the host's. The driver and NCCL load into the same process, and may
 # need newer ones than this machine has.
 HOST_LIBRARIES='^(libc|libm|libdl|librt|libpthread|libresolv|libstdc\+\+|libgcc_s)\.so'

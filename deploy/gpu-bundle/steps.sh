@@ -22,11 +22,11 @@ step_doctor() {
 	echo "a GPU is usable"
 }
 
-step_driver() { go_test internal/cudadriver; }
+step_driver() { go_test internal/nvidia/driver; }
 
-step_interpreter() { go_test internal/standin -test.run '^TestPTX(Arithmetic|Approximations|ThreadsWorkTogether|TensorCores)'; }
+step_interpreter() { go_test internal/testkit/standin -test.run '^TestPTX(Arithmetic|Approximations|ThreadsWorkTogether|TensorCores)'; }
 
-step_nccl() { go_test internal/nccl; }
+step_nccl() { go_test internal/nvidia/nccl; }
 
 step_device() {
 	local flags=("$@")

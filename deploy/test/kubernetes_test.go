@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/baton-serving/baton/internal/client"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 )
 
 func TestKubernetes(t *testing.T) {
@@ -81,17 +81,17 @@ func (c *cluster) awaitHandOffs(t *testing.T, prefill, decode int) {
 		var want []string
 		for _, worker := range c.workers() {
 			want = append(want, worker.Labels["baton/role"]+" "+worker.address("http"))
-			series, err := client.New("http://"+worker.address("http"), "").Metrics(t.Context())
+			series, err := clusterapi.NewClient("http://"+worker.address("http"), "").Metrics(t.Context())
 			if err != nil || series.Sum("baton_kv_transfers_total", `outcome="ok"`) == 0 || series.Sum("baton_kv_transfer_bytes_total") == 0 {
 				return fmt.Errorf("%s has moved no KV (error: %v)", worker.Name, err) //nolint:errorlint // it may be nil
 			}
 		}
 		for _, proxy := range proxies {
-			workers, err := client.New("http://"+proxy.address("http"), c.apiKey).ReadyWorkers(t.Context())
+			workers, err := clusterapi.NewClient("http://"+proxy.address("http"), c.apiKey).ReadyWorkers(t.Context())
 			if err != nil {
 				return err
 			}
-			if len(workers) != len(want) || slices.ContainsFunc(workers, func(w client.Worker) bool { return !slices.Contains(want, w.Role+" "+w.HTTPAddress) }) {
+			if len(workers) != len(want) || slices.ContainsFunc(workers, func(w clusterapi.Worker) bool { return !slices.Contains(want, w.Role+" "+w.HTTPAddress) }) {
 				return fmt.Errorf("%s has the workers %v, want %v", proxy.Name, workers, want)
 			}
 		}
@@ -118,7 +118,7 @@ func (c *cluster) testApplyAgain(t *testing.T) {
 	if c.install(t) != clusterKey || c.apiKey != apiKey {
 		t.Error("a key has changed")
 	}
-	_, err = client.New("http://"+c.node.serving("proxy")[0].address("http"), "").ReadyWorkers(t.Context())
+	_, err = clusterapi.NewClient("http://"+c.node.serving("proxy")[0].address("http"), "").ReadyWorkers(t.Context())
 	check(t, refused(err, "401"))
 }
 

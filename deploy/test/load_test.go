@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-serving/baton/internal/client"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 )
 
 // For between one and two of endpointLag, clients are still sent to a pod that has left the Service.
@@ -99,7 +99,7 @@ func (l *load) complete(ctx context.Context, turn int, prompt string) (text stri
 	body, _ := json.Marshal(object{"prompt": prompt, "cache_salt": rand.Text(), "max_tokens": 64, "ignore_eos": true, "temperature": 0, "stream": true})
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	reply, err := client.New("http://"+endpoints[turn%len(endpoints)], l.apiKey).Do(ctx, http.MethodPost, "/v1/completions", strings.NewReader(string(body)))
+	reply, err := clusterapi.NewClient("http://"+endpoints[turn%len(endpoints)], l.apiKey).Do(ctx, http.MethodPost, "/v1/completions", strings.NewReader(string(body)))
 	if err != nil {
 		return "", err
 	}

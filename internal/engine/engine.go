@@ -17,9 +17,9 @@ import (
 	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/engine/kvpool"
 	"github.com/baton-serving/baton/internal/engine/scheduler"
-	"github.com/baton-serving/baton/internal/grammar"
 	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/request"
+	"github.com/baton-serving/baton/internal/text/grammar"
 	"github.com/baton-serving/baton/kvconnector"
 )
 

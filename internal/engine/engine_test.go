@@ -16,11 +16,11 @@ import (
 
 	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/engine/scheduler"
-	"github.com/baton-serving/baton/internal/grammar"
 	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/model"
 	"github.com/baton-serving/baton/internal/request"
 	"github.com/baton-serving/baton/internal/sampler"
+	"github.com/baton-serving/baton/internal/text/grammar"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-serving/baton/internal/grammar"
 	"github.com/baton-serving/baton/internal/request"
+	"github.com/baton-serving/baton/internal/text/grammar"
 )
 
 // maskPatience is the longest that a step waits for masks. A stream whose mask

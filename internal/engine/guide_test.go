@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-serving/baton/internal/grammar"
 	"github.com/baton-serving/baton/internal/request"
+	"github.com/baton-serving/baton/internal/text/grammar"
 )
 
 // letters makes token 10 an a, token 11 a b, and so on.

@@ -6,8 +6,8 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/baton-serving/baton/internal/grammar"
 	"github.com/baton-serving/baton/internal/request"
+	"github.com/baton-serving/baton/internal/text/grammar"
 )
 
 // These bound what all jobs together make the engine keep, beside their KV. A job

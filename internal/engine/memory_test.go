@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/baton-serving/baton/internal/grammar"
 	"github.com/baton-serving/baton/internal/request"
+	"github.com/baton-serving/baton/internal/text/grammar"
 )
 
 func expectShed(t *testing.T, job *Job, words string) {

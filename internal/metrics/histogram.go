@@ -12,7 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/baton-serving/baton/internal/logqueue"
+	"github.com/baton-serving/baton/internal/host/logqueue"
 	"github.com/baton-serving/baton/internal/request"
 )
 

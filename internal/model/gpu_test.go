@@ -14,7 +14,7 @@ import (
 	"github.com/baton-serving/baton/internal/model"
 	"github.com/baton-serving/baton/internal/request"
 	"github.com/baton-serving/baton/internal/sampler"
-	"github.com/baton-serving/baton/internal/standin"
+	"github.com/baton-serving/baton/internal/testkit/standin"
 )
 
 // small keeps the stand-in GPU from clearing room for batches that never come.

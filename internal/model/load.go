@@ -6,8 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/baton-serving/baton/internal/checkpoint"
 	"github.com/baton-serving/baton/internal/device"
+	"github.com/baton-serving/baton/internal/model/checkpoint"
 )
 
 // Options says how to load a model.

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/baton-serving/baton/internal/hub"
 	"github.com/baton-serving/baton/internal/model"
-	"github.com/baton-serving/baton/internal/tokenizer"
+	"github.com/baton-serving/baton/internal/model/hub"
+	"github.com/baton-serving/baton/internal/text/tokenizer"
 )
 
 // perplexityText is on every Debian and Ubuntu system, and never changes.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/baton-serving/baton/internal/hub"
 	"github.com/baton-serving/baton/internal/model"
+	"github.com/baton-serving/baton/internal/model/hub"
 )
 
 type greedyCase struct {

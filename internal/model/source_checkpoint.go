@@ -10,8 +10,8 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/baton-serving/baton/internal/checkpoint"
 	"github.com/baton-serving/baton/internal/device"
+	"github.com/baton-serving/baton/internal/model/checkpoint"
 )
 
 // checkpointSource reads weights from files, and hashes them on their way.

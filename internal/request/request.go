@@ -10,7 +10,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/baton-serving/baton/internal/grammar"
+	"github.com/baton-serving/baton/internal/text/grammar"
 	"github.com/baton-serving/baton/kvconnector"
 )
 

@@ -4,12 +4,12 @@ import (
 	"sync"
 
 	"github.com/baton-serving/baton/decode"
-	"github.com/baton-serving/baton/internal/defaults"
-	"github.com/baton-serving/baton/internal/discovery"
+	"github.com/baton-serving/baton/internal/cluster/defaults"
+	"github.com/baton-serving/baton/internal/cluster/discovery"
 	"github.com/baton-serving/baton/internal/engine"
 	"github.com/baton-serving/baton/internal/engine/scheduler"
-	"github.com/baton-serving/baton/internal/grammar"
 	"github.com/baton-serving/baton/internal/metrics"
+	"github.com/baton-serving/baton/internal/text/grammar"
 	"github.com/baton-serving/baton/prefill"
 )
 

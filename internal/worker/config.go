@@ -10,12 +10,12 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/baton-serving/baton/internal/api/httpserver"
+	"github.com/baton-serving/baton/internal/api/openai"
+	"github.com/baton-serving/baton/internal/cluster/discovery"
+	"github.com/baton-serving/baton/internal/cluster/trust"
 	"github.com/baton-serving/baton/internal/device"
-	"github.com/baton-serving/baton/internal/discovery"
-	"github.com/baton-serving/baton/internal/httpserver"
 	"github.com/baton-serving/baton/internal/model"
-	"github.com/baton-serving/baton/internal/openai"
-	"github.com/baton-serving/baton/internal/trust"
 	"github.com/baton-serving/baton/kvconnector"
 )
 

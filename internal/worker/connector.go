@@ -7,8 +7,8 @@ import (
 	"net/netip"
 	"os"
 
+	"github.com/baton-serving/baton/internal/cluster/zsock"
 	"github.com/baton-serving/baton/internal/device"
-	"github.com/baton-serving/baton/internal/zsock"
 	"github.com/baton-serving/baton/kvconnector"
 	"github.com/baton-serving/baton/kvconnector/auto"
 	"github.com/baton-serving/baton/kvconnector/nccl"

@@ -10,12 +10,12 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/baton-serving/baton/internal/cudadriver"
 	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/device/cpu"
 	"github.com/baton-serving/baton/internal/device/cuda"
-	"github.com/baton-serving/baton/internal/gpuwatch"
 	"github.com/baton-serving/baton/internal/metrics"
+	"github.com/baton-serving/baton/internal/nvidia/driver"
+	"github.com/baton-serving/baton/internal/nvidia/nvml"
 )
 
 // The values of --device, besides Auto.
@@ -38,8 +38,8 @@ func openDevice(cfg ModelConfig, transferSMs int, log *slog.Logger) (device.Devi
 		return nil, err
 	}
 	gpu, err := cuda.Open(cuda.Options{BatchInvariant: cfg.BatchInvariant, EnforceEager: cfg.EnforceEager, TransferSMs: transferSMs, Log: log})
-	absent := errors.Is(err, cudadriver.ErrNoDriver) || errors.Is(err, cudadriver.ErrNoDevice)
-	tooOld := errors.Is(err, cudadriver.ErrDriverTooOld) || errors.Is(err, cuda.ErrGPUTooOld)
+	absent := errors.Is(err, driver.ErrNoDriver) || errors.Is(err, driver.ErrNoDevice)
+	tooOld := errors.Is(err, driver.ErrDriverTooOld) || errors.Is(err, cuda.ErrGPUTooOld)
 	switch {
 	case cfg.Device == Auto && (absent || tooOld):
 		level := map[bool]slog.Level{true: slog.LevelWarn, false: slog.LevelInfo}[tooOld]
@@ -61,8 +61,8 @@ func exportFallbacks(gpu device.GPU, registry prometheus.Registerer) {
 // watchGPU exports the GPU's metrics, and returns the fault that takes the
 // worker out of service, or nil when ctx ends.
 func watchGPU(ctx context.Context, gpu device.GPU, registry prometheus.Registerer, log *slog.Logger) error {
-	var watched *gpuwatch.GPU
-	nvml, err := gpuwatch.Open()
+	var watched *nvml.GPU
+	nvml, err := nvml.Open()
 	if err == nil {
 		defer nvml.Close()
 		watched, err = nvml.Watch(gpu.UUID(), log)

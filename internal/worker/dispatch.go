@@ -5,9 +5,9 @@ import (
 	"log/slog"
 
 	"github.com/baton-serving/baton/decode"
-	"github.com/baton-serving/baton/internal/discovery"
+	"github.com/baton-serving/baton/internal/cluster/discovery"
 	"github.com/baton-serving/baton/internal/engine"
-	"github.com/baton-serving/baton/internal/leg"
+	"github.com/baton-serving/baton/internal/engine/leg"
 	"github.com/baton-serving/baton/internal/request"
 )
 

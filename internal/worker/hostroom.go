@@ -5,7 +5,7 @@ import (
 	"log/slog"
 	"os"
 
-	"github.com/baton-serving/baton/internal/hostmemory"
+	"github.com/baton-serving/baton/internal/host/hostmemory"
 )
 
 // skipRoomCheck is for hosts that understate their free memory, as those with ZFS do.

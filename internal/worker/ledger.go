@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/baton-serving/baton/internal/engine"
-	"github.com/baton-serving/baton/internal/leg"
+	"github.com/baton-serving/baton/internal/engine/leg"
 	"github.com/baton-serving/baton/internal/request"
 )
 

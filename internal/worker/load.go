@@ -13,14 +13,14 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/baton-serving/baton/internal/chattemplate"
+	"github.com/baton-serving/baton/internal/api/openai"
 	"github.com/baton-serving/baton/internal/device"
-	"github.com/baton-serving/baton/internal/hub"
 	"github.com/baton-serving/baton/internal/jsonfile"
 	"github.com/baton-serving/baton/internal/model"
-	"github.com/baton-serving/baton/internal/openai"
+	"github.com/baton-serving/baton/internal/model/hub"
+	"github.com/baton-serving/baton/internal/model/tinymodel"
 	"github.com/baton-serving/baton/internal/request"
-	"github.com/baton-serving/baton/internal/tinymodel"
+	"github.com/baton-serving/baton/internal/text/chattemplate"
 )
 
 // loaded is a model on its device, with its KV pool and its text.

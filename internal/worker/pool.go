@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/baton-serving/baton/internal/cluster/discovery"
 	"github.com/baton-serving/baton/internal/device"
-	"github.com/baton-serving/baton/internal/discovery"
 	"github.com/baton-serving/baton/kvconnector"
 )
 

@@ -6,8 +6,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/baton-serving/baton/internal/cluster/discovery"
 	"github.com/baton-serving/baton/internal/device"
-	"github.com/baton-serving/baton/internal/discovery"
 )
 
 const mib, gib = 1 << 20, 1 << 30

@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/baton-serving/baton/internal/discovery"
+	"github.com/baton-serving/baton/internal/cluster/discovery"
 )
 
 // resolveEvery is how soon a worker follows a proxy's name to a new address.

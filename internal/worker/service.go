@@ -10,10 +10,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/baton-serving/baton/internal/cluster/rpc"
 	"github.com/baton-serving/baton/internal/engine"
-	"github.com/baton-serving/baton/internal/leg"
+	"github.com/baton-serving/baton/internal/engine/leg"
 	"github.com/baton-serving/baton/internal/request"
-	"github.com/baton-serving/baton/internal/rpc"
 	pb "github.com/baton-serving/baton/proto"
 )
 

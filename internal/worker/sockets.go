@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/baton-serving/baton/internal/httpserver"
+	"github.com/baton-serving/baton/internal/api/httpserver"
 )
 
 // proxyAddress is a discovery port as the user named it, and as it resolved at the start.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/baton-serving/baton/internal/device"
-	"github.com/baton-serving/baton/internal/standin"
+	"github.com/baton-serving/baton/internal/testkit/standin"
 	"github.com/baton-serving/baton/kvconnector"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/baton-serving/baton/internal/standin"
+	"github.com/baton-serving/baton/internal/testkit/standin"
 	"github.com/baton-serving/baton/kvconnector"
 )
 

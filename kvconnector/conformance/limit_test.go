@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/baton-serving/baton/internal/nccl"
-	"github.com/baton-serving/baton/internal/standin"
+	"github.com/baton-serving/baton/internal/nvidia/nccl"
+	"github.com/baton-serving/baton/internal/testkit/standin"
 	"github.com/baton-serving/baton/kvconnector"
 )
 

@@ -5,10 +5,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/baton-serving/baton/internal/cudadriver"
 	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/device/cpu"
 	"github.com/baton-serving/baton/internal/device/cuda"
+	"github.com/baton-serving/baton/internal/nvidia/driver"
 	"github.com/baton-serving/baton/kvconnector"
 )
 
@@ -30,11 +30,11 @@ func openDevice(s Settings) (device.Device, error) {
 	if !s.GPU {
 		return cpu.Open(cpu.Options{Threads: 1})
 	}
-	driver, err := cudadriver.Load()
+	libcuda, err := driver.Load()
 	if err != nil {
 		return nil, err
 	}
-	return cuda.Open(cuda.Options{Ordinal: s.Ordinal % driver.DeviceCount})
+	return cuda.Open(cuda.Options{Ordinal: s.Ordinal % libcuda.DeviceCount})
 }
 
 // timeCopy returns the best of several copies within the memory that kv is in.
@@ -45,8 +45,8 @@ func timeCopy(kv device.KVCache, bytes int) (time.Duration, error) {
 		copy(src, dst) // untouched pages would all be the one page of zeros
 		return bestOf(func() error { copy(dst, src); return nil })
 	}
-	driver, _ := cudadriver.Load() // the pool is proof that it loads
-	gpu, err := driver.Device(onGPU.Pool().Ordinal)
+	libcuda, _ := driver.Load() // the pool is proof that it loads
+	gpu, err := libcuda.Device(onGPU.Pool().Ordinal)
 	if err != nil {
 		return 0, err
 	}
@@ -54,7 +54,7 @@ func timeCopy(kv device.KVCache, bytes int) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	stream, streamErr := ctx.NewStream(cudadriver.NormalPriority)
+	stream, streamErr := ctx.NewStream(driver.NormalPriority)
 	memory, err := ctx.Alloc(2 * int64(bytes))
 	if err := cmp.Or(streamErr, err); err != nil {
 		return 0, err

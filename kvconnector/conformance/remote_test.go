@@ -14,11 +14,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-serving/baton/internal/cudadriver"
 	"github.com/baton-serving/baton/internal/device"
-	"github.com/baton-serving/baton/internal/standin"
-	"github.com/baton-serving/baton/internal/supervise"
-	"github.com/baton-serving/baton/internal/testport"
+	"github.com/baton-serving/baton/internal/host/supervise"
+	"github.com/baton-serving/baton/internal/nvidia/driver"
+	"github.com/baton-serving/baton/internal/testkit/standin"
+	"github.com/baton-serving/baton/internal/testkit/testnet"
 	"github.com/baton-serving/baton/kvconnector"
 )
 
@@ -69,7 +69,7 @@ func (v variant) settings(tb testing.TB, ordinal int) Settings {
 func (v variant) restartable(tb testing.TB) Settings {
 	tb.Helper()
 	s := v.settings(tb, 0)
-	s.Address = "127.0.0.1:" + testport.Reserve(tb)
+	s.Address = "127.0.0.1:" + testnet.ReservePort(tb)
 	return s
 }
 
@@ -127,8 +127,8 @@ func launch(tb testing.TB, s Settings, env ...string) *remote {
 }
 
 func oneGPU() bool {
-	driver, err := cudadriver.Load()
-	return err == nil && driver.DeviceCount == 1
+	libcuda, err := driver.Load()
+	return err == nil && libcuda.DeviceCount == 1
 }
 
 func (r *remote) try(method string, args, result any) error {

@@ -16,8 +16,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/baton-serving/baton/internal/layout"
-	"github.com/baton-serving/baton/internal/measure"
+	"github.com/baton-serving/baton/internal/load/measure"
+	"github.com/baton-serving/baton/internal/plan/layout"
 )
 
 // FormatVersion is that of every result file.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/baton-serving/baton/internal/client"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 )
 
 const pollInterval = 10 * time.Millisecond
@@ -32,7 +32,7 @@ var busyGauges = [][]string{
 }
 
 // Work names something that a process holds, or is empty if it holds nothing.
-func Work(series client.Series) string {
+func Work(series clusterapi.Series) string {
 	for _, gauge := range busyGauges {
 		if value := series.Sum(gauge[0], gauge[1:]...); value != 0 {
 			return fmt.Sprintf("%v is %v", gauge, value)

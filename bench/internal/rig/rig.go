@@ -15,9 +15,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/baton-serving/baton/internal/client"
-	"github.com/baton-serving/baton/internal/supervise"
-	"github.com/baton-serving/baton/internal/trust"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
+	"github.com/baton-serving/baton/internal/cluster/trust"
+	"github.com/baton-serving/baton/internal/host/supervise"
 )
 
 // Rig starts processes, and ends them on Close. It is safe for concurrent use.
@@ -36,7 +36,7 @@ type Process struct {
 	*supervise.Child
 	supervise.Addresses
 	// API sends the admin token.
-	API     client.Client
+	API     clusterapi.Client
 	LogFile string
 	log     *logFile
 	doomed  atomic.Bool
@@ -60,7 +60,7 @@ func (r *Rig) StartUnder(ctx context.Context, wrapper []string, name string, arg
 	if !r.Key.IsZero() {
 		token = r.Key.AdminToken()
 	}
-	p.API = client.New("http://"+p.HTTP, token)
+	p.API = clusterapi.NewClient("http://"+p.HTTP, token)
 	return p, nil
 }
 

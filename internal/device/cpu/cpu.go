@@ -26,7 +26,7 @@ import (
 	"sync"
 
 	"github.com/baton-serving/baton/internal/device"
-	"github.com/baton-serving/baton/internal/hostcpu"
+	"github.com/baton-serving/baton/internal/host/hostcpu"
 )
 
 // Options configures the device.

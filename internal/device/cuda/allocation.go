@@ -11,7 +11,7 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/baton-serving/baton/internal/cudadriver"
+	"github.com/baton-serving/baton/internal/nvidia/driver"
 )
 
 // address is a device pointer as kernel arguments hold it.
@@ -20,7 +20,7 @@ type address = C.ulonglong
 // An allocation is device memory that counts towards gpu.allocated.
 type allocation struct {
 	gpu    *gpu
-	memory *cudadriver.Memory // nil once closed
+	memory *driver.Memory // nil once closed
 	base   address
 	size   int64
 }
@@ -35,10 +35,10 @@ func (g *gpu) allocate(purpose string, dimensions ...int) (*allocation, error) {
 		size *= int64(n)
 	}
 	memory, err := g.context.Alloc(size)
-	if errors.Is(err, cudadriver.ErrOutOfMemory) {
+	if errors.Is(err, driver.ErrOutOfMemory) {
 		if free, total, ours, infoErr := g.Memory(); infoErr == nil {
 			return nil, fmt.Errorf("%s needs %s, but GPU %d has %s free of %s, with %s already taken by this worker: %w",
-				purpose, byteSize(size), g.Ordinal, byteSize(free), byteSize(total), byteSize(ours), cudadriver.ErrOutOfMemory)
+				purpose, byteSize(size), g.Ordinal, byteSize(free), byteSize(total), byteSize(ours), driver.ErrOutOfMemory)
 		}
 	}
 	if err != nil {

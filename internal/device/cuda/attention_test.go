@@ -7,8 +7,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/baton-serving/baton/internal/cudadriver"
 	"github.com/baton-serving/baton/internal/device"
+	"github.com/baton-serving/baton/internal/nvidia/driver"
 )
 
 type attentionCase struct {
@@ -135,7 +135,7 @@ func TestAShortTurnAfterALongPrefixSplitsItsKeys(t *testing.T) {
 }
 
 func TestAttentionOfLlamaFillsTheGPU(t *testing.T) {
-	g, heads := &gpu{hardware: &cudadriver.Device{Multiprocessors: 132}}, headCounts{queries: 32, keys: 8}
+	g, heads := &gpu{hardware: &driver.Device{Multiprocessors: 132}}, headCounts{queries: 32, keys: 8}
 	kv := &kvCache{shape: device.KVShape{Blocks: 1, BlockSize: 16}}
 	for _, tokens := range []int{2, 64, 200, 512} {
 		var s step

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/baton-serving/baton/internal/cudadriver"
+	"github.com/baton-serving/baton/internal/nvidia/driver"
 )
 
 // BlockRun names the same blocks in consecutive layers of device memory, which
@@ -53,7 +53,7 @@ func NewCopier(ordinal int) (*Copier, error) {
 		err = c.kernel.function.PreferSharedMemory()
 	}
 	if err == nil {
-		c.lanes, err = g.newLanes(1, laneBytes, cudadriver.HighPriority)
+		c.lanes, err = g.newLanes(1, laneBytes, driver.HighPriority)
 	}
 	if err != nil {
 		_ = g.Close()

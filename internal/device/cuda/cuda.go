@@ -24,9 +24,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/baton-serving/baton/internal/cudadriver"
 	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/device/cuda/cublaslt"
+	"github.com/baton-serving/baton/internal/nvidia/driver"
 )
 
 // ErrGPUTooOld is wrapped by the error for a GPU that the kernels cannot run on.
@@ -51,8 +51,8 @@ type Options struct {
 // gpu implements device.GPU.
 type gpu struct {
 	Options
-	hardware *cudadriver.Device
-	context  *cudadriver.Context
+	hardware *driver.Device
+	context  *driver.Context
 	override ptxOverride
 	kernels  *kernels
 	library  *cublaslt.Library // nil if absent or unwanted
@@ -79,7 +79,7 @@ func Open(opts Options) (device.Device, error) {
 
 // retain returns a gpu that has a context and nothing else.
 func retain(opts Options) (*gpu, error) {
-	driver, err := cudadriver.Load()
+	libcuda, err := driver.Load()
 	if err != nil {
 		return nil, err
 	}
@@ -88,12 +88,12 @@ func retain(opts Options) (*gpu, error) {
 	if g.override, err = readPTXOverride(); err != nil {
 		return nil, err
 	}
-	if g.hardware, err = driver.Device(opts.Ordinal); err != nil {
+	if g.hardware, err = libcuda.Device(opts.Ordinal); err != nil {
 		return nil, err
 	}
-	if h := g.hardware; h.Major < cudadriver.MinimumCapability {
+	if h := g.hardware; h.Major < driver.MinimumCapability {
 		return nil, fmt.Errorf("%w: GPU %d (%s) has compute capability %d.%d, and Baton needs %d.0 or later",
-			ErrGPUTooOld, h.Ordinal, h.Name, h.Major, h.Minor, cudadriver.MinimumCapability)
+			ErrGPUTooOld, h.Ordinal, h.Name, h.Major, h.Minor, driver.MinimumCapability)
 	}
 	if g.context, err = g.hardware.Retain(); err != nil {
 		return nil, g.describe(err)
@@ -110,7 +110,7 @@ func (g *gpu) start() (err error) {
 	if g.kernels, err = g.loadKernels(); err != nil {
 		return err
 	}
-	if g.lanes, err = g.newLanes(laneCount, laneBytes, cudadriver.NormalPriority); err != nil {
+	if g.lanes, err = g.newLanes(laneCount, laneBytes, driver.NormalPriority); err != nil {
 		return err
 	}
 	g.owned.add(g.lanes)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/device/devicetest"
-	"github.com/baton-serving/baton/internal/standin"
+	"github.com/baton-serving/baton/internal/testkit/standin"
 )
 
 var (

@@ -5,7 +5,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/baton-serving/baton/internal/cudadriver"
+	"github.com/baton-serving/baton/internal/nvidia/driver"
 )
 
 const (
@@ -39,10 +39,10 @@ type graphs struct {
 
 type knownGraph struct {
 	work  []work
-	graph *cudadriver.Graph
+	graph *driver.Graph
 }
 
-func (g *graphs) run(on *gpu, stream *cudadriver.Stream, all []work) error {
+func (g *graphs) run(on *gpu, stream *driver.Stream, all []work) error {
 	for i, known := range g.known {
 		if slices.Equal(known.work, all) {
 			copy(g.known[1:], g.known[:i])

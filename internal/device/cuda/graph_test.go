@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/baton-serving/baton/internal/cudadriver"
 	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/device/devicetest"
+	"github.com/baton-serving/baton/internal/nvidia/driver"
 )
 
 func TestGraphsChangeNoBit(t *testing.T) {
@@ -45,11 +45,11 @@ func TestOneGraphServesABucketAtEveryLength(t *testing.T) {
 
 // flakyWork fails as often as it is told to, and counts the other calls.
 type flakyWork struct {
-	to             cudadriver.Pointer
+	to             driver.Pointer
 	failures, runs int
 }
 
-func (w *flakyWork) enqueue(stream *cudadriver.Stream) error {
+func (w *flakyWork) enqueue(stream *driver.Stream) error {
 	if w.failures > 0 {
 		w.failures--
 		return errors.New("no capture today")

@@ -13,7 +13,7 @@ import (
 	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/device/cpu"
 	"github.com/baton-serving/baton/internal/device/devicetest"
-	"github.com/baton-serving/baton/internal/standin"
+	"github.com/baton-serving/baton/internal/testkit/standin"
 )
 
 // tolerances are the errors allowed in one operation, as a share of 1 + |result|.

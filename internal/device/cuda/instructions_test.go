@@ -7,8 +7,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/baton-serving/baton/internal/cudadriver"
 	"github.com/baton-serving/baton/internal/device"
+	"github.com/baton-serving/baton/internal/nvidia/driver"
 )
 
 // These tests hold each function of kernels/instructions.cuh to its comment. They
@@ -20,7 +20,7 @@ func probe(t *testing.T, name string, in []uint32, words int) [][]uint32 {
 	g := openGPU(t, Options{BatchInvariant: true})
 	ptx, err := os.ReadFile("testdata/probes.ptx")
 	check(t, err)
-	function, err := keep[*cudadriver.Module](t)(g.context.LoadModule(string(ptx))).Function(name)
+	function, err := keep[*driver.Module](t)(g.context.LoadModule(string(ptx))).Function(name)
 	check(t, err)
 	out := make([]uint32, warp*words)
 	arguments := [2]address{

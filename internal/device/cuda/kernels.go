@@ -8,8 +8,8 @@ import (
 	"os"
 	"slices"
 
-	"github.com/baton-serving/baton/internal/cudadriver"
 	"github.com/baton-serving/baton/internal/device"
+	"github.com/baton-serving/baton/internal/nvidia/driver"
 )
 
 // kernelVersion must rise with any change to the bits that invariant mode computes.
@@ -32,7 +32,7 @@ var formatSuffixes = map[device.DType]string{device.BFloat16: "_bf16", device.Fl
 
 // A kernel is a loaded function, with the shared memory that it needs.
 type kernel struct {
-	function    *cudadriver.Function
+	function    *driver.Function
 	sharedBytes int
 	// overlaps is set if it may start before the kernel before it has ended.
 	overlaps bool
@@ -109,7 +109,7 @@ type kernelLoader struct {
 
 // A module is one compiled file. Either all of its kernels overlap, or none does.
 type module struct {
-	*cudadriver.Module
+	*driver.Module
 	overlaps bool
 }
 
@@ -147,10 +147,10 @@ func (l *kernelLoader) kernel(from module, name string, sharedBytes int) kernel 
 // work is something to put on a stream. Equal values do the same work, which is
 // how a graph is found again.
 type work interface {
-	enqueue(stream *cudadriver.Stream) error
+	enqueue(stream *driver.Stream) error
 }
 
-type grid = cudadriver.Dim
+type grid = driver.Dim
 
 type kernelLaunch[Arguments comparable] struct {
 	kernel    kernel
@@ -165,12 +165,12 @@ func launch[Arguments comparable](k kernel, blocks grid, threads int, arguments 
 
 func (l kernelLaunch[Arguments]) kernelName() string { return l.kernel.function.Name() }
 
-func (l kernelLaunch[Arguments]) enqueue(stream *cudadriver.Stream) error {
-	config := cudadriver.LaunchConfig{
-		Grid: l.grid, Block: cudadriver.Dim{X: l.threads}, SharedBytes: l.kernel.sharedBytes,
+func (l kernelLaunch[Arguments]) enqueue(stream *driver.Stream) error {
+	config := driver.LaunchConfig{
+		Grid: l.grid, Block: driver.Dim{X: l.threads}, SharedBytes: l.kernel.sharedBytes,
 		Overlaps: l.kernel.overlaps,
 	}
-	if err := stream.Launch(l.kernel.function, config, cudadriver.Struct(&l.arguments)); err != nil || !blockingLaunches {
+	if err := stream.Launch(l.kernel.function, config, driver.Struct(&l.arguments)); err != nil || !blockingLaunches {
 		return err
 	}
 	if err := await(stream); err != nil {

@@ -11,8 +11,8 @@ import (
 	"math/bits"
 	"sync"
 
-	"github.com/baton-serving/baton/internal/cudadriver"
 	"github.com/baton-serving/baton/internal/device"
+	"github.com/baton-serving/baton/internal/nvidia/driver"
 )
 
 var errCacheClosed = errors.New("the KV cache is closed")
@@ -54,7 +54,7 @@ func (g *gpu) NewKVCache(shape device.KVShape) (device.KVCache, error) {
 		return nil, err
 	}
 	perBlock := shape.BlockBytes() + blockIDBytes
-	lanes, err := g.newLanes(laneCount, min(divideUp(laneBytes, perBlock), shape.Blocks)*perBlock, cudadriver.HighPriority)
+	lanes, err := g.newLanes(laneCount, min(divideUp(laneBytes, perBlock), shape.Blocks)*perBlock, driver.HighPriority)
 	if err != nil {
 		return nil, errors.Join(err, pool.Close())
 	}

@@ -4,14 +4,14 @@ import (
 	"cmp"
 	"errors"
 
-	"github.com/baton-serving/baton/internal/cudadriver"
+	"github.com/baton-serving/baton/internal/nvidia/driver"
 )
 
 // A lane is a way between host and device: a pinned buffer, and as much device
 // memory for a kernel to rearrange.
 type lane struct {
-	stream *cudadriver.Stream
-	done   *cudadriver.Event
+	stream *driver.Stream
+	done   *driver.Event
 	host   pinned
 	device scratch
 }
@@ -24,7 +24,7 @@ type lanes struct {
 	owned closers
 }
 
-func (g *gpu) newLanes(count, bytes int, priority cudadriver.Priority) (*lanes, error) {
+func (g *gpu) newLanes(count, bytes int, priority driver.Priority) (*lanes, error) {
 	stream, err := g.context.NewStream(priority)
 	if err != nil {
 		return nil, err
@@ -83,13 +83,13 @@ func (l *lane) send(to address, parts ...[]byte) error {
 	for _, part := range parts {
 		size += copy(l.host.bytes[size:], part)
 	}
-	return l.stream.CopyToDevice(cudadriver.Pointer(to), l.host.bytes[:size])
+	return l.stream.CopyToDevice(driver.Pointer(to), l.host.bytes[:size])
 }
 
 // receive fills data from the device, after the work queued so far.
 func (l *lane) receive(data []byte, from address) error {
 	landing := l.host.bytes[:len(data)]
-	if err := cmp.Or(l.stream.CopyToHost(landing, cudadriver.Pointer(from)), l.finish()); err != nil {
+	if err := cmp.Or(l.stream.CopyToHost(landing, driver.Pointer(from)), l.finish()); err != nil {
 		return err
 	}
 	copy(data, landing)

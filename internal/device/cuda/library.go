@@ -9,9 +9,9 @@ import (
 	"math"
 	"math/rand/v2"
 
-	"github.com/baton-serving/baton/internal/cudadriver"
 	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/device/cuda/cublaslt"
+	"github.com/baton-serving/baton/internal/nvidia/driver"
 )
 
 // cuBLASLt takes the products that arithmetic limits, since it has instructions
@@ -60,7 +60,7 @@ type libraryCall struct {
 
 func (libraryCall) kernelName() string { return "cuBLASLt" }
 
-func (c libraryCall) enqueue(stream *cudadriver.Stream) error { return c.plan.Run(stream, c.operands) }
+func (c libraryCall) enqueue(stream *driver.Stream) error { return c.plan.Run(stream, c.operands) }
 
 // noteLibraryProduct reports whether cuBLASLt took the product.
 func (q *queue) noteLibraryProduct(p product) bool {
@@ -80,8 +80,8 @@ func (q *queue) noteLibraryProduct(p product) bool {
 
 func (q *queue) libraryCall(plan *cublaslt.Plan, p product, out address, add bool) work {
 	return libraryCall{plan, cublaslt.Operands{
-		Out: cudadriver.Pointer(out), X: cudadriver.Pointer(p.x), Weights: cudadriver.Pointer(p.weights.base),
-		Workspace: cudadriver.Pointer(q.library.workspace.base), Add: add,
+		Out: driver.Pointer(out), X: driver.Pointer(p.x), Weights: driver.Pointer(p.weights.base),
+		Workspace: driver.Pointer(q.library.workspace.base), Add: add,
 	}}
 }
 

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/baton-serving/baton/internal/device"
-	"github.com/baton-serving/baton/internal/standin"
+	"github.com/baton-serving/baton/internal/testkit/standin"
 )
 
 // useStandInLibrary makes devices load testdata/cublaslt.cpp in place of cuBLASLt.

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/baton-serving/baton/internal/device"
-	"github.com/baton-serving/baton/internal/standin"
+	"github.com/baton-serving/baton/internal/testkit/standin"
 	"github.com/baton-serving/baton/kvconnector"
 )
 

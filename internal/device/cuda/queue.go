@@ -9,14 +9,14 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/baton-serving/baton/internal/cudadriver"
 	"github.com/baton-serving/baton/internal/device"
+	"github.com/baton-serving/baton/internal/nvidia/driver"
 )
 
 // A queue notes the work of a step, and submits it when the step ends.
 type queue struct {
 	gpu    *gpu
-	stream *cudadriver.Stream
+	stream *driver.Stream
 
 	step    step
 	kernels *typedKernels // for the format of the step's cache
@@ -38,23 +38,23 @@ type queue struct {
 	library libraryProducts
 	drawing drawing
 
-	idleEvents []*cudadriver.Event
+	idleEvents []*driver.Event
 	owned      closers
 }
 
 // A notice is a call to make once an event is done.
 type notice struct {
-	event *cudadriver.Event
+	event *driver.Event
 	done  func()
 }
 
 // eventRecord is work that marks its place in the stream.
-type eventRecord struct{ event *cudadriver.Event }
+type eventRecord struct{ event *driver.Event }
 
-func (r eventRecord) enqueue(stream *cudadriver.Stream) error { return stream.Record(r.event) }
+func (r eventRecord) enqueue(stream *driver.Stream) error { return stream.Record(r.event) }
 
 func (g *gpu) NewQueue() (device.Queue, error) {
-	stream, err := g.context.NewStream(cudadriver.NormalPriority)
+	stream, err := g.context.NewStream(driver.NormalPriority)
 	if err != nil {
 		return nil, err
 	}
@@ -192,7 +192,7 @@ func (q *queue) LastKernels() (names []string) {
 	return names
 }
 
-func enqueueAll(stream *cudadriver.Stream, all []work) error {
+func enqueueAll(stream *driver.Stream, all []work) error {
 	for _, w := range all {
 		if err := w.enqueue(stream); err != nil {
 			return err

@@ -6,11 +6,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-serving/baton/internal/cudadriver"
 	"github.com/baton-serving/baton/internal/device"
+	"github.com/baton-serving/baton/internal/nvidia/driver"
 	"github.com/baton-serving/baton/internal/request"
 	"github.com/baton-serving/baton/internal/sampler"
-	"github.com/baton-serving/baton/internal/standin"
+	"github.com/baton-serving/baton/internal/testkit/standin"
 	"github.com/baton-serving/baton/kvconnector"
 )
 
@@ -117,7 +117,7 @@ func (s *layerStack) randomize(a *allocation, deviation float64) {
 	}
 	check(s, a.gpu.lanes.upload(a.base, bytesOf(values)))
 	for done := int64(len(values) * halfBytes); done < a.size; done *= 2 {
-		check(s, s.q.stream.Copy(cudadriver.Pointer(a.base+address(done)), cudadriver.Pointer(a.base), min(done, a.size-done)))
+		check(s, s.q.stream.Copy(driver.Pointer(a.base+address(done)), driver.Pointer(a.base), min(done, a.size-done)))
 	}
 	check(s, await(s.q.stream))
 }
@@ -163,7 +163,7 @@ func (s *layerStack) operations(step stepShape) []operation {
 }
 
 // capture returns a graph of an operation on every layer.
-func (s *layerStack) capture(step stepShape, op operation) *cudadriver.Graph {
+func (s *layerStack) capture(step stepShape, op operation) *driver.Graph {
 	sequences, each := make([]device.Sequence, step.sequences), len(s.blocks)/step.sequences
 	for i := range sequences {
 		sequences[i] = device.Sequence{Tokens: make([]int32, step.tokens), Start: step.cached, Blocks: s.blocks[i*each:][:each]}
@@ -184,7 +184,7 @@ func (s *layerStack) capture(step stepShape, op operation) *cudadriver.Graph {
 func (s *layerStack) time(step stepShape, op operation, length time.Duration) float64 {
 	graph := s.capture(step, op)
 	defer graph.Close()
-	start, end := keep[*cudadriver.Event](s)(s.q.gpu.context.NewTimingEvent()), keep[*cudadriver.Event](s)(s.q.gpu.context.NewTimingEvent())
+	start, end := keep[*driver.Event](s)(s.q.gpu.context.NewTimingEvent()), keep[*driver.Event](s)(s.q.gpu.context.NewTimingEvent())
 	replay := func(times int) time.Duration {
 		check(s, s.q.stream.Record(start))
 		for range times {

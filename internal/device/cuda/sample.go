@@ -8,8 +8,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/baton-serving/baton/internal/cudadriver"
 	"github.com/baton-serving/baton/internal/device"
+	"github.com/baton-serving/baton/internal/nvidia/driver"
 	"github.com/baton-serving/baton/internal/request"
 	"github.com/baton-serving/baton/internal/sampler"
 )
@@ -36,7 +36,7 @@ type drawing struct {
 // A landing is where one step's results reach the host.
 type landing struct {
 	host    pinned
-	arrived *cudadriver.Event
+	arrived *driver.Event
 	busy    bool
 }
 
@@ -112,7 +112,7 @@ func (q *queue) Sample(logits device.Buffer, draws []sampler.Input) (device.Pend
 		threads := threadsFor(max(b.width/logitsPerThread, 2*warp), 1024)
 		q.check(launch(q.gpu.kernels.sample, grid{X: len(draws)}, threads, arguments).enqueue(q.stream))
 		p.drawn = p.landing.host.bytes[:len(draws)*C.sizeof_struct_Drawn]
-		q.check(q.stream.CopyToHost(p.drawn, cudadriver.Pointer(d.drawn.base)))
+		q.check(q.stream.CopyToHost(p.drawn, driver.Pointer(d.drawn.base)))
 	}
 	if !q.check(q.stream.Record(p.landing.arrived)) {
 		return nil, q.err

@@ -3,7 +3,7 @@ package cuda
 import (
 	"cmp"
 
-	"github.com/baton-serving/baton/internal/cudadriver"
+	"github.com/baton-serving/baton/internal/nvidia/driver"
 )
 
 // maxPending is the number of steps that may be submitted and not yet waited for.
@@ -15,7 +15,7 @@ const maxPending = 2
 type table struct {
 	device scratch
 	hosts  [maxPending]pinned
-	sent   [maxPending]*cudadriver.Event
+	sent   [maxPending]*driver.Event
 	turn   int
 	owned  closers
 }
@@ -46,7 +46,7 @@ type section struct {
 }
 
 // send queues a copy of the sections, end to end. At least one must have data.
-func (t *table) send(g *gpu, stream *cudadriver.Stream, sections ...section) error {
+func (t *table) send(g *gpu, stream *driver.Stream, sections ...section) error {
 	const alignment = 16
 	size := 0
 	for _, s := range sections {
@@ -61,7 +61,7 @@ func (t *table) send(g *gpu, stream *cudadriver.Stream, sections ...section) err
 		*s.at = t.device.base + address(offset)
 		offset += roundUp(copy(host[offset:], s.data), alignment)
 	}
-	return cmp.Or(stream.CopyToDevice(cudadriver.Pointer(t.device.base), host), stream.Record(t.sent[t.turn]))
+	return cmp.Or(stream.CopyToDevice(driver.Pointer(t.device.base), host), stream.Record(t.sent[t.turn]))
 }
 
 func (t *table) Close() error { return t.owned.Close() }

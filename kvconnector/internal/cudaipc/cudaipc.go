@@ -14,8 +14,8 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
-	"github.com/baton-serving/baton/internal/cudadriver"
 	"github.com/baton-serving/baton/internal/device/cuda"
+	"github.com/baton-serving/baton/internal/nvidia/driver"
 	"github.com/baton-serving/baton/kvconnector"
 	"github.com/baton-serving/baton/kvconnector/internal/gpupool"
 	"github.com/baton-serving/baton/kvconnector/internal/handoff"
@@ -67,7 +67,7 @@ func (c *carrier) Close() error {
 }
 
 func (c *carrier) OpenSender() (handoff.Sender, []byte, error) {
-	handle, err := c.pool.Context.Export(cudadriver.Pointer(c.pool.Base))
+	handle, err := c.pool.Context.Export(driver.Pointer(c.pool.Base))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -88,7 +88,7 @@ func (c *carrier) OpenReceiver(encoded []byte) (handoff.Receiver, error) {
 	if err := c.pool.CheckLayout(l.theirs.Layout); err != nil {
 		return nil, err
 	}
-	var handle cudadriver.IPCHandle
+	var handle driver.IPCHandle
 	copy(handle[:], l.theirs.Handle)
 	var err error
 	if l.mapped, err = c.pool.Context.Import(handle); err != nil {
@@ -107,7 +107,7 @@ func (c *carrier) OpenReceiver(encoded []byte) (handoff.Receiver, error) {
 type lane struct {
 	*carrier
 	theirs setup
-	mapped *cudadriver.ImportedMemory
+	mapped *driver.ImportedMemory
 }
 
 func (*lane) Poll() (handoff.LaneState, error) { return handoff.Idle, nil }

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/baton-serving/baton/internal/cudadriver"
 	"github.com/baton-serving/baton/internal/device/cuda"
+	"github.com/baton-serving/baton/internal/nvidia/driver"
 	"github.com/baton-serving/baton/kvconnector"
 	"github.com/baton-serving/baton/kvconnector/internal/handoff"
 )
@@ -16,17 +16,17 @@ import (
 type Pool struct {
 	kvconnector.GPUPool
 	BlockBytes int
-	Context    *cudadriver.Context
+	Context    *driver.Context
 	copier     *cuda.Copier
 }
 
 // Open attaches to cfg.GPU.
 func Open(cfg kvconnector.Config) (*Pool, error) {
-	driver, err := cudadriver.Load()
+	libcuda, err := driver.Load()
 	if err != nil {
 		return nil, err
 	}
-	device, err := driver.Device(cfg.GPU.Ordinal)
+	device, err := libcuda.Device(cfg.GPU.Ordinal)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func (p *Pool) Locate(prompt any, chunk handoff.Chunk) (cuda.BlockRun, error) {
 }
 
 // Packed describes a chunk that lies in one piece from start.
-func (p *Pool) Packed(start cudadriver.Pointer, chunk handoff.Chunk) cuda.BlockRun {
+func (p *Pool) Packed(start driver.Pointer, chunk handoff.Chunk) cuda.BlockRun {
 	return cuda.BlockRun{Base: uint64(start), LayerStride: int64(chunk.Count * p.BlockBytes)}
 }
 

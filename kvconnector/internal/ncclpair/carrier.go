@@ -21,8 +21,8 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
-	"github.com/baton-serving/baton/internal/cudadriver"
-	"github.com/baton-serving/baton/internal/nccl"
+	"github.com/baton-serving/baton/internal/nvidia/driver"
+	"github.com/baton-serving/baton/internal/nvidia/nccl"
 	"github.com/baton-serving/baton/kvconnector"
 	"github.com/baton-serving/baton/kvconnector/internal/gpupool"
 	"github.com/baton-serving/baton/kvconnector/internal/handoff"
@@ -52,13 +52,13 @@ type setup struct {
 type carrier struct {
 	library  *nccl.Library
 	pool     *gpupool.Pool
-	staging  *cudadriver.Memory
+	staging  *driver.Memory
 	channels int
 	// deadline bounds one chunk's time at the head of its stream.
 	deadline  time.Duration
 	slotBytes int
 	// The free slots. Lanes that are closing give theirs back from other goroutines.
-	sendSlots, receiveSlots chan cudadriver.Pointer
+	sendSlots, receiveSlots chan driver.Pointer
 	closing                 sync.WaitGroup
 	stuck                   atomic.Bool
 	onFatal                 func(error)
@@ -70,7 +70,7 @@ type carrier struct {
 func New(cfg kvconnector.Config) (handoff.Carrier, error) {
 	c := &carrier{
 		channels: cmp.Or(cfg.Channels, kvconnector.DefaultChannels), deadline: 2 * cmp.Or(cfg.PeerTimeout, kvconnector.DefaultPeerTimeout),
-		sendSlots: make(chan cudadriver.Pointer, slotsPerDirection), receiveSlots: make(chan cudadriver.Pointer, slotsPerDirection),
+		sendSlots: make(chan driver.Pointer, slotsPerDirection), receiveSlots: make(chan driver.Pointer, slotsPerDirection),
 		onFatal: cfg.OnFatal, log: cmp.Or(cfg.Log, slog.Default()),
 	}
 	if c.channels < 1 || c.channels > maxChannels {

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"errors"
 
-	"github.com/baton-serving/baton/internal/cudadriver"
+	"github.com/baton-serving/baton/internal/nvidia/driver"
 	"github.com/baton-serving/baton/kvconnector"
 	"github.com/baton-serving/baton/kvconnector/internal/handoff"
 )
@@ -29,7 +29,7 @@ func (s sender) Send(source kvconnector.Source, chunk handoff.Chunk) (_ []byte, 
 	if err != nil {
 		return nil, 0, err
 	}
-	err = s.post(chunk.Bytes(s.pool.BlockBytes), s.comm.Send, func(slot cudadriver.Pointer) (err error) {
+	err = s.post(chunk.Bytes(s.pool.BlockBytes), s.comm.Send, func(slot driver.Pointer) (err error) {
 		sum, err = s.pool.Copy(s.pool.Packed(slot, chunk), run, chunk)
 		return err
 	})
@@ -46,7 +46,7 @@ func (r *receiver) Expect(chunk handoff.Chunk) { r.expected = append(r.expected,
 
 func (r *receiver) Poll() (handoff.LaneState, error) {
 	for len(r.expected) > 0 {
-		err := r.post(r.expected[0].Bytes(r.pool.BlockBytes), r.comm.Recv, func(cudadriver.Pointer) error { return nil })
+		err := r.post(r.expected[0].Bytes(r.pool.BlockBytes), r.comm.Recv, func(driver.Pointer) error { return nil })
 		if errors.Is(err, handoff.ErrNotYet) {
 			break
 		}

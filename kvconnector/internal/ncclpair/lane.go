@@ -7,17 +7,17 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/baton-serving/baton/internal/awake"
-	"github.com/baton-serving/baton/internal/cudadriver"
-	"github.com/baton-serving/baton/internal/nccl"
+	"github.com/baton-serving/baton/internal/host/awake"
+	"github.com/baton-serving/baton/internal/nvidia/driver"
+	"github.com/baton-serving/baton/internal/nvidia/nccl"
 	"github.com/baton-serving/baton/kvconnector/internal/handoff"
 )
 
 // lane is one rank of a communicator.
 type lane struct {
 	*carrier
-	stream *cudadriver.Stream
-	slots  chan cudadriver.Pointer
+	stream *driver.Stream
+	slots  chan driver.Pointer
 	// comm and connectErr are set before connected is closed.
 	comm       *nccl.Comm
 	connectErr error
@@ -34,13 +34,13 @@ type lane struct {
 }
 
 type posted struct {
-	slot cudadriver.Pointer
-	done *cudadriver.Event
+	slot driver.Pointer
+	done *driver.Event
 }
 
 // connect joins a communicator in the background, as that waits for the peer.
-func (c *carrier) connect(config nccl.Config, slots chan cudadriver.Pointer) (*lane, error) {
-	stream, err := c.pool.Context.NewStream(cudadriver.HighPriority)
+func (c *carrier) connect(config nccl.Config, slots chan driver.Pointer) (*lane, error) {
+	stream, err := c.pool.Context.NewStream(driver.HighPriority)
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +85,7 @@ func (l *lane) check() (handoff.LaneState, error) {
 }
 
 // post takes a slot, lets prepare fill it, and queues its transfer.
-func (l *lane) post(bytes int, transfer func(context.Context, cudadriver.Pointer, int64) error, prepare func(cudadriver.Pointer) error) error {
+func (l *lane) post(bytes int, transfer func(context.Context, driver.Pointer, int64) error, prepare func(driver.Pointer) error) error {
 	if len(l.posted) == slotsPerLane {
 		return handoff.ErrNotYet
 	}

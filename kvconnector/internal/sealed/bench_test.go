@@ -6,7 +6,7 @@ import (
 	"net"
 	"testing"
 
-	"github.com/baton-serving/baton/internal/trust"
+	"github.com/baton-serving/baton/internal/cluster/trust"
 	"github.com/baton-serving/baton/kvconnector/internal/handoff"
 )
 

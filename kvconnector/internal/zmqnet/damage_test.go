@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-serving/baton/internal/testrelay"
+	"github.com/baton-serving/baton/internal/testkit/testnet"
 	"github.com/baton-serving/baton/kvconnector/internal/handoff"
 )
 
@@ -25,8 +25,8 @@ func damagingRelay(t *testing.T, target string) (address string, stop func()) {
 	var copying sync.WaitGroup
 	copying.Go(func() {
 		random := rand.New(rand.NewPCG(1, 1))
-		testrelay.Forward(listener, target, func(near, far net.Conn) {
-			damaged := testrelay.Flip(far, random.IntN(900), 1<<random.IntN(8))
+		testnet.Forward(listener, target, func(near, far net.Conn) {
+			damaged := testnet.Flip(far, random.IntN(900), 1<<random.IntN(8))
 			copying.Go(func() { _, _ = io.Copy(damaged, near); far.Close() })
 			copying.Go(func() { _, _ = io.Copy(near, far); near.Close() })
 		})

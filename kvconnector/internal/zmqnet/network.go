@@ -14,8 +14,8 @@ import (
 	"github.com/pebbe/zmq4"
 	"golang.org/x/time/rate"
 
-	"github.com/baton-serving/baton/internal/trust"
-	"github.com/baton-serving/baton/internal/zsock"
+	"github.com/baton-serving/baton/internal/cluster/trust"
+	"github.com/baton-serving/baton/internal/cluster/zsock"
 	"github.com/baton-serving/baton/kvconnector/internal/handoff"
 )
 

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"log/slog"
 
-	"github.com/baton-serving/baton/internal/trust"
+	"github.com/baton-serving/baton/internal/cluster/trust"
 	"github.com/baton-serving/baton/kvconnector"
 	"github.com/baton-serving/baton/kvconnector/internal/handoff"
 )

@@ -9,7 +9,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/baton-serving/baton/internal/zsock"
+	"github.com/baton-serving/baton/internal/cluster/zsock"
 	"github.com/baton-serving/baton/kvconnector/internal/handoff"
 	"github.com/baton-serving/baton/kvconnector/internal/sealed"
 )

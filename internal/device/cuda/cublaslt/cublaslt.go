@@ -14,8 +14,8 @@ import "C"
 import (
 	"fmt"
 
-	"github.com/baton-serving/baton/internal/cudadriver"
 	"github.com/baton-serving/baton/internal/device"
+	"github.com/baton-serving/baton/internal/nvidia/driver"
 )
 
 // Library is cuBLASLt, bound to one context.
@@ -23,13 +23,13 @@ type Library struct {
 	// Path is the library's file.
 	Path string
 
-	context *cudadriver.Context
+	context *driver.Context
 	calls   *C.struct_lt_library
 }
 
-// Open finds the library as [cudadriver.LibCUBLASLt] says.
-func Open(context *cudadriver.Context) (*Library, error) {
-	object, err := cudadriver.LibCUBLASLt.Open()
+// Open finds the library as [driver.LibCUBLASLt] says.
+func Open(context *driver.Context) (*Library, error) {
+	object, err := driver.LibCUBLASLt.Open()
 	if err != nil {
 		return nil, err
 	}
@@ -91,14 +91,14 @@ func (l *Library) Plan(shape Shape, workspaceBytes, multiprocessors int) (*Plan,
 
 // Operands are the memory of one product, each aligned to 256 bytes.
 type Operands struct {
-	Out, X, Weights, Workspace cudadriver.Pointer
+	Out, X, Weights, Workspace driver.Pointer
 	// Add adds the product to Out.
 	Add bool
 }
 
 // Run queues the product. The first run of a plan may load a kernel, and wait
 // for the whole device to do so.
-func (p *Plan) Run(stream *cudadriver.Stream, o Operands) error {
+func (p *Plan) Run(stream *driver.Stream, o Operands) error {
 	var outScale C.float
 	if o.Add {
 		outScale = 1

@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "../../../standin/extension.h"
-#include "../../../standin/ptx/formats.h"
+#include "../../../testkit/standin/extension.h"
+#include "../../../testkit/standin/ptx/formats.h"
 
 extern "C" {
 #include "../cublaslt/cublaslt_abi.h"

@@ -1,0 +1,71 @@
+package httpserver
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/json"
+	"log/slog"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/baton-serving/baton/internal/cluster/trust"
+	"github.com/baton-serving/baton/internal/request"
+)
+
+// forwardingHeaders show that a peer on loopback speaks for somebody else.
+var forwardingHeaders = []string{"Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-Ip"}
+
+// RequireAdmin guards a route that changes the cluster. It wants the cluster key
+// or its admin token. Where there is none, it wants a caller on this host who has
+// the API key, if that is set.
+func RequireAdmin(policy trust.Policy, apiKey string, next http.Handler) http.Handler {
+	key, token := policy.Key.Secret(), policy.Key.AdminToken()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case key != "" && !bears(r, key) && !bears(r, token):
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			refuse(w, r, http.StatusUnauthorized, "an admin call needs the cluster key, and it is missing or wrong; the API key will not do")
+		case key == "" && !isFromThisHost(r):
+			refuse(w, r, http.StatusForbidden, "with no cluster key, an admin call must come straight from this host, to localhost or a loopback address")
+		case key == "" && apiKey != "" && !bears(r, apiKey):
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			refuse(w, r, http.StatusUnauthorized, "with no cluster key, an admin call needs the API key, and it is missing or wrong")
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+func bears(r *http.Request, secret string) bool {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	got, want := sha256.Sum256([]byte(strings.TrimSpace(token))), sha256.Sum256([]byte(secret))
+	return subtle.ConstantTimeCompare(got[:], want[:]) == 1 && strings.EqualFold(scheme, "Bearer")
+}
+
+// isFromThisHost is false for a browser here that shows another site's page,
+// even one that --allowed-origins lets use the API.
+func isFromThisHost(r *http.Request) bool {
+	peer, err := netip.ParseAddrPort(r.RemoteAddr)
+	return err == nil && peer.Addr().IsLoopback() && namesLoopback(r.Host) &&
+		!slices.ContainsFunc(forwardingHeaders, func(name string) bool { return len(r.Header.Values(name)) > 0 }) &&
+		(r.Header.Get("Origin") == "" || isSameOrigin(r))
+}
+
+// namesLoopback reports whether a Host means this host whatever DNS says.
+func namesLoopback(host string) bool {
+	name := (&url.URL{Host: host}).Hostname()
+	ip, err := netip.ParseAddr(name)
+	return strings.EqualFold(strings.TrimSuffix(name, "."), "localhost") || (err == nil && (ip.IsLoopback() || ip.IsUnspecified()))
+}
+
+// refuse answers with an error in OpenAI's shape, and logs it.
+func refuse(w http.ResponseWriter, r *http.Request, status int, message string) {
+	slog.Info("request refused", "method", request.Clip(r.Method), "path", request.Clip(r.URL.Path), "status", status, "cause", message)
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	failure := map[string]any{"message": message, "type": http.StatusText(status) + "Error", "param": nil, "code": status}
+	_ = json.NewEncoder(w).Encode(map[string]any{"error": failure}) // fails only if the client has left
+}

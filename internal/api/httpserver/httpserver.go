@@ -1,0 +1,138 @@
+// Package httpserver owns what the HTTP servers of proxy and workers have in
+// common: the listener, its deadlines and limits, TLS, the guards on origins
+// and admin calls, and the routes for operators.
+package httpserver
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/baton-serving/baton/internal/api/openai"
+	"github.com/baton-serving/baton/internal/cluster/trust"
+)
+
+const (
+	headerTimeout = 30 * time.Second
+	// readTimeout ends a body that no route reads. It stops counting at the body's end.
+	readTimeout = 2 * time.Minute
+	idleTimeout = 5 * time.Minute
+	// closeTimeout lets requests that shutdown has failed write their errors.
+	closeTimeout = 2 * time.Second
+	// maxHeaderBytes is kept for each connection, so it is not much more than real headers take.
+	maxHeaderBytes = 64 << 10
+)
+
+// Listen binds a TCP port on host; port 0 picks a free one. Errors name flag.
+func Listen(ctx context.Context, flag, host string, port int) (net.Listener, netip.AddrPort, error) {
+	if port < 0 || port > 65535 {
+		return nil, netip.AddrPort{}, fmt.Errorf("%s must be from 0 to 65535, got %d", flag, port)
+	}
+	ip, err := trust.Lookup(ctx, host)
+	if err != nil {
+		return nil, netip.AddrPort{}, fmt.Errorf("--host: %w", err)
+	}
+	address := netip.AddrPortFrom(ip, uint16(port))
+	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(address))
+	if err != nil {
+		if cause, ok := errors.AsType[*os.SyscallError](err); ok {
+			err = cause.Err
+		}
+		return nil, netip.AddrPort{}, fmt.Errorf("%s: cannot listen on %s: %w", flag, address, err)
+	}
+	return listener, netip.AddrPortFrom(ip, listener.Addr().(*net.TCPAddr).AddrPort().Port()), nil
+}
+
+// Config describes a server.
+type Config struct {
+	API     openai.Config
+	Version string
+	// Ready returns why the server cannot serve, or nil.
+	Ready   func() error
+	Metrics prometheus.Gatherer
+}
+
+// NewMux returns the OpenAI routes with /health, /ready, /version and /metrics.
+func NewMux(cfg Config) *http.ServeMux {
+	mux := http.NewServeMux()
+	openai.Register(mux, cfg.API)
+	mux.HandleFunc("GET /health", func(http.ResponseWriter, *http.Request) {})
+	mux.HandleFunc("GET /ready", func(w http.ResponseWriter, _ *http.Request) {
+		if err := cfg.Ready(); err != nil {
+			openai.WriteError(w, err)
+		}
+	})
+	mux.Handle("GET /version", openai.RequireKey(cfg.API.APIKey, JSON(func() any {
+		return map[string]string{"version": cfg.Version}
+	})))
+	mux.Handle("GET /metrics", promhttp.HandlerFor(cfg.Metrics, promhttp.HandlerOpts{EnableOpenMetrics: true}))
+	return mux
+}
+
+// JSON returns a handler that answers with whatever body returns.
+func JSON(body func() any) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(body()) // fails only if the client has left
+	})
+}
+
+// Exposure says how a server faces its clients.
+type Exposure struct {
+	// CertFile and KeyFile, if set, make the server speak only HTTPS.
+	CertFile, KeyFile string
+	// AllowedOrigins has origins or "*", singly, with commas or as JSON lists.
+	AllowedOrigins []string
+}
+
+// Check returns the error that Serve would start with, so that a mistake can
+// show before a model is loaded.
+func (e Exposure) Check() error {
+	_, originsErr := parseOrigins(e.AllowedOrigins)
+	_, tlsErr := e.tlsConfig(nil)
+	return errors.Join(originsErr, tlsErr)
+}
+
+// Serve answers on listener until ctx ends.
+func Serve(ctx context.Context, listener net.Listener, handler http.Handler, exposure Exposure, log *slog.Logger) error {
+	allowed, originsErr := parseOrigins(exposure.AllowedOrigins)
+	tlsConfig, tlsErr := exposure.tlsConfig(log)
+	if err := errors.Join(originsErr, tlsErr); err != nil {
+		return err
+	}
+	crowd := newCrowd(listener, connectionLimit(), log)
+	server := &http.Server{
+		Handler: crowd.guard(allowed.guard(handler)), TLSConfig: tlsConfig, ConnState: crowd.track,
+		ReadHeaderTimeout: headerTimeout, ReadTimeout: readTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
+		ErrorLog: newErrorLog(log),
+	}
+	failed := make(chan error, 1)
+	go func() {
+		if tlsConfig != nil {
+			failed <- server.ServeTLS(crowd, "", "")
+		} else {
+			failed <- server.Serve(crowd)
+		}
+	}()
+	select {
+	case err := <-failed:
+		return fmt.Errorf("HTTP server: %w", err)
+	case <-ctx.Done():
+	}
+	closing, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	if server.Shutdown(closing) != nil {
+		return server.Close()
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+package supervise
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+
+	"github.com/baton-serving/baton/internal/cluster/discovery"
+	"github.com/baton-serving/baton/internal/host/hostcpu"
+)
+
+// hardware is what a cluster's workers divide among themselves.
+type hardware struct {
+	cores []int
+	// quota is how many cores' worth of time a container may use.
+	quota int
+	// gpus is empty if the workers compute on the cores.
+	gpus []string
+}
+
+func (c Cluster) findHardware() (hardware, error) {
+	found := hardware{cores: usableCores(), quota: hostcpu.Cores()}
+	if c.Device == "cpu" {
+		return found, nil
+	}
+	var err error
+	if found.gpus, err = usableGPUs(c.Log); err != nil && c.Device == "cuda" {
+		return found, fmt.Errorf("--device cuda: %w", err)
+	}
+	return found, nil // under auto, each worker logs why it took the CPU
+}
+
+// workerSpecs places the workers on host.
+func (c Cluster) workerSpecs(host hardware, discoveryAddress string) []Spec {
+	shares, shared := shareCores(host.cores, len(c.Roles))
+	specs, counts := make([]Spec, len(c.Roles)), map[discovery.Role]int{}
+	for i, role := range c.Roles {
+		threads := len(shares[i])
+		if host.quota < len(host.cores) {
+			threads = min(threads, max(1, host.quota/len(c.Roles)))
+		}
+		// The caller's arguments come after these, so that its --threads wins.
+		own := []string{"--proxy", discoveryAddress, "--threads", strconv.Itoa(threads)}
+		if role != discovery.Undivided {
+			own = append([]string{"--role", string(role)}, own...)
+		}
+		specs[i] = c.spec(fmt.Sprintf("%s-%d", role, counts[role]), slices.Concat(c.WorkerArgs[:1], own, c.WorkerArgs[1:]))
+		counts[role]++
+		// A GPU worker is left unpinned. Its engine, its connector and NCCL each
+		// poll on a thread of their own, and NCCL picks cores near the GPU itself.
+		if len(host.gpus) == 0 {
+			specs[i].Cores = shares[i]
+		}
+	}
+	if len(host.gpus) > 0 {
+		c.placeOnGPUs(specs, host.gpus)
+	} else if shared {
+		c.Log.Warn("there are more workers than cores, so workers share them", "workers", len(c.Roles), "cores", len(host.cores))
+	}
+	return specs
+}
+
+func (c Cluster) placeOnGPUs(specs []Spec, gpus []string) {
+	if len(gpus) < len(specs) {
+		c.Log.Warn("there are more workers than GPUs, so workers share them and split their memory", "workers", len(specs), "gpus", len(gpus))
+	}
+	shares := shareGPUs(gpus, c.Roles)
+	// NCCL refuses two ranks on one GPU of one host, so each worker poses as a host.
+	poseAsHosts := c.Connector == "nccl" && handsOffWithinAGPU(shares, c.Roles)
+	if poseAsHosts {
+		c.Log.Warn("prefill and decode share a GPU, where NCCL works only over sockets: each worker gets its own NCCL_HOSTID and NCCL_NET=Socket. " +
+			"That is good for a test and says nothing of NCCL's speed")
+	}
+	for i, share := range shares {
+		spec, memory := &specs[i], share.memory(c.GPUMemoryUtilization)
+		// A UUID means the same in every process. Peer access and CUDA IPC reach a hidden GPU too.
+		spec.Env = append(slices.Clone(spec.Env), visibleDevicesVariable+"="+share.gpu)
+		if share.sharers > 1 {
+			spec.Args = append(spec.Args, "--gpu-memory-utilization="+strconv.FormatFloat(memory, 'f', -1, 64))
+		}
+		if poseAsHosts {
+			spec.Env = append(spec.Env, fmt.Sprintf("NCCL_HOSTID=baton-%d-%s", os.Getpid(), spec.Name), "NCCL_NET=Socket", "NCCL_SOCKET_IFNAME=lo")
+		}
+		c.Log.Info("a worker has its GPU", "worker", spec.Name, "gpu", share.gpu, "gpu_memory_utilization", memory)
+	}
+}

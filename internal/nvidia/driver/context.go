@@ -1,0 +1,67 @@
+package driver
+
+// #include "calls.h"
+import "C"
+
+import (
+	"fmt"
+	"runtime"
+)
+
+// Context is one reference to a device's primary context, which NCCL and cuBLAS
+// use too. Handles made through one reference work with those of another.
+type Context struct {
+	device *Device
+	handle C.CUcontext
+}
+
+// Retain takes a reference to the device's primary context. The first one
+// creates the context, which takes some hundreds of MB on the device.
+func (d *Device) Retain() (*Context, error) {
+	var handle C.CUcontext
+	if err := check("cuDevicePrimaryCtxRetain", C.call_cuDevicePrimaryCtxRetain(&handle, d.handle)); err != nil {
+		return nil, fmt.Errorf("opening %s (%s): %w", d.Name, d.UUID, err)
+	}
+	return &Context{device: d, handle: handle}, nil
+}
+
+// Device is the device that the context is on.
+func (c *Context) Device() *Device { return c.device }
+
+// MemoryInfo returns the device's free and total memory in bytes. Other
+// processes count against the first.
+func (c *Context) MemoryInfo() (free, total int64, err error) {
+	var cFree, cTotal C.size_t
+	err = check("cuMemGetInfo", C.call_cuMemGetInfo_v2(c.handle, &cFree, &cTotal))
+	return int64(cFree), int64(cTotal), err
+}
+
+// Do runs f on one OS thread with the context current. It is for calls into
+// other libraries, such as NCCL and cuBLASLt; f must not use another device.
+func (c *Context) Do(f func() error) error {
+	if c.handle == nil {
+		return fmt.Errorf("the context is closed: %w", ErrInvalidContext)
+	}
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := check("cuCtxSetCurrent", C.call_cuCtxSetCurrent(c.handle)); err != nil {
+		return err
+	}
+	return f()
+}
+
+// Close drops the reference. The last one destroys the context and all that it holds.
+func (c *Context) Close() error {
+	if take(&c.handle) == nil {
+		return nil
+	}
+	return check("cuDevicePrimaryCtxRelease", C.call_cuDevicePrimaryCtxRelease_v2(c.device.handle))
+}
+
+// take marks a handle as closed by clearing its context, which it returns: nil
+// if the handle was closed before.
+func take(context *C.CUcontext) C.CUcontext {
+	taken := *context
+	*context = nil
+	return taken
+}

@@ -1,0 +1,108 @@
+package costmodel
+
+import (
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/baton-serving/baton/internal/model"
+)
+
+// truth is a device whose costs the fit must find.
+func truth(s Step) float64 {
+	return 0.010 + 0.002*float64(s.Tokens) + 0.001*float64(max(1, s.Samples)) + 3e-6*s.Context + 1e-6*s.Pairs
+}
+
+// calibrationOfTruth has three rounds, the last of which met a stall. Crowding costs a quarter.
+func calibrationOfTruth() Calibration {
+	c := Calibration{FormatVersion: FormatVersion, Workers: 2, MaxModelLen: 4096, PoolTokens: 1 << 16}
+	for round, pace := range []float64{1, 1, 3} {
+		for _, s := range []Sample{
+			{Probe: Probe{Streams: 1}, Context: 9}, {Probe: Probe{Streams: 4}, Context: 9}, {Probe: Probe{Streams: 16}, Context: 9},
+			{Probe: Probe{PromptTokens: 4}}, {Probe: Probe{PromptTokens: 64}}, {Probe: Probe{PromptTokens: 128}},
+			{Probe: Probe{Streams: 4, Long: true}, Context: 900}, {Probe: Probe{PromptTokens: 64, Long: true}, Context: 900},
+		} {
+			s.Round, s.Seconds, s.RequestSeconds, s.HandOffSeconds = round, pace*truth(s.step()), 0.004, 0.002
+			crowded := s
+			crowded.Crowded, crowded.Seconds = true, 1.25*s.Seconds
+			c.Samples = append(c.Samples, s, crowded)
+		}
+	}
+	return c
+}
+
+func TestAFitPredictsStepsOfOtherShapes(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "calibration.json")
+	if err := calibrationOfTruth().Save(path); err != nil {
+		t.Fatal(err)
+	}
+	c, err := Load(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	h, err := c.Fit()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var mixed Step
+	mixed.Add(2000, 2300, false)
+	for stream := range 40 {
+		mixed.Add(100*stream, 100*stream+1, true)
+	}
+	for name, pair := range map[string][2]float64{
+		"alone": {h.Alone.Seconds(mixed), truth(mixed)}, "crowded": {h.Crowded.Seconds(mixed), 1.25 * truth(mixed)},
+		"request": {h.Alone.PerRequest, 0.004}, "hand-off": {h.HandOff.At(500), 0.002}, "drift": {c.Drift(), 2},
+	} {
+		if !(math.Abs(pair[0]/pair[1]-1) < 1e-6) {
+			t.Errorf("%s: %v, want %v", name, pair[0], pair[1])
+		}
+	}
+}
+
+func TestNoiseNeverMakesALargerStepQuicker(t *testing.T) {
+	c := Curve{{1, 2}, {2, 6}, {4, 5}, {8, 1}}
+	if c.smooth(); c.At(2) != 4 || c.At(8) != 4 || c.At(100) != 4 || c.At(1) != 2 {
+		t.Errorf("smoothed to %v", c)
+	}
+}
+
+func TestDamagedCalibrationsAreRefused(t *testing.T) {
+	for want, damage := range map[string]func(*Calibration){
+		"pool_tokens": func(c *Calibration) { c.PoolTokens = 1 << 50 },
+		"sample 3":    func(c *Calibration) { c.Samples[2].Seconds = -1 },
+		"lack":        func(c *Calibration) { c.Samples = c.Samples[:5] },
+	} {
+		c := calibrationOfTruth()
+		damage(&c)
+		if _, err := c.Fit(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+	path := filepath.Join(t.TempDir(), "later.json")
+	if err := os.WriteFile(path, []byte(`{"format_version": 2, "samples": "elsewhere"}`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Load(path); err == nil || !strings.Contains(err.Error(), "format_version 2") {
+		t.Errorf("a later format gave %v", err)
+	}
+}
+
+// Llama-3.1-8B reads 15.0 GB of weights in a step, and has 128 KiB of KV for each token.
+func TestAnEstimateFollowsTheModelsSize(t *testing.T) {
+	shape, err := model.ReadConfig("../../../bench/gpu/shapes/llama-3.1-8b")
+	if err != nil {
+		t.Fatal(err)
+	}
+	gpu, _ := ParseGPU("H100")
+	h, err := gpu.Estimate("8b", shape)
+	read := (h.Alone.Seconds(Step{Tokens: 1, Samples: 1}) - stepSeconds - tokenSeconds) * 3350 * bandwidthShare
+	if err != nil || !h.Estimated || h.KVBytesPerToken != 128<<10 || math.Abs(read-15) > 0.05 {
+		t.Errorf("%v GB are read, with %+v and %v", read, h, err)
+	}
+	small, _ := ParseGPU("100, 300, 16, 32")
+	if _, err := small.Estimate("8b", shape); err == nil || !strings.Contains(err.Error(), "16.1 GB of weights") {
+		t.Errorf("on 16 GB: %v", err)
+	}
+}

@@ -1,0 +1,120 @@
+// Package simulate owns a discrete-event model of a cluster. The decisions in it are
+// the real scheduler's and the real router's; only the time that steps and hand-offs
+// take comes from a cost model. The same inputs give the same result.
+package simulate
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/baton-serving/baton/internal/load/measure"
+	"github.com/baton-serving/baton/internal/load/workload"
+	"github.com/baton-serving/baton/internal/plan/costmodel"
+	"github.com/baton-serving/baton/internal/plan/layout"
+	"github.com/baton-serving/baton/internal/routing"
+)
+
+// Result is a simulated run.
+type Result struct {
+	// Outcomes are in the workload's order.
+	Outcomes []measure.Outcome
+	Usage
+}
+
+// Usage is what the workers did, which explains the outcomes.
+type Usage struct {
+	// PrefillBusy and DecodeBusy are the shares of the run that those workers computed.
+	// Undivided workers count as decode.
+	PrefillBusy float64 `json:"prefill_busy"`
+	DecodeBusy  float64 `json:"decode_busy"`
+	// Stalled is the share of streams' time that went to other requests' prompts.
+	Stalled float64 `json:"stalled_by_prompts"`
+	// The mean wait from a first token until its KV had arrived has three parts: while
+	// decode's KV pool was full, while its batch was, and the hand-off itself.
+	PoolWaitMs  float64 `json:"mean_decode_pool_wait_ms"`
+	BatchWaitMs float64 `json:"mean_decode_batch_wait_ms"`
+	HandOffMs   float64 `json:"mean_hand_off_ms"`
+	Preemptions int     `json:"preemptions"`
+}
+
+type cluster struct {
+	clock
+	hardware *costmodel.Hardware
+	workers  []*worker
+	// busyOnHost counts the workers of each host that are in a step.
+	busyOnHost []int
+	router     routing.Router
+	fleet      routing.Fleet
+	thinkTime  time.Duration
+	caching    bool
+	longest    int
+
+	unfinished, preemptions, handOffs int
+	streaming, stalled, handingOff    float64
+	poolWait, batchWait               float64
+}
+
+// Run plays a paced workload on a layout.
+func Run(ctx context.Context, hardware costmodel.Hardware, l layout.Layout, w workload.Workload) (Result, error) {
+	c := &cluster{
+		hardware: &hardware, busyOnHost: make([]int, l.Workers()), thinkTime: w.ThinkTime, unfinished: w.Requests(),
+		router: routing.Router{Policy: routing.ByPrefix, Rand: rand.New(rand.NewPCG(1, 1))},
+		fleet:  routing.Fleet{Link: func(int, int) routing.Link { return routing.Link{Usable: true} }},
+	}
+	c.caching, c.longest = survey(w)
+	for i, role := range l.Roles() {
+		c.workers = append(c.workers, newWorker(c, role, i/hardware.WorkersPerHost, l.BatchTokens()))
+		c.fleet.Workers = append(c.fleet.Workers, &c.workers[i].routed)
+	}
+	outcomes := make([]measure.Outcome, c.unfinished)
+	rest := outcomes
+	for _, conversation := range w.Conversations {
+		if err := c.runUntil(ctx, conversation.Due); err != nil {
+			return Result{}, err
+		}
+		c.now = conversation.Due
+		c.arrive(&request{turns: conversation.Turns, outcomes: rest})
+		rest = rest[len(conversation.Turns):]
+	}
+	if err := c.runUntil(ctx, never); err != nil {
+		return Result{}, err
+	}
+	if c.unfinished > 0 {
+		return Result{}, errors.New("the simulated cluster stopped with requests unanswered, which is a bug")
+	}
+	return Result{outcomes, c.usage(l)}, nil
+}
+
+// survey reports whether one request could use another's cache, and the most tokens in
+// a first turn. With nothing shared, naming blocks would be most of the work, for nothing.
+func survey(w workload.Workload) (shares bool, longest int) {
+	seen := map[uint64]bool{}
+	for _, conversation := range w.Conversations {
+		first := conversation.Turns[0]
+		shares = shares || seen[first.Prompt[0].Seed] || len(conversation.Turns) > 1
+		seen[first.Prompt[0].Seed], longest = true, max(longest, first.PromptTokens()+first.OutputTokens)
+	}
+	return shares, longest
+}
+
+func (c *cluster) usage(l layout.Layout) Usage {
+	share := func(part, whole float64) float64 {
+		if whole == 0 {
+			return 0
+		}
+		return part / whole
+	}
+	busy := func(workers []*worker) (seconds float64) {
+		for _, w := range workers {
+			seconds += w.busy
+		}
+		return share(seconds, c.now.Seconds()*float64(len(workers)))
+	}
+	return Usage{
+		PrefillBusy: busy(c.workers[:l.Prefill]), DecodeBusy: busy(c.workers[l.Prefill:]), Preemptions: c.preemptions,
+		Stalled: share(c.stalled, c.streaming), HandOffMs: share(1000*c.handingOff, float64(c.handOffs)),
+		PoolWaitMs: share(1000*c.poolWait, float64(c.handOffs)), BatchWaitMs: share(1000*c.batchWait, float64(c.handOffs)),
+	}
+}

@@ -1,0 +1,130 @@
+package simulate
+
+import (
+	"time"
+
+	"github.com/baton-serving/baton/internal/cluster/defaults"
+	"github.com/baton-serving/baton/internal/cluster/discovery"
+	"github.com/baton-serving/baton/internal/engine/scheduler"
+	"github.com/baton-serving/baton/internal/plan/costmodel"
+	"github.com/baton-serving/baton/internal/routing"
+)
+
+// worker follows the engine's loop: commands between steps, then plan, run, record.
+type worker struct {
+	cluster   *cluster
+	host      int
+	scheduler *scheduler.Scheduler
+	legs      map[*scheduler.Sequence]*leg
+	commands  []func()
+	stepping  bool
+	// routed is what the router sees.
+	routed routing.Worker
+	// waitingTokens are those of legs that have yet to get blocks. owedTokens are the
+	// prompts that the proxy has booked here, each until its first token.
+	waitingTokens, owedTokens int
+	// linkFree is when the transfers that have been asked for will have passed.
+	linkFree time.Duration
+	busy     float64
+	full     fullClock
+}
+
+func newWorker(c *cluster, role discovery.Role, host, batchTokens int) *worker {
+	blocks := c.hardware.PoolTokens / defaults.BlockSize
+	if !c.caching && !role.Exports() { // no more could ever be in use
+		blocks = min(blocks, defaults.MaxSequences*(c.longest/defaults.BlockSize+2))
+	}
+	w := &worker{
+		cluster: c, host: host, legs: map[*scheduler.Sequence]*leg{},
+		scheduler: scheduler.New(scheduler.Config{
+			Blocks: blocks, BlockSize: defaults.BlockSize, MaxSequences: defaults.MaxSequences,
+			MaxBatchTokens: batchTokens, StepTarget: defaults.StepTarget, PrefixCaching: c.caching,
+		}),
+		routed: routing.Worker{
+			Exports: role.Exports(), Imports: role.Imports(), MaxModelLen: c.hardware.MaxModelLen,
+			PoolTokens: c.hardware.PoolTokens / defaults.BlockSize * defaults.BlockSize,
+		},
+	}
+	w.reportLoad()
+	return w
+}
+
+func (w *worker) reportLoad() {
+	load := w.scheduler.Load()
+	held := load.Blocks.Held * defaults.BlockSize
+	w.routed.Load = routing.Load{
+		Requests: len(w.legs), Running: load.Running, Queued: load.Queued, PromptTokens: max(load.Backlog, w.owedTokens),
+		HeldTokens: held, FreeTokens: w.routed.PoolTokens - held - w.waitingTokens, SecondsPerToken: load.SecondsPerToken,
+	}
+}
+
+// post has a command run before the next step. It never runs inside its caller.
+func (w *worker) post(command func()) {
+	w.commands = append(w.commands, command)
+	if !w.stepping {
+		w.stepping = true
+		w.cluster.at(w.cluster.now, w.step)
+	}
+}
+
+func (w *worker) step() {
+	c, commands := w.cluster, w.commands
+	w.commands = nil
+	for _, command := range commands {
+		command()
+	}
+	plan := w.scheduler.Plan()
+	w.full.planned(c.now, w.scheduler.Load())
+	c.preemptions += len(plan.Preempted)
+	for _, seq := range plan.Admitted {
+		w.legs[seq].admitted()
+	}
+	w.reportLoad()
+	if len(plan.Chunks) == 0 {
+		w.stepping = false
+		return
+	}
+	took := duration(w.account(plan))
+	c.busyOnHost[w.host]++
+	c.at(c.now+took, func() {
+		c.busyOnHost[w.host]--
+		w.scheduler.Record(plan, took)
+		for _, chunk := range plan.Chunks {
+			if chunk.Samples {
+				w.legs[chunk.Seq].sampled()
+			}
+		}
+		w.step()
+	})
+}
+
+// account returns a step's time, and notes how much of it streams spend on prompts.
+func (w *worker) account(plan *scheduler.Plan) float64 {
+	var all, streams costmodel.Step
+	for _, chunk := range plan.Chunks {
+		if all.Add(chunk.Start, chunk.End, chunk.Samples); chunk.End-chunk.Start == 1 {
+			streams.Add(chunk.Start, chunk.End, chunk.Samples)
+		}
+	}
+	c, seconds := w.cluster, w.seconds(all)
+	w.busy += seconds
+	c.streaming += float64(streams.Tokens) * seconds
+	if streams.Tokens > 0 && streams != all {
+		c.stalled += float64(streams.Tokens) * (seconds - w.seconds(streams))
+	}
+	return seconds
+}
+
+func (w *worker) seconds(step costmodel.Step) float64 {
+	return w.cost(func(costs *costmodel.Costs) float64 { return costs.Seconds(step) })
+}
+
+// cost lies between alone and crowded, by how many of the host's other workers are busy.
+func (w *worker) cost(of func(*costmodel.Costs) float64) float64 {
+	hardware, busy := w.cluster.hardware, w.cluster.busyOnHost[w.host]
+	alone := of(&hardware.Alone)
+	if busy == 0 || hardware.WorkersPerHost == 1 {
+		return alone
+	}
+	return alone + (of(&hardware.Crowded)-alone)*min(1, float64(busy)/float64(hardware.WorkersPerHost-1))
+}

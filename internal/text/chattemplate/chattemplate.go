@@ -1,0 +1,164 @@
+// Package chattemplate turns a conversation into a model's prompt, as
+// transformers' apply_chat_template does.
+//
+// It owns the template files of a model folder, which Load takes as bytes, and
+// the variables that a template sees. The language itself is in package jinja.
+// A Template is safe for concurrent use.
+package chattemplate
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/baton-serving/baton/internal/text/chattemplate/jinja"
+)
+
+// limits is far beyond any real conversation, yet stops a runaway template in seconds.
+var limits = jinja.Limits{Steps: 20_000_000, Bytes: 1 << 30, Text: 64 << 20}
+
+// renderingOptions are no variables to transformers, but change how it renders.
+var renderingOptions = []string{"chat_template", "sanitize_control_tokens"}
+
+// Template is a model's chat template.
+type Template struct {
+	// toolUse is chat again, unless requests with tools have their own.
+	chat, toolUse *variant
+	// specialTokens holds bos_token and its kin.
+	specialTokens map[string]any
+}
+
+// variant is one of a model's templates.
+type variant struct {
+	source         string
+	parsed         *jinja.Template
+	knowsDeveloper bool
+	forms          map[string]ContentForm // by role
+	// err says why there is none to use.
+	err error
+}
+
+func (t *Template) choose(withTools bool) *variant {
+	if withTools {
+		return t.toolUse
+	}
+	return t.chat
+}
+
+// KnowsDeveloper reports whether the template names the role "developer". One
+// that does not may drop such a message without a word.
+func (t *Template) KnowsDeveloper(withTools bool) bool { return t.choose(withTools).knowsDeveloper }
+
+// ToolSource returns the text of the template for requests with tools, or why it cannot be used.
+func (t *Template) ToolSource() (string, error) { return t.toolUse.source, t.toolUse.err }
+
+// Literals returns the texts that the template itself can write.
+func (t *Template) Literals() (literals []string) {
+	for _, v := range []*variant{t.chat, t.toolUse} {
+		if v.err == nil {
+			literals = append(literals, v.parsed.Literals()...)
+		}
+	}
+	return literals
+}
+
+// Input is what one rendering depends on. Its JSON reaches the template with
+// the order of keys kept.
+type Input struct {
+	// Messages is an array of objects.
+	Messages json.RawMessage
+	// Tools is an array, or nil.
+	Tools json.RawMessage
+	// Kwargs is an object of further variables, or nil.
+	Kwargs json.RawMessage
+	// AddGenerationPrompt asks for the opening of the assistant's turn.
+	AddGenerationPrompt bool
+	// Now is the time that strftime_now formats.
+	Now time.Time
+	// Untrusted, if set, rewrites each string that a user or a tool may have chosen: those
+	// of Tools, and of all messages but the system's, the developer's and the assistant's.
+	Untrusted func(string) string
+}
+
+// Render returns the prompt. It holds the special tokens that the model needs,
+// so encode it without adding more. When a template calls raise_exception, the
+// error has its message.
+func (t *Template) Render(in Input) (string, error) {
+	return t.render(t.choose(len(in.Tools) > 0 && string(in.Tools) != "null"), in, limits)
+}
+
+func (t *Template) render(v *variant, in Input, limits jinja.Limits) (string, error) {
+	if v.err != nil {
+		return "", v.err
+	}
+	variables, err := t.variables(in)
+	if err != nil {
+		return "", err
+	}
+	text, err := v.parsed.Render(variables, limits)
+	if err != nil {
+		return "", fmt.Errorf("chat template: %w", err)
+	}
+	return text, nil
+}
+
+func (t *Template) variables(in Input) (map[string]any, error) {
+	messages, err := parseMessages(in.Messages)
+	if err != nil {
+		return nil, err
+	}
+	tools, err := parseOptional[[]any]("tools", "an array", in.Tools)
+	if err != nil {
+		return nil, err
+	}
+	kwargs, err := parseOptional[*jinja.Dict]("chat_template_kwargs", "an object", in.Kwargs)
+	if err != nil {
+		return nil, err
+	}
+	if in.Untrusted != nil {
+		tools = editStrings(tools, in.Untrusted)
+		for i, message := range messages {
+			if !trusted(message) {
+				messages[i] = editStrings(message, in.Untrusted)
+			}
+		}
+	}
+	fixed := map[string]any{
+		"messages":              messages,
+		"tools":                 tools,
+		"add_generation_prompt": in.AddGenerationPrompt,
+		"raise_exception":       jinja.Func(func(message string) (string, error) { return "", errors.New(message) }),
+		"strftime_now":          jinja.Func(func(format string) (string, error) { return strftime(in.Now, format) }),
+	}
+
+	variables := map[string]any{"documents": nil}
+	maps.Copy(variables, t.specialTokens)
+	if kwargs, ok := kwargs.(*jinja.Dict); ok {
+		for name, value := range kwargs.All() {
+			if _, taken := fixed[name]; taken || slices.Contains(renderingOptions, name) {
+				return nil, fmt.Errorf("chat_template_kwargs cannot set %q", name)
+			}
+			variables[name] = value
+		}
+	}
+	maps.Copy(variables, fixed)
+	return variables, nil
+}
+
+// parseOptional returns a T, or nil for missing or null JSON.
+func parseOptional[T any](field, kind string, data json.RawMessage) (any, error) {
+	if len(data) == 0 {
+		return nil, nil
+	}
+	value, err := jinja.FromJSON(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", field, err)
+	}
+	if _, ok := value.(T); !ok && value != nil {
+		return nil, fmt.Errorf("%s must be %s", field, kind)
+	}
+	return value, nil
+}

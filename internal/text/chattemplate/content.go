@@ -1,0 +1,91 @@
+package chattemplate
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/baton-serving/baton/internal/text/chattemplate/jinja"
+)
+
+// ContentForm is the form in which a template reads a message's content. Given
+// another, it may fail, print a list, or leave the words out.
+type ContentForm int
+
+const (
+	// AsText is a string.
+	AsText ContentForm = iota
+	// AsParts is a list of parts such as {"type": "text", "text": "Hello"}.
+	AsParts
+	// AsOnePart is such a list, of which only the first part is read.
+	AsOnePart
+	// AsEither is a string or a list.
+	AsEither
+)
+
+// ContentForm returns the form for the messages of role, in a request with or without tools.
+func (t *Template) ContentForm(role string, withTools bool) ContentForm {
+	v := t.choose(withTools)
+	if form, ok := v.forms[role]; ok {
+		return form
+	}
+	return v.forms["user"]
+}
+
+// The words of a probe are digits, which no filter changes.
+const firstWords, secondWords = "7402915", "8513026"
+
+var (
+	printedPart = regexp.MustCompile(`['"]text\\?['"]: *\\?['"]` + firstWords)
+	probeLimits = jinja.Limits{Steps: 200_000, Bytes: 16 << 20, Text: 1 << 20}
+)
+
+// findForms tries each form on each role. That also recognizes templates which
+// read parts with no loop, or read them for some roles only.
+func (t *Template) findForms(v *variant, tools []byte) map[string]ContentForm {
+	forms := map[string]ContentForm{}
+	content := func(form ContentForm, words ...string) string {
+		if form == AsText || form == AsEither {
+			return `"` + words[0] + `"`
+		}
+		return `[{"type": "text", "text": "` + strings.Join(words, `"}, {"type": "text", "text": "`) + `"}]`
+	}
+	for _, role := range []string{"user", "assistant", "system", "developer", "tool"} {
+		shows := func(form ContentForm, words ...string) bool {
+			messages := probe(role, content(form, words...), content(forms["user"], "Hi"), content(forms["assistant"], "Well"))
+			text, err := t.render(v, Input{Messages: []byte(messages), Tools: tools, AddGenerationPrompt: true}, probeLimits)
+			return err == nil && strings.Contains(text, words[len(words)-1]) && !printedPart.MatchString(text)
+		}
+		switch text, parts := shows(AsText, firstWords), shows(AsParts, firstWords, secondWords); {
+		case text && parts && role != "tool": // vLLM joins the parts of a tool's result.
+			forms[role] = AsEither
+		case text:
+			forms[role] = AsText
+		case parts:
+			forms[role] = AsParts
+		case shows(AsOnePart, firstWords):
+			forms[role] = AsOnePart
+		}
+	}
+	return forms
+}
+
+// probe returns the shortest conversation in which role can have content.
+func probe(role, content, userContent, assistantContent string) string {
+	message := fmt.Sprintf(`{"role": %q, "content": %s`, role, content)
+	question := `{"role": "user", "content": ` + userContent + `}`
+	switch role {
+	case "user":
+		return "[" + message + "}]"
+	case "assistant":
+		return "[" + question + "," + message + "}," + question + "]"
+	case "tool":
+		const call = `{"id": "abcdefghi", "type": "function", "function": {"name": "f", "arguments": {}}}`
+		return fmt.Sprintf(`[%s, {"role": "assistant", "content": %s, "tool_calls": [%s]}, %s, "name": "f", "tool_call_id": "abcdefghi"}]`,
+			question, assistantContent, call, message)
+	}
+	return "[" + message + "}," + question + "]"
+}
+
+const probeTools = `[{"type": "function", "function": {"name": "f", "description": "d",
+	"parameters": {"type": "object", "properties": {"a": {"type": "string", "description": "d"}}, "required": []}}}]`

@@ -1,0 +1,44 @@
+package chattemplate
+
+import (
+	"strings"
+
+	"github.com/baton-serving/baton/internal/text/chattemplate/jinja"
+)
+
+// UnusedMark returns a character that prompt lacks, and that [Input.Untrusted] can
+// put into a text to find it again in the prompt.
+func UnusedMark(prompt string) (mark rune, ok bool) {
+	for mark = jinja.FirstMark; mark <= jinja.LastMark; mark++ {
+		if !strings.ContainsRune(prompt, mark) {
+			return mark, true
+		}
+	}
+	return 0, false
+}
+
+// trusted reports whether a message is the application's or the model's own.
+func trusted(message any) bool {
+	role := message.(*jinja.Dict).Get("role")
+	return role == "system" || role == "developer" || role == "assistant"
+}
+
+// editStrings returns value with each string, keys included, passed through edit.
+// It changes lists in place.
+func editStrings(value any, edit func(string) string) any {
+	switch v := value.(type) {
+	case string:
+		return edit(v)
+	case []any:
+		for i, item := range v {
+			v[i] = editStrings(item, edit)
+		}
+	case *jinja.Dict:
+		edited := new(jinja.Dict)
+		for key, item := range v.All() {
+			edited.Set(edit(key), editStrings(item, edit))
+		}
+		return edited
+	}
+	return value
+}

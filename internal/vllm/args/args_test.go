@@ -1,0 +1,129 @@
+package args
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/text/encoding/unicode"
+)
+
+func testFlags() *pflag.FlagSet {
+	flags := pflag.NewFlagSet("serve", pflag.ContinueOnError)
+	for _, name := range []string{"port", "max-model-len", "api-key", "load-format", "kv-transfer-config"} {
+		flags.String(name, "", "")
+	}
+	flags.StringSlice("served-model-name", nil, "")
+	flags.Bool("enable-prefix-caching", true, "")
+	AddFlags(flags)
+	return flags
+}
+
+// translate runs in a folder whose c.yaml has config.
+func translate(t *testing.T, line, config string) (Translation, error) {
+	t.Chdir(t.TempDir())
+	if err := os.WriteFile("c.yaml", []byte(config), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return Translate(testFlags(), strings.Fields(line))
+}
+
+func TestCommandLines(t *testing.T) {
+	for line, want := range map[string]string{
+		"m --max_model_len -1 --port=1":                   "--max-model-len=-1 --port=1 -- m",
+		"--model m --served-model-name a b --port 1":      "--served-model-name=a --served-model-name=b --port=1 -- m",
+		"--api-key k m":                                   "--api-key=k -- m",
+		"--no-enable-prefix-caching m":                    "--enable-prefix-caching=false -- m",
+		"m --no-enable-prefix-caching=false":              "--enable-prefix-caching=true -- m",
+		"--trust-remote-code m -tp 1 -O3 -cc.mode=0":      "-- m",
+		"m --tokenizer m --no-enable-lora":                "-- m",
+		"m --load-format safetensors":                     "--load-format=auto -- m",
+		"m --tool-call-parser hermes --swap-space 4 -- n": "-- m n",
+	} {
+		if got, err := translate(t, line, ""); err != nil || strings.Join(got.Args, " ") != want {
+			t.Errorf("%s: got %q, %v; want %s", line, got.Args, err, want)
+		}
+	}
+}
+
+const config = `# saved for vllm serve
+model: saved
+port: 1
+max_model_len: 4k
+served-model-name: [a, b]
+enable-prefix-caching: no
+trust_remote_code: True
+kv-cache-dtype: null
+kv-transfer-config:
+  kv_role: kv_both
+`
+
+func TestConfigFiles(t *testing.T) {
+	const common = `--max-model-len=4k --served-model-name=a --served-model-name=b --enable-prefix-caching=false --kv-transfer-config={"kv_role":"kv_both"}`
+	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(config)
+	for _, saved := range []string{config, "\ufeff" + strings.ReplaceAll(config, "\n", "\r\n"), utf16, "---\n" + config + "\n---\n"} {
+		got, err := translate(t, "--port 2 --config c.yaml", saved)
+		if want := common + " --port=2 -- saved"; err != nil || strings.Join(got.Args, " ") != want {
+			t.Errorf("%.20q: got %q, %v", saved, got.Args, err)
+		}
+		if len(got.Idle) != 1 || !strings.HasPrefix(got.Idle[0], "--trust-remote-code: ") {
+			t.Errorf("the idle flags are %q", got.Idle)
+		}
+	}
+	for _, line := range []string{"given --config c.yaml --served-model-name c", "--config c.yaml --model given --served-model-name c"} {
+		got, err := translate(t, line, config)
+		if text := strings.Join(got.Args, " "); err != nil || strings.Contains(text, "name=a") || !strings.HasSuffix(text, "name=c -- given") {
+			t.Errorf("%s: got %q, %v", line, got.Args, err)
+		}
+	}
+}
+
+func TestMistakesAreNamed(t *testing.T) {
+	for _, c := range []struct{ line, config, want string }{
+		{line: "m -tp 2", want: "--tensor-parallel-size 2 cannot be honoured: a worker runs"},
+		{line: "m --enable-lora", want: "--enable-lora cannot be honoured"},
+		{line: "m --speculative-config.method ngram", want: "speculative decoding"},
+		{line: "m --tool-call-parser mistral", want: "Hermes or Llama 3"},
+		{line: "m --tokenizer other", want: "the model's own"},
+		{line: "m --hf-token secret", want: "--hf-token cannot be honoured"},
+		{line: "m --api-key a b", want: "takes one value"},
+		{line: "m --model n", want: "named twice"},
+		{line: "m --port", want: "--port needs a value"},
+		{line: "m --prot 1", want: "unknown flag --prot"},
+		{line: "m --config gone.yaml", want: "no such file"},
+		{config: "port: 1\nkv-cache-dtype: fp8", want: "c.yaml: line 2: --kv-cache-dtype fp8 cannot be honoured"},
+		{config: "prot: 1", want: `line 1: unknown key "prot"`},
+		{config: "max_model_len: 1\nmax-model-len: 2", want: "line 2: max-model-len is set twice"},
+		{config: "enable-prefix-caching: maybe", want: "true or false"},
+		{config: "port=1", want: "expected one mapping"},
+		{config: "port: 1\n---\nport: 2", want: "expected one mapping"},
+		{config: "port: [", want: "not valid YAML"},
+		{config: "config: c.yaml", want: "cannot name another"},
+	} {
+		if c.line == "" {
+			c.line = "m --config c.yaml"
+		}
+		if _, err := translate(t, c.line, c.config); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s, %q: error %v, want one with %q", c.line, c.config, err, c.want)
+		}
+	}
+}
+
+// Whatever is accepted must be something that the flags can parse.
+func FuzzTranslate(f *testing.F) {
+	f.Add("m -tp 1 --served-model-name a b --no-enable-prefix-caching", config)
+	f.Fuzz(func(t *testing.T, line, saved string) {
+		flags := testFlags()
+		tr := translator{flags: flags}
+		fromFile, _ := tr.parseConfig("c.yaml", []byte(saved))
+		given, operands, _ := tr.readCommandLine(strings.Fields(line))
+		settings, _, _ := takeModel(append(fromFile, given...), operands)
+		for _, s := range settings {
+			_ = tr.apply(s)
+		}
+		if err := flags.Parse(tr.Args); err != nil && !strings.Contains(err.Error(), "served-model-name") {
+			t.Errorf("%q: %v", tr.Args, err)
+		}
+	})
+}

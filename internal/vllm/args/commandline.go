@@ -1,0 +1,92 @@
+package args
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// readCommandLine follows argparse where that differs from pflag: underscores
+// for dashes, --no-NAME, short names of several letters, and lists as separate words.
+func (t *translator) readCommandLine(args []string) (settings []setting, operands []string, err error) {
+	for len(args) > 0 {
+		word := args[0]
+		if args = args[1:]; word == "--" {
+			return settings, append(operands, args...), nil
+		}
+		if !isFlag(word) {
+			operands = append(operands, word)
+			continue
+		}
+		written, value, attached := strings.Cut(word, "=")
+		if level, optimizes := strings.CutPrefix(word, "-O"); optimizes && !attached && level != "" {
+			written, value, attached = "-O", level, true
+		}
+		s := t.newSetting(written)
+		switch {
+		case attached:
+			s, err = t.withValue(s, value)
+		case t.isSwitch(s.name):
+		case len(args) == 0 || strings.HasPrefix(args[0], "--"):
+			if t.knows(s.name) {
+				err = fmt.Errorf("%s needs a value", written)
+			}
+		default:
+			count := 1
+			for slices.Contains(wordLists, s.name) && count < len(args) && !isFlag(args[count]) {
+				count++
+			}
+			s.values, args = args[:count], args[count:]
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+		settings = append(settings, s)
+	}
+	return settings, operands, nil
+}
+
+func isFlag(word string) bool { return len(word) > 1 && word[0] == '-' }
+
+// newSetting gives a flag or a key its usual name. --no-NAME is NAME with the value false.
+func (t *translator) newSetting(written string) setting {
+	parent, _, _ := strings.Cut(written, ".")
+	if long, short := shortNames[parent]; short {
+		return setting{name: long}
+	}
+	name := strings.ReplaceAll(strings.TrimLeft(written, "-"), "_", "-")
+	if positive, negated := strings.CutPrefix(name, "no-"); negated && t.isSwitch(positive) {
+		return setting{name: positive, values: []string{"false"}}
+	}
+	return setting{name: name}
+}
+
+// withValue also reads the ways in which YAML writes a switch.
+func (t *translator) withValue(s setting, value string) (setting, error) {
+	if t.isSwitch(s.name) {
+		on, ok := switchValues[strings.ToLower(value)]
+		if !ok {
+			return s, fmt.Errorf("--%s must be true or false, got %q", s.name, value)
+		}
+		negated := len(s.values) > 0
+		value = strconv.FormatBool(on != negated)
+	}
+	s.values = []string{value}
+	return s, nil
+}
+
+var switchValues = map[string]bool{"true": true, "yes": true, "on": true, "1": true, "false": false, "no": false, "off": false, "0": false}
+
+func (t *translator) isSwitch(name string) bool {
+	if own := t.flags.Lookup(name); own != nil {
+		return own.NoOptDefVal != ""
+	}
+	r, _ := ruleFor(name)
+	return r.isSwitch
+}
+
+func (t *translator) knows(name string) bool {
+	_, known := ruleFor(name)
+	return known || t.flags.Lookup(name) != nil
+}

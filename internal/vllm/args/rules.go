@@ -1,0 +1,142 @@
+package args
+
+import "strings"
+
+// rule covers flags of vLLM's that Baton lacks.
+type rule struct {
+	// reason says both why the accepted values change nothing and why others cannot be had.
+	reason   string
+	isSwitch bool
+	anyValue bool
+	accepted []string
+}
+
+func idle(reason string) rule       { return rule{reason: reason, anyValue: true} }
+func idleSwitch(reason string) rule { return rule{reason: reason, anyValue: true, isSwitch: true} }
+
+// only accepts no value at all if it is given none.
+func only(reason string, values ...string) rule { return rule{reason: reason, accepted: values} }
+
+func onlyOff(reason string) rule {
+	return rule{reason: reason, isSwitch: true, accepted: []string{"false"}}
+}
+
+const (
+	oneDevice   = "a worker runs the whole model on one device; start more workers to scale"
+	noLoRA      = "LoRA adapters are not supported; serve a merged model"
+	noDrafts    = "speculative decoding is not supported"
+	ownKernels  = "Baton has its own kernels, and compiles nothing at start-up"
+	ownLogs     = "logs follow --log-level, and never hold prompts"
+	textOnly    = "only text models are served"
+	ownTokens   = "the tokenizer is the model's own"
+	toolFormats = "the format of tool calls, Hermes or Llama 3, is detected from the chat template"
+	noPython    = "no Python code is loaded"
+)
+
+var rules = map[string]rule{
+	"tensor-parallel-size":             only(oneDevice, "1"),
+	"pipeline-parallel-size":           only(oneDevice, "1"),
+	"data-parallel-size":               only(oneDevice, "1"),
+	"decode-context-parallel-size":     only(oneDevice, "1"),
+	"prefill-context-parallel-size":    only(oneDevice, "1"),
+	"nnodes":                           only(oneDevice, "1"),
+	"enable-expert-parallel":           onlyOff(oneDevice),
+	"distributed-executor-backend":     only(oneDevice, "mp", "uni"),
+	"disable-custom-all-reduce":        idleSwitch(oneDevice),
+	"api-server-count":                 idle("one process serves the API, on several threads"),
+	"headless":                         onlyOff("every worker serves HTTP"),
+	"enable-lora":                      onlyOff(noLoRA),
+	"lora-modules":                     only(noLoRA),
+	"max-loras":                        idle(noLoRA),
+	"max-lora-rank":                    idle(noLoRA),
+	"kv-cache-dtype":                   only("KV has the type of --dtype", "auto"),
+	"speculative-config":               only(noDrafts),
+	"speculative-model":                only(noDrafts),
+	"num-speculative-tokens":           only(noDrafts),
+	"spec-method":                      only(noDrafts),
+	"spec-model":                       only(noDrafts),
+	"spec-tokens":                      only(noDrafts),
+	"cpu-offload-gb":                   only("weights stay on the device", "0"),
+	"kv-offloading-size":               only("KV stays on the device", "0"),
+	"swap-space":                       idle("a preempted request is computed again, not swapped"),
+	"kv-events-config":                 only("KV events are not published"),
+	"enable-sleep-mode":                onlyOff("there is no sleep mode"),
+	"runner":                           only("only text is generated", "auto", "generate"),
+	"task":                             only("only text is generated", "auto", "generate"),
+	"model-impl":                       only(noPython, "auto", "vllm"),
+	"trust-remote-code":                idleSwitch(noPython),
+	"logits-processors":                only(noPython),
+	"middleware":                       only(noPython),
+	"tool-parser-plugin":               only(noPython),
+	"hf-overrides":                     only("edit config.json in a copy of the model's folder", "{}"),
+	"rope-scaling":                     only("edit config.json in a copy of the model's folder"),
+	"generation-config":                only("the model's generation_config.json gives the defaults", "auto"),
+	"override-generation-config":       only("the model's generation_config.json gives the defaults", "{}"),
+	"tokenizer":                        only(ownTokens),
+	"tokenizer-mode":                   only(ownTokens, "auto", "hf", "slow"),
+	"skip-tokenizer-init":              onlyOff(ownTokens),
+	"config-format":                    only("config.json is read", "auto", "hf"),
+	"download-dir":                     only("set HF_HUB_CACHE instead"),
+	"hf-token":                         only("set HF_TOKEN instead"),
+	"enable-auto-tool-choice":          idleSwitch(toolFormats),
+	"tool-call-parser":                 only(toolFormats, "hermes", "llama3_json"),
+	"reasoning-parser":                 only("reasoning is not split from the content"),
+	"default-chat-template-kwargs":     only("send chat_template_kwargs with each request", "{}"),
+	"response-role":                    only("replies have the role assistant", "assistant"),
+	"return-tokens-as-token-ids":       onlyOff("ask for token ids in each request"),
+	"logprobs-mode":                    only("logprobs are the model's own", "raw_logprobs"),
+	"max-logprobs":                     only("a request may ask for up to 20 logprobs", "20"),
+	"enable-force-include-usage":       onlyOff("a stream has usage if stream_options asks for it"),
+	"enable-prompt-tokens-details":     idleSwitch("usage always has prompt_tokens_details"),
+	"enable-request-id-headers":        idleSwitch("replies always have X-Request-Id"),
+	"structured-outputs-config":        idle("Baton has its own grammar engine"),
+	"guided-decoding-backend":          idle("Baton has its own grammar engine"),
+	"enable-chunked-prefill":           idleSwitch("prompts are always computed in chunks"),
+	"long-prefill-token-threshold":     idle("prompts are always computed in chunks"),
+	"scheduling-policy":                only("requests go by their priority, then by arrival", "fcfs", "priority"),
+	"async-scheduling":                 idleSwitch("steps overlap wherever they can"),
+	"stream-interval":                  idle("each token is an event"),
+	"prefix-caching-hash-algo":         idle("blocks are named by SHA-256"),
+	"disable-hybrid-kv-cache-manager":  idleSwitch("there is one KV pool"),
+	"compilation-config":               idle(ownKernels),
+	"optimization-level":               idle(ownKernels),
+	"performance-mode":                 idle(ownKernels),
+	"attention-backend":                idle(ownKernels),
+	"cudagraph-capture-sizes":          idle(ownKernels),
+	"max-cudagraph-capture-size":       idle(ownKernels),
+	"disable-cascade-attn":             idleSwitch(ownKernels),
+	"limit-mm-per-prompt":              idle(textOnly),
+	"mm-processor-cache-gb":            idle(textOnly),
+	"language-model-only":              idleSwitch(textOnly),
+	"uvicorn-log-level":                idle(ownLogs),
+	"max-log-len":                      idle(ownLogs),
+	"disable-log-stats":                idleSwitch(ownLogs),
+	"disable-log-requests":             idleSwitch(ownLogs),
+	"enable-log-requests":              idleSwitch(ownLogs),
+	"disable-uvicorn-access-log":       idleSwitch(ownLogs),
+	"use-tqdm-on-load":                 idleSwitch(ownLogs),
+	"disable-access-log-for-endpoints": idle(ownLogs),
+	"disable-fastapi-docs":             idleSwitch("there is no /docs page"),
+	"root-path":                        only("routes are served from /", ""),
+	"uds":                              only("HTTP is served on TCP only"),
+	"ssl-ca-certs":                     only("clients' certificates are not checked; use --api-key"),
+	"ssl-cert-reqs":                    only("clients' certificates are not checked; use --api-key", "0"),
+	"shutdown-timeout":                 only("use --drain-timeout, as in --drain-timeout 30s"),
+}
+
+// ruleFor also covers the keys of a JSON flag that are written with dots, as in --compilation-config.mode.
+func ruleFor(name string) (rule, bool) {
+	parent, _, _ := strings.Cut(name, ".")
+	r, known := rules[parent]
+	return r, known
+}
+
+var (
+	shortNames = map[string]string{
+		"-h": "help", "-q": "quantization", "-O": "optimization-level", "-cc": "compilation-config", "-sc": "speculative-config",
+		"-tp": "tensor-parallel-size", "-pp": "pipeline-parallel-size", "-dp": "data-parallel-size", "-ep": "enable-expert-parallel",
+	}
+	// wordLists take every word up to the next flag.
+	wordLists       = []string{"served-model-name", "api-key", "lora-modules", "cudagraph-capture-sizes"}
+	autoLoadFormats = []string{"safetensors", "pt", "hf"}
+)

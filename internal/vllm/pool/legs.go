@@ -1,0 +1,118 @@
+package pool
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+
+	"github.com/baton-serving/baton/internal/metrics"
+	"github.com/baton-serving/baton/kvconnector"
+)
+
+const (
+	transferField = "kv_transfer_params"
+	// oneToken has min_tokens because Mooncake keeps no blocks of a request that ends at a stop token.
+	oneToken = `"max_tokens":1,"min_tokens":1,"stream":false,"` + transferField + `":`
+
+	nixlPrefillParams = `{"do_remote_decode":true,"do_remote_prefill":false,` +
+		`"remote_engine_id":null,"remote_block_ids":null,"remote_host":null,"remote_port":null}`
+)
+
+var notForPrefill = []string{"max_tokens", "max_completion_tokens", "min_tokens", "stream", "stream_options", transferField}
+
+func decodeBody(x *exchange, params []byte) []byte {
+	return x.body.rewrite([]string{transferField}, `"`+transferField+`":`+string(params))
+}
+
+// serveWhole sends the request to one worker, with no hand-off.
+func (p *Pool) serveWhole(ctx context.Context, x *exchange, s *seat) error {
+	return p.decode(ctx, x, s, x.body.rewrite([]string{transferField}, ""), nil)
+}
+
+// handOffInTurn is NIXL's exchange.
+func (p *Pool) handOffInTurn(ctx context.Context, x *exchange, r route) error {
+	data, err := p.prefill(ctx, x, r.prefill, nixlPrefillParams, "")
+	if err != nil {
+		return err
+	}
+	reply, err := parseObject(data)
+	if err != nil {
+		return blame(r.prefill.worker, http.StatusBadGateway, errors.New("its reply is not a JSON object"))
+	}
+	params := reply.get(transferField)
+	if params == nil {
+		missing := blame(r.prefill.worker, http.StatusBadGateway, errors.New("its reply has no "+transferField+"; does it run NixlConnector?"))
+		if p.cfg.NoFallback {
+			return missing
+		}
+		p.fellBack(x, metrics.TransferFailed, missing.cause)
+		return p.serveWhole(ctx, x, r.decode)
+	}
+	return p.decode(ctx, x, r.decode, decodeBody(x, params), nil)
+}
+
+type mooncakeParams struct {
+	DoRemoteDecode  bool   `json:"do_remote_decode"`
+	DoRemotePrefill bool   `json:"do_remote_prefill"`
+	TransferID      string `json:"transfer_id"`
+	BootstrapAddr   string `json:"remote_bootstrap_addr,omitempty"`
+	EngineID        string `json:"remote_engine_id,omitempty"`
+}
+
+// handOffAtOnce is Mooncake's exchange. Decode would wait minutes for the KV of
+// a prefill leg that has failed, so that failure ends it, until it has a token.
+func (p *Pool) handOffAtOnce(ctx context.Context, x *exchange, r route) error {
+	id := kvconnector.NewTransferID().String()
+	x.w.Header().Set(transferIDHeader, id)
+	ranks := slices.Collect(maps.Keys(r.prefill.offer.engines))
+	rank := ranks[rand.IntN(len(ranks))]
+	toPrefill, _ := json.Marshal(mooncakeParams{DoRemoteDecode: true, TransferID: id})
+	toDecode, _ := json.Marshal(mooncakeParams{
+		DoRemotePrefill: true, TransferID: id, BootstrapAddr: r.prefill.bootstrap, EngineID: r.prefill.offer.engines[rank],
+	})
+
+	prefillFailed, failPrefill := context.WithCancelCause(context.Background())
+	defer failPrefill(nil)
+	decodeCtx, endDecode := context.WithCancel(ctx)
+	defer endDecode()
+	stopHeeding := context.AfterFunc(prefillFailed, endDecode)
+	prefilled := make(chan struct{})
+	prefillCtx, endPrefill := context.WithCancel(ctx)
+	defer func() { endPrefill(); <-prefilled }()
+	go func() {
+		defer close(prefilled)
+		if _, err := p.prefill(prefillCtx, x, r.prefill, string(toPrefill), rank); err != nil {
+			failPrefill(err)
+		}
+	}()
+	err := p.decode(decodeCtx, x, r.decode, decodeBody(x, toDecode), stopHeeding)
+	if cause := context.Cause(prefillFailed); cause != nil && !x.replied {
+		return cause
+	}
+	return err
+}
+
+// prefill runs a prefill leg to its end, vacates its seat and returns its reply.
+func (p *Pool) prefill(ctx context.Context, x *exchange, s *seat, params, rank string) ([]byte, error) {
+	defer p.vacate(s)
+	edits := oneToken + params
+	if x.body.get("max_completion_tokens") != nil {
+		edits += `,"max_completion_tokens":1`
+	}
+	c, err := p.newCall(ctx, x, s, x.body.rewrite(notForPrefill, edits))
+	if err != nil {
+		return nil, err
+	}
+	defer c.close()
+	if rank != "" {
+		c.request.Header.Set("X-Data-Parallel-Rank", rank)
+	}
+	if err := c.send(); err != nil {
+		return nil, err
+	}
+	return c.readAll()
+}
