@@ -19,7 +19,7 @@ type Grammar struct {
 // Bytes is about how much memory the grammar takes. Its matchers share that.
 func (g *Grammar) Bytes() int { return g.bytes }
 
-// A queue admits as many compilations at once as its capacity. A crowd of them
+// A queue admits as many compilations at once as its capacity. Without that bound they
 // would take gigabytes, and the cores that steps and heartbeats need.
 type queue chan struct{}
 
@@ -131,7 +131,7 @@ func (c *compiler) compile(node specNode) (root *rule, err error) {
 	c.prune()
 	for _, value := range root.requires {
 		if !value.productive {
-			refuse(value.culprit().path, "no value satisfies this schema")
+			refuse(value.innermostUnproductive().path, "no value satisfies this schema")
 		}
 	}
 	return root, nil

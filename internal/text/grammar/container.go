@@ -92,13 +92,14 @@ func (c *compiler) otherName(from *state, sh shape, taken []string) *state {
 	schemas := append(sh.propertyNames(), c.typeSchema(c.path, typeString))
 	for _, name := range c.shapesOf(schemas...) {
 		if name.enum() == nil {
-			name = c.withoutRivals(name)
+			name = c.withoutExcluded(name)
 			language := c.subtract(c.stringLanguage(name), c.anyOfTexts(taken))
 			c.link(from, edge{call: c.quoted(language, name.count(typeString)), to: after})
 			continue
 		}
 		for _, value := range c.enumValues(name) {
-			if c.spend(len(taken) / 16); !slices.Contains(taken, value.(string)) {
+			c.spend(len(taken) / 16)
+			if !slices.Contains(taken, value.(string)) {
 				c.jump(c.literal(from, value), after)
 			}
 		}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // A JSON value here is nil, a bool, a string, a number, a []any or an *object.
@@ -32,41 +34,42 @@ func decodeJSON(path, text string) any {
 	if err := json.Unmarshal([]byte(text), new(json.RawMessage)); err != nil {
 		refuse(path, "not JSON: %v", err)
 	}
-	decoder := json.NewDecoder(strings.NewReader(text))
-	decoder.UseNumber()
-	return decodeValue(path, decoder, 0)
+	// As in Python, the last of two equal keys counts.
+	return decodeValue(path, jsontext.NewDecoder(strings.NewReader(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)), 0)
 }
 
 // decodeValue reads text that is known to be valid.
-func decodeValue(path string, decoder *json.Decoder, depth int) any {
+func decodeValue(path string, decoder *jsontext.Decoder, depth int) any {
 	if depth > maxDepth {
 		refuse(path, "nested more than %d deep", maxDepth)
 	}
-	token, _ := decoder.Token()
-	switch token {
-	case json.Delim('['):
+	switch token, _ := decoder.ReadToken(); token.Kind() {
+	case '[':
 		list := []any{}
-		for decoder.More() {
+		for decoder.PeekKind() != ']' {
 			list = append(list, decodeValue(path, decoder, depth+1))
 		}
-		_, _ = decoder.Token()
+		_, _ = decoder.ReadToken()
 		return list
-	case json.Delim('{'):
+	case '{':
 		o := &object{values: map[string]any{}}
-		for decoder.More() {
+		for decoder.PeekKind() != '}' {
 			key := decodeValue(path, decoder, depth).(string)
 			if _, repeated := o.values[key]; !repeated {
 				o.keys = append(o.keys, key)
 			}
 			o.values[key] = decodeValue(path, decoder, depth+1)
 		}
-		_, _ = decoder.Token()
+		_, _ = decoder.ReadToken()
 		return o
+	case '0':
+		return decodeNumber(path, token.String())
+	case '"':
+		return token.String()
+	case 't', 'f':
+		return token.Bool()
 	}
-	if text, isNumber := token.(json.Number); isNumber {
-		return decodeNumber(path, string(text))
-	}
-	return token
+	return nil
 }
 
 func decodeNumber(path, text string) number {

@@ -105,7 +105,8 @@ func readNumberKeyword(s *schema, o *object, keyword string) bool {
 			s.bounds = append(s.bounds, bound{read(), side, true})
 		}
 	case "multipleOf":
-		if s.multipleOf = read(); s.multipleOf.Sign() <= 0 {
+		s.multipleOf = read()
+		if s.multipleOf.Sign() <= 0 {
 			refuse(s.path+"."+keyword, "must be above 0")
 		}
 	default:

@@ -66,7 +66,8 @@ type budget struct {
 }
 
 func (b *budget) spend(work int) {
-	if b.work += work; b.work > maxCompileWork {
+	b.work += work
+	if b.work > maxCompileWork {
 		refuse(b.path, "too complex: compiling takes more than %d steps", maxCompileWork)
 	}
 	if b.work-b.askedAt > briefWork {

@@ -72,7 +72,8 @@ func (c *lru[V]) put(key digest, value V, weight int) {
 		return
 	}
 	c.entries[key] = c.order.PushFront(lruEntry[V]{key, value, weight})
-	for c.weight += weight; c.weight > c.capacity && c.order.Len() > 1; {
+	c.weight += weight
+	for c.weight > c.capacity && c.order.Len() > 1 {
 		oldest := c.order.Remove(c.order.Back()).(lruEntry[V])
 		delete(c.entries, oldest.key)
 		c.weight -= oldest.weight

@@ -25,9 +25,9 @@ func (v *Vocabulary) mask(kernel *itemSet) (mask Mask, work int, err error) {
 		}
 	}
 
-	w := walk{stops: map[digest]*stop{}}
-	path := make([]*stop, v.longestToken+1)
-	path[0] = w.stopAt(kernel)
+	w := walk{states: map[digest]*walkState{}}
+	path := make([]*walkState, v.longestToken+1)
+	path[0] = w.stateAt(kernel)
 	for i := int32(0); int(i) < len(nodes) && !w.exhausted(); {
 		node := &nodes[i]
 		from := path[node.depth]
@@ -38,7 +38,8 @@ func (v *Vocabulary) mask(kernel *itemSet) (mask Mask, work int, err error) {
 		if node.token >= 0 {
 			mask.add(uint32(node.token))
 		}
-		if i++; i < node.end {
+		i++
+		if i < node.end {
 			if from.next[node.label] == nil {
 				from.next[node.label] = w.follow(from, node.label)
 			}
@@ -70,33 +71,33 @@ func freeTextRoom(kernel *itemSet, longestToken int) (room int, decides bool) {
 // memory and its verdict on ambiguity depend on nothing else.
 type walk struct {
 	stepper
-	stops   map[digest]*stop
+	states  map[digest]*walkState
 	scratch []item
 }
 
-type stop struct {
+type walkState struct {
 	position
-	next [256]*stop
+	next [256]*walkState
 	// Neighbouring bytes mostly lead to the same place.
 	lastKernel []item
-	last       *stop
+	last       *walkState
 }
 
-func (w *walk) follow(from *stop, b byte) *stop {
+func (w *walk) follow(from *walkState, b byte) *walkState {
 	w.scratch = w.read(w.scratch[:0], &from.position, b)
 	if !slices.Equal(w.scratch, from.lastKernel) {
 		from.lastKernel = slices.Clone(w.scratch)
-		from.last = w.stopAt(&itemSet{items: from.lastKernel})
+		from.last = w.stateAt(&itemSet{items: from.lastKernel})
 	}
 	return from.last
 }
 
-func (w *walk) stopAt(kernel *itemSet) *stop {
+func (w *walk) stateAt(kernel *itemSet) *walkState {
 	key := kernel.digest()
-	if w.stops[key] == nil {
+	if w.states[key] == nil {
 		const allocationWork = 100
 		w.work += allocationWork
-		w.stops[key] = &stop{position: w.expand(kernel)}
+		w.states[key] = &walkState{position: w.expand(kernel)}
 	}
-	return w.stops[key]
+	return w.states[key]
 }

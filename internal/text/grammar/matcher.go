@@ -54,7 +54,8 @@ func (m *Matcher) Advance(token int32) error {
 	// measurements, and measuring costs no more than the steps did.
 	bytes, unmeasured := m.bytes, m.unmeasured+s.work
 	if unmeasured*itemBytes > max(bytes, leastMeasuredBytes) {
-		if bytes, unmeasured = p.bytes(), 0; bytes > maxMatcherBytes {
+		bytes, unmeasured = p.bytes(), 0
+		if bytes > maxMatcherBytes {
 			return errKeepsTooMuch
 		}
 	}
@@ -83,7 +84,8 @@ func (m *Matcher) Allowed() (Mask, error) {
 	key := sha256.Sum256(slices.Concat(m.grammar.digest[:], kernelDigest[:]))
 	return v.masks.load(key, func() (Mask, int, error) {
 		mask, work, err := v.mask(kernel)
-		if m.mostWork = max(m.mostWork, work); err != nil {
+		m.mostWork = max(m.mostWork, work)
+		if err != nil {
 			return nil, 0, err
 		}
 		if !m.CanEnd() && !slices.ContainsFunc(mask, func(word uint64) bool { return word != 0 }) {

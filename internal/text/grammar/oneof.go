@@ -5,20 +5,20 @@ import "slices"
 // maxProofDepth is how far below a oneOf its branches may first differ.
 const maxProofDepth = 4
 
-// withoutRivals returns a shape whose output fits none of sh's rivals. It
+// withoutExcluded returns a shape whose output fits none of sh's excluded branches. It
 // refuses a oneOf whose branches it cannot keep apart.
-func (c *compiler) withoutRivals(sh shape) shape {
+func (c *compiler) withoutExcluded(sh shape) shape {
 	own := shape{parts: sh.parts}
-	for _, rival := range sh.rivals {
-		for _, other := range c.shapesOf(rival) {
-			if c.apart(own, other, 0) {
+	for _, branch := range sh.excluded {
+		for _, other := range c.shapesOf(branch) {
+			if c.disjoint(own, other, 0) {
 				continue
 			}
 			if narrowing := c.narrowAgainst(own, other); narrowing != nil {
 				own.parts = append(slices.Clone(own.parts), narrowing)
 			}
-			if !c.apart(own, other, 0) {
-				refuse(rival.path, "a value may fit both this and another branch of oneOf: "+
+			if !c.disjoint(own, other, 0) {
+				refuse(branch.path, "a value may fit both this and another branch of oneOf: "+
 					"use anyOf, or give each branch its own type or constant")
 			}
 		}
@@ -37,7 +37,7 @@ func (c *compiler) narrowAgainst(own, other shape) *schema {
 	for _, name := range names {
 		// Only a member that both declare: any other is optional for a reason.
 		declared := slices.ContainsFunc(other.parts, func(s *schema) bool { return s.properties[name] != nil })
-		if declared && len(c.shapesOf(own.member(name)...)) > 0 && c.allApart(own.member(name), other.member(name), 1) {
+		if declared && len(c.shapesOf(own.member(name)...)) > 0 && c.allDisjoint(own.member(name), other.member(name), 1) {
 			narrowing.required = []string{name}
 			return narrowing
 		}
@@ -55,10 +55,10 @@ func (c *compiler) narrowAgainst(own, other shape) *schema {
 	return nil
 }
 
-func (c *compiler) allApart(own, other []*schema, depth int) bool {
+func (c *compiler) allDisjoint(own, other []*schema, depth int) bool {
 	for _, a := range c.shapesOf(own...) {
 		for _, b := range c.shapesOf(other...) {
-			if !c.apart(a, b, depth) {
+			if !c.disjoint(a, b, depth) {
 				return false
 			}
 		}
@@ -66,8 +66,8 @@ func (c *compiler) allApart(own, other []*schema, depth int) bool {
 	return true
 }
 
-// apart reports whether it is certain that no output of own is valid for other.
-func (c *compiler) apart(own, other shape, depth int) bool {
+// disjoint reports whether it is certain that no output of own is valid for other.
+func (c *compiler) disjoint(own, other shape, depth int) bool {
 	c.spend(1 + len(own.parts) + len(other.parts))
 	if own.enum() != nil {
 		return !slices.ContainsFunc(c.enumValues(own), func(value any) bool { return c.fits(value, other) })
@@ -81,18 +81,18 @@ func (c *compiler) apart(own, other shape, depth int) bool {
 			common &^= counted
 		}
 	}
-	if common&typeNumber != 0 && c.boundsApart(own.bounds(), other.bounds()) {
+	if common&typeNumber != 0 && c.boundsDisjoint(own.bounds(), other.bounds()) {
 		common &^= typeNumber
 	}
 	if common == 0 || depth > maxProofDepth || common&(typeNull|typeBoolean|typeNumber) != 0 {
 		return common == 0
 	}
 	return (common&typeString == 0 || !slices.Contains(c.intersect(c.stringLanguage(own), c.stringLanguage(other)).final, true)) &&
-		(common&typeArray == 0 || own.count(typeArray).min > 0 && c.allApart(own.item(0), other.item(0), depth+1)) &&
-		(common&typeObject == 0 || c.objectsApart(own, other, depth))
+		(common&typeArray == 0 || own.count(typeArray).min > 0 && c.allDisjoint(own.item(0), other.item(0), depth+1)) &&
+		(common&typeObject == 0 || c.objectsDisjoint(own, other, depth))
 }
 
-func (c *compiler) boundsApart(own, other []bound) bool {
+func (c *compiler) boundsDisjoint(own, other []bound) bool {
 	c.spend(8 * len(own) * len(other))
 	for _, a := range own {
 		for _, b := range other {
@@ -104,16 +104,16 @@ func (c *compiler) boundsApart(own, other []bound) bool {
 	return false
 }
 
-func (c *compiler) objectsApart(own, other shape, depth int) bool {
+func (c *compiler) objectsDisjoint(own, other shape, depth int) bool {
 	names := c.memberNames(own)
 	for _, name := range names {
 		// If either requires the member, a value that fits both has it.
-		if (own.requires(name) || other.requires(name)) && c.allApart(own.member(name), other.member(name), depth+1) {
+		if (own.requires(name) || other.requires(name)) && c.allDisjoint(own.member(name), other.member(name), depth+1) {
 			return true
 		}
 	}
 	return slices.ContainsFunc(c.memberNames(other), func(name string) bool {
 		return other.requires(name) && !slices.Contains(names, name) &&
-			(own.closed() || c.allApart(own.member(name), other.member(name), depth+1))
+			(own.closed() || c.allDisjoint(own.member(name), other.member(name), depth+1))
 	})
 }

@@ -104,9 +104,9 @@ func (b *builder) measure(r *rule) {
 	}
 }
 
-// culprit follows the parts that an unproductive rule cannot do without, to the
+// innermostUnproductive follows the parts that an unproductive rule cannot do without, to the
 // innermost one that is unproductive too.
-func (r *rule) culprit() *rule {
+func (r *rule) innermostUnproductive() *rule {
 	seen := map[*rule]bool{}
 	for {
 		seen[r] = true

@@ -9,8 +9,8 @@ import (
 type shape struct {
 	// parts must all hold; what they combine is already accounted for.
 	parts []*schema
-	// rivals are the other branches of each oneOf, and must not hold.
-	rivals []*schema
+	// excluded holds the other branches of each oneOf, which the value must not fit.
+	excluded []*schema
 }
 
 // shapesOf multiplies out the values that satisfy all of schemas.
@@ -49,7 +49,7 @@ func (c *compiler) branches(path string, options []*schema, exclusive bool) (sha
 		var others shape
 		if exclusive {
 			c.spend(len(options))
-			others.rivals = slices.Concat(options[:i], options[i+1:])
+			others.excluded = slices.Concat(options[:i], options[i+1:])
 		}
 		shapes = append(shapes, c.cross(path, c.shapesOf(option), []shape{others})...)
 		refuseTooMany(path, shapes)
@@ -62,7 +62,7 @@ func (c *compiler) cross(path string, left, right []shape) (shapes []shape) {
 		for _, b := range right {
 			c.spend(1 + len(a.parts) + len(b.parts))
 			if a.types()&b.types() != 0 {
-				both := shape{c.union(a.parts, b.parts), c.union(a.rivals, b.rivals)}
+				both := shape{c.union(a.parts, b.parts), c.union(a.excluded, b.excluded)}
 				if len(both.parts) > maxParts {
 					refuse(path, "a value must fit more than %d schemas at once", maxParts)
 				}

@@ -38,7 +38,7 @@ func (c *compiler) fits(value any, sh shape) bool {
 		}
 	}
 	return c.fitsKeywords(value, sh) &&
-		!slices.ContainsFunc(sh.rivals, func(rival *schema) bool { return c.valid(value, rival) })
+		!slices.ContainsFunc(sh.excluded, func(branch *schema) bool { return c.valid(value, branch) })
 }
 
 func (c *compiler) fitsKeywords(value any, sh shape) bool {

@@ -32,9 +32,9 @@ func (c *compiler) finalState(r *rule) *state {
 }
 
 func (c *compiler) shapeRule(sh shape) *rule {
-	c.spend(len(sh.parts) + len(sh.rivals))
+	c.spend(len(sh.parts) + len(sh.excluded))
 	// No schema has the id 0.
-	return memo(c.shapeRules, idsOf(sh.parts)+"\x00"+idsOf(sh.rivals), func() *rule {
+	return memo(c.shapeRules, idsOf(sh.parts)+"\x00"+idsOf(sh.excluded), func() *rule {
 		if len(sh.parts) > 0 {
 			c.path = sh.parts[0].path
 		}
@@ -45,7 +45,7 @@ func (c *compiler) shapeRule(sh shape) *rule {
 			}
 			return r
 		}
-		sh = c.withoutRivals(sh)
+		sh = c.withoutExcluded(sh)
 		types, end := sh.writtenTypes(), c.finalState(r)
 		for _, value := range []any{nil, true, false} {
 			if types&typeOf(value) != 0 {
