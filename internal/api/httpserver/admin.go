@@ -25,12 +25,12 @@ func RequireAdmin(policy trust.Policy, apiKey string, next http.Handler) http.Ha
 	key, token := policy.Key.Secret(), policy.Key.AdminToken()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
-		case key != "" && !bears(r, key) && !bears(r, token):
+		case key != "" && !hasBearer(r, key) && !hasBearer(r, token):
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			refuse(w, r, http.StatusUnauthorized, "an admin call needs the cluster key, and it is missing or wrong; the API key will not do")
 		case key == "" && !isFromThisHost(r):
 			refuse(w, r, http.StatusForbidden, "with no cluster key, an admin call must come straight from this host, to localhost or a loopback address")
-		case key == "" && apiKey != "" && !bears(r, apiKey):
+		case key == "" && apiKey != "" && !hasBearer(r, apiKey):
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			refuse(w, r, http.StatusUnauthorized, "with no cluster key, an admin call needs the API key, and it is missing or wrong")
 		default:
@@ -39,7 +39,7 @@ func RequireAdmin(policy trust.Policy, apiKey string, next http.Handler) http.Ha
 	})
 }
 
-func bears(r *http.Request, secret string) bool {
+func hasBearer(r *http.Request, secret string) bool {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	got, want := sha256.Sum256([]byte(strings.TrimSpace(token))), sha256.Sum256([]byte(secret))
 	return subtle.ConstantTimeCompare(got[:], want[:]) == 1 && strings.EqualFold(scheme, "Bearer")

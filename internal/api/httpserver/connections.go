@@ -31,14 +31,14 @@ func connectionLimit() int {
 	return int(min(files.Cur/4*3, maxConnections))
 }
 
-// crowd is a listener that bounds a server's connections. At the limit, new ones wait
+// limitedListener bounds a server's connections. At the limit, new ones wait
 // in the kernel's queue. Room is made by ending keep-alive, and by closing those that
 // have long been without a request, so slow and idle clients cannot lock others out.
-type crowd struct {
+type limitedListener struct {
 	net.Listener
-	limit      int
-	log        *slog.Logger
-	complaints rate.Sometimes
+	limit    int
+	log      *slog.Logger
+	warnings rate.Sometimes
 	// changed has a value once a connection has ended or become idle, or the listener has closed.
 	changed chan struct{}
 
@@ -54,21 +54,21 @@ type idleConn struct {
 	since time.Time
 }
 
-func newCrowd(listener net.Listener, limit int, log *slog.Logger) *crowd {
-	return &crowd{
-		Listener: listener, limit: limit, log: log, complaints: rate.Sometimes{Interval: trust.ComplaintInterval},
+func newLimitedListener(listener net.Listener, limit int, log *slog.Logger) *limitedListener {
+	return &limitedListener{
+		Listener: listener, limit: limit, log: log, warnings: rate.Sometimes{Interval: trust.ComplaintInterval},
 		changed: make(chan struct{}, 1), open: map[net.Conn]*list.Element{},
 	}
 }
 
 // Accept takes a connection before it waits, so that room is made only when somebody wants it.
-func (c *crowd) Accept() (net.Conn, error) {
+func (c *limitedListener) Accept() (net.Conn, error) {
 	conn, err := c.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
 	for wait := c.makeRoom(); wait > 0; wait = c.makeRoom() {
-		c.complaints.Do(func() { c.log.Warn("too many HTTP connections; new ones wait their turn", "limit", c.limit) })
+		c.warnings.Do(func() { c.log.Warn("too many HTTP connections; new ones wait their turn", "limit", c.limit) })
 		select {
 		case <-c.changed:
 		case <-time.After(wait):
@@ -78,7 +78,7 @@ func (c *crowd) Accept() (net.Conn, error) {
 }
 
 // makeRoom returns 0 if there is room, and otherwise how soon it could make some.
-func (c *crowd) makeRoom() time.Duration {
+func (c *limitedListener) makeRoom() time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
@@ -96,7 +96,7 @@ func (c *crowd) makeRoom() time.Duration {
 	return 0
 }
 
-func (c *crowd) Close() error {
+func (c *limitedListener) Close() error {
 	c.mu.Lock()
 	c.closed = true
 	c.mu.Unlock()
@@ -105,7 +105,7 @@ func (c *crowd) Close() error {
 }
 
 // guard has a connection end with its request while the server is full.
-func (c *crowd) guard(next http.Handler) http.Handler {
+func (c *limitedListener) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		c.mu.Lock()
 		full := len(c.open) >= c.limit
@@ -118,7 +118,7 @@ func (c *crowd) guard(next http.Handler) http.Handler {
 }
 
 // track is the http.Server's ConnState. It hears of a new connection before the next Accept.
-func (c *crowd) track(conn net.Conn, state http.ConnState) {
+func (c *limitedListener) track(conn net.Conn, state http.ConnState) {
 	if secured, ok := conn.(*tls.Conn); ok {
 		conn = secured.NetConn() // closing the TLS layer may wait for the client
 	}
@@ -137,14 +137,14 @@ func (c *crowd) track(conn net.Conn, state http.ConnState) {
 	c.notify()
 }
 
-func (c *crowd) notify() {
+func (c *limitedListener) notify() {
 	select {
 	case c.changed <- struct{}{}:
 	default:
 	}
 }
 
-func (c *crowd) forget(conn net.Conn) (known bool) {
+func (c *limitedListener) forget(conn net.Conn) (known bool) {
 	place, known := c.open[conn]
 	if place != nil {
 		c.idle.Remove(place)

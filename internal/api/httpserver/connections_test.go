@@ -19,12 +19,12 @@ const crowdLimit = 4
 // serveCrowd serves requests that take as long as their query says.
 func serveCrowd(t *testing.T) (ask func(takes time.Duration) error, dial func() net.Conn) {
 	listener := testnet.ListenInMemory()
-	crowd := newCrowd(listener, crowdLimit, quiet)
-	server := &http.Server{ConnState: crowd.track, Handler: crowd.guard(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	limited := newLimitedListener(listener, crowdLimit, quiet)
+	server := &http.Server{ConnState: limited.track, Handler: limited.guard(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		takes, _ := time.ParseDuration(r.URL.RawQuery)
 		time.Sleep(takes)
 	}))}
-	go func() { _ = server.Serve(crowd) }()
+	go func() { _ = server.Serve(limited) }()
 	t.Cleanup(func() { server.Close() })
 	ask = func(takes time.Duration) error {
 		return get(&http.Client{Transport: &http.Transport{DialContext: listener.Dial}}, "http://server/?"+takes.String())

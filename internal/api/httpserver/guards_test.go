@@ -99,6 +99,28 @@ func TestWhichPagesMayCall(t *testing.T) {
 	}
 }
 
+func TestAReboundPageCannotReadWithoutAnOrigin(t *testing.T) {
+	browser := []string{"Accept-Language: en"}
+	for name, test := range map[string]struct {
+		allowed origins
+		visit
+		status int
+	}{
+		"a rebound page":           {nil, visit{host: "example.com:8000", headers: browser}, 403},
+		"one that blanks a header": {nil, visit{host: "example.com:8000", headers: []string{"Accept-Language: "}}, 403},
+		"an allowed name":          {origins{"http://example.com:8000": true}, visit{host: "example.com:8000", headers: browser}, 200},
+		"localhost":                {nil, visit{headers: browser}, 200},
+		"another address":          {nil, visit{host: "example.com:8000", local: "192.0.2.1", headers: browser}, 200},
+		"behind a local TLS proxy": {nil, visit{host: "example.com", headers: append(browser, "Sec-Fetch-Mode: cors")}, 200},
+		"a client that is no page": {nil, visit{host: "example.com:8000"}, 200},
+	} {
+		test.method = http.MethodGet
+		if got := test.to(test.allowed.guard(answer)).Code; got != test.status {
+			t.Errorf("%s got %d, want %d", name, got, test.status)
+		}
+	}
+}
+
 func TestAPreflightIsAnsweredWithoutAKey(t *testing.T) {
 	preflight := visit{method: http.MethodOptions, headers: []string{
 		"Origin: https://example.com", "Access-Control-Request-Method: POST", "Access-Control-Request-Headers: authorization,content-type",

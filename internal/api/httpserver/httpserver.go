@@ -110,18 +110,18 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler, exp
 	if err := errors.Join(originsErr, tlsErr); err != nil {
 		return err
 	}
-	crowd := newCrowd(listener, connectionLimit(), log)
+	limited := newLimitedListener(listener, connectionLimit(), log)
 	server := &http.Server{
-		Handler: crowd.guard(allowed.guard(handler)), TLSConfig: tlsConfig, ConnState: crowd.track,
+		Handler: limited.guard(allowed.guard(handler)), TLSConfig: tlsConfig, ConnState: limited.track,
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: readTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog: newErrorLog(log),
 	}
 	failed := make(chan error, 1)
 	go func() {
 		if tlsConfig != nil {
-			failed <- server.ServeTLS(crowd, "", "")
+			failed <- server.ServeTLS(limited, "", "")
 		} else {
-			failed <- server.Serve(crowd)
+			failed <- server.Serve(limited)
 		}
 	}()
 	select {

@@ -49,7 +49,7 @@ func canonicalOrigin(text string) (origin string, ok bool) {
 // guard refuses the requests of foreign pages, and gives CORS headers to allowed ones.
 func (allowed origins) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		origin, header := r.Header.Get("Origin"), w.Header()
+		origin, header := pageOrigin(r), w.Header()
 		if len(allowed) > 0 {
 			header.Add("Vary", "Origin")
 		}
@@ -72,10 +72,23 @@ func (allowed origins) guard(next http.Handler) http.Handler {
 	})
 }
 
+// pageOrigin returns the origin of the page that made r, or "" if no page did.
+//
+// A browser leaves Origin out of a page's GET requests to its own site, which with DNS
+// rebinding can be this server. It marks those of a plain-HTTP page in a way that the
+// page cannot undo: they always have Accept-Language, and never Sec-Fetch-Mode.
+func pageOrigin(r *http.Request) string {
+	origin := r.Header.Get("Origin")
+	if origin == "" && r.Method == http.MethodGet && r.TLS == nil && r.Header["Accept-Language"] != nil && r.Header["Sec-Fetch-Mode"] == nil {
+		return "http://" + r.Host
+	}
+	return origin
+}
+
 // isSameOrigin reports whether the calling page came from this server. Any site
 // can point its own name at loopback, so there a name proves that only by HTTPS.
 func isSameOrigin(r *http.Request) bool {
-	scheme, host, _ := strings.Cut(r.Header.Get("Origin"), "://")
+	scheme, host, _ := strings.Cut(pageOrigin(r), "://")
 	local, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
 	mayBeRebound := scheme != "https" && (local == nil || local.IP.IsLoopback()) && !namesLoopback(r.Host)
 	return host != "" && strings.EqualFold(host, r.Host) && !mayBeRebound

@@ -35,7 +35,7 @@ func (e Exposure) tlsConfig(log *slog.Logger) (*tls.Config, error) {
 		return nil, err
 	}
 	c := &certificate{files: e, current: first, log: log}
-	c.renewals.Interval, c.complaints.Interval = renewalInterval, trust.ComplaintInterval
+	c.renewals.Interval, c.warnings.Interval = renewalInterval, trust.ComplaintInterval
 	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: c.get}, nil
 }
 
@@ -57,9 +57,9 @@ func (e Exposure) loadCertificate() (*tls.Certificate, error) {
 
 // certificate follows its files as they are renewed.
 type certificate struct {
-	files                Exposure
-	log                  *slog.Logger
-	renewals, complaints rate.Sometimes
+	files              Exposure
+	log                *slog.Logger
+	renewals, warnings rate.Sometimes
 
 	mu      sync.Mutex
 	current *tls.Certificate
@@ -72,11 +72,11 @@ func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	return c.current, nil
 }
 
-// renew bears with bad files, since the two are not replaced at one instant.
+// renew hasBearer with bad files, since the two are not replaced at one instant.
 func (c *certificate) renew() {
 	renewed, err := c.files.loadCertificate()
 	if err != nil {
-		c.complaints.Do(func() { c.log.Warn("keeping the last good TLS certificate", "cause", err) })
+		c.warnings.Do(func() { c.log.Warn("keeping the last good TLS certificate", "cause", err) })
 		return
 	}
 	if !bytes.Equal(renewed.Certificate[0], c.current.Certificate[0]) {
@@ -85,7 +85,7 @@ func (c *certificate) renew() {
 	c.current = renewed
 }
 
-// errorLog takes net/http's complaints, and thins out those that any client can cause.
+// errorLog takes net/http's warnings, and thins out those that any client can cause.
 type errorLog struct {
 	log        *slog.Logger
 	handshakes rate.Sometimes

@@ -21,6 +21,9 @@ API_KEY = "a-key-for-the-browser-test"
 ENVIRONMENT = {**os.environ, "BATON_API_KEY": API_KEY, "BATON_CLUSTER_KEY": "0123456789abcdef" * 4}
 PATIENCE_SECONDS = 90
 QUIET_CHROMIUM = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+# This name leads to the test's own server, as a site's does after DNS rebinding.
+REBOUND_NAME = "rebound.test"
+REBIND = f"--host-resolver-rules=MAP {REBOUND_NAME} 127.0.0.1"
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -100,7 +103,7 @@ class PageTest(unittest.TestCase):
         playwright = sync_playwright().start()
         cls.addClassCleanup(playwright.stop)
         cls.browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=QUIET_CHROMIUM
+            executable_path=shutil.which("chromium"), args=[*QUIET_CHROMIUM, REBIND]
         )
         expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 

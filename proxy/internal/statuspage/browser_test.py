@@ -8,7 +8,7 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-from browser_harness import PageTest, Server
+from browser_harness import REBOUND_NAME, PageTest, Server
 from playwright.sync_api import Route, expect
 
 HOSTILE_IDS = [
@@ -44,6 +44,15 @@ class HealthyClusterTest(PageTest):
         expect(self.page.get_by_text("4 of 4 workers ready")).to_be_visible()
         self.page.reload()
         expect(self.page.get_by_text("4 of 4 workers ready")).to_be_visible()
+
+    def test_a_rebound_page_reads_nothing(self) -> None:
+        page = self.browser.new_page()
+        self.addCleanup(page.close)
+        read = "async (headers) => (await fetch('/metrics', {headers})).status"
+        for host, status in (("localhost", 200), (REBOUND_NAME, 403)):
+            page.goto(self.cluster.url.replace("127.0.0.1", host) + "version")
+            for headers in ({}, {"Accept-Language": ""}, {"Sec-Fetch-Mode": "cors"}):
+                self.assertEqual(page.evaluate(read, headers), status, (host, headers))
 
     def test_shows_workers_links_and_latency(self) -> None:
         self.unlock()
