@@ -96,6 +96,10 @@ help: ## List the targets
 
 include mk/*.mk
 
+# What CI's later steps need, so that it can be downloaded while the earlier ones run.
+.PHONY: ci-tools
+ci-tools: $(KUBE_TOOLS)/installed $(BROWSER_ENV)/installed $(INTEROP_ENV)/installed $(INTEROP_GO_CLIENT)
+
 $(GOLANGCI_LINT):
 	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
 
