@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -13,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/baton-serving/baton/internal/api/sse"
 )
 
 // body is a JSON object.
@@ -36,7 +37,8 @@ type reply struct {
 // call is a response that is being read.
 type call struct {
 	reply
-	events *bufio.Reader
+	plain  io.Reader
+	events *sse.Reader
 	hangUp func()
 }
 
@@ -62,7 +64,7 @@ func (p *process) openRaw(ctx context.Context, path string, text []byte, headers
 		return &call{reply: reply{broken: err}, hangUp: cancel}
 	}
 	return &call{
-		reply: reply{status: response.StatusCode, header: response.Header}, events: bufio.NewReader(response.Body),
+		reply: reply{status: response.StatusCode, header: response.Header}, plain: response.Body, events: sse.NewReader(response.Body),
 		hangUp: func() { cancel(); response.Body.Close() },
 	}
 }
@@ -74,15 +76,16 @@ func (c *call) next() bool {
 	}
 	streamed := strings.HasPrefix(c.header.Get("Content-Type"), "text/event-stream")
 	var data []byte
+	var err error
 	if streamed {
-		for len(data) == 0 && c.broken == nil {
-			data, c.broken = c.events.ReadBytes('\n')
-			data = bytes.TrimPrefix(bytes.TrimSpace(data), []byte("data: "))
-		}
+		data, err = c.events.Next()
 	} else {
-		data, c.broken = io.ReadAll(c.events)
+		data, err = io.ReadAll(c.plain)
 	}
-	if c.broken != nil || string(data) == "[DONE]" {
+	if err != nil {
+		if err != io.EOF {
+			c.broken = err
+		}
 		return false
 	}
 	var chunk body

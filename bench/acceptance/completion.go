@@ -1,14 +1,14 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
+
+	"github.com/baton-serving/baton/internal/api/sse"
 )
 
 // topLogprobs is the most that OpenAI's API gives.
@@ -46,25 +46,15 @@ func (e endpoint) complete(ctx context.Context, prompt []int, count int) (answer
 }
 
 func readStream(events io.Reader, sent time.Time) (answer []token, err error) {
-	lines := bufio.NewScanner(events)
-	lines.Buffer(nil, 16*maxLength) // the first chunk repeats the prompt's ids
-	for lines.Scan() {
-		data, isEvent := strings.CutPrefix(lines.Text(), "data:")
-		if strings.TrimSpace(data) == "[DONE]" {
-			return answer, nil
-		}
-		if isEvent {
-			tokens, err := readChunk(data, time.Since(sent))
-			if err != nil {
-				return nil, err
-			}
-			answer = append(answer, tokens...)
-		}
-	}
-	return nil, errors.Join(lines.Err(), errors.New("the stream ended without [DONE]"))
+	err = sse.Each(events, func(data []byte) error {
+		tokens, err := readChunk(data, time.Since(sent))
+		answer = append(answer, tokens...)
+		return err
+	})
+	return answer, err
 }
 
-func readChunk(data string, at time.Duration) (tokens []token, err error) {
+func readChunk(data []byte, at time.Duration) (tokens []token, err error) {
 	var chunk struct {
 		Error   *struct{ Message string }
 		Choices []struct {
@@ -77,7 +67,7 @@ func readChunk(data string, at time.Duration) (tokens []token, err error) {
 			}
 		}
 	}
-	if err := json.Unmarshal([]byte(data), &chunk); err != nil {
+	if err := json.Unmarshal(data, &chunk); err != nil {
 		return nil, err
 	}
 	if chunk.Error != nil {

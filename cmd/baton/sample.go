@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/baton-serving/baton/internal/api/sse"
 	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 )
 
@@ -81,21 +81,11 @@ func streamSample(ctx context.Context, proxy clusterapi.Client, path, body strin
 	}
 	defer func() { _ = reply.Body.Close() }()
 	got := sampleAnswer{header: reply.Header}
-	for lines := bufio.NewScanner(reply.Body); lines.Scan(); {
-		data, ok := strings.CutPrefix(lines.Text(), "data: ")
-		if data == "[DONE]" {
-			return got, nil
-		}
-		if ok {
-			if err := got.add(data, time.Since(began), out); err != nil {
-				return got, err
-			}
-		}
-	}
-	return got, errors.New("the stream broke off")
+	err = sse.Each(reply.Body, func(data []byte) error { return got.add(data, time.Since(began), out) })
+	return got, err
 }
 
-func (a *sampleAnswer) add(data string, at time.Duration, out io.Writer) error {
+func (a *sampleAnswer) add(data []byte, at time.Duration, out io.Writer) error {
 	var chunk struct {
 		Error   *struct{ Message string }
 		Choices []struct {
@@ -106,7 +96,7 @@ func (a *sampleAnswer) add(data string, at time.Duration, out io.Writer) error {
 			PromptTokens int `json:"prompt_tokens"`
 		}
 	}
-	if err := json.Unmarshal([]byte(data), &chunk); err != nil {
+	if err := json.Unmarshal(data, &chunk); err != nil {
 		return err
 	}
 	if chunk.Error != nil {

@@ -7,7 +7,6 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -15,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/baton-serving/baton/internal/api/sse"
 	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 )
 
@@ -104,24 +104,15 @@ func (l *load) complete(ctx context.Context, turn int, prompt string) (text stri
 		return "", err
 	}
 	defer reply.Body.Close()
-	events, err := io.ReadAll(reply.Body)
-	if err != nil {
-		return "", err
-	}
-	for line := range strings.Lines(string(events)) {
-		data, isData := strings.CutPrefix(strings.TrimSpace(line), "data: ")
+	err = sse.Each(reply.Body, func(data []byte) error {
 		var chunk struct{ Choices []struct{ Text string } }
-		switch {
-		case !isData:
-		case data == "[DONE]":
-			return text, nil
-		case json.Unmarshal([]byte(data), &chunk) != nil || len(chunk.Choices) != 1:
-			return text, fmt.Errorf("the stream has %s", data)
-		default:
-			text += chunk.Choices[0].Text
+		if json.Unmarshal(data, &chunk) != nil || len(chunk.Choices) != 1 {
+			return fmt.Errorf("the stream has %s", data)
 		}
-	}
-	return text, io.ErrUnexpectedEOF
+		text += chunk.Choices[0].Text
+		return nil
+	})
+	return text, err
 }
 
 func (l *load) awaitMore(t *testing.T, count int64) {

@@ -1,7 +1,6 @@
 package rig
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -11,6 +10,8 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"strings"
+
+	"github.com/baton-serving/baton/internal/api/sse"
 )
 
 // Body is a request's JSON. One with messages is a chat.
@@ -100,25 +101,17 @@ func (c Call) read(ctx context.Context, answer *Answer) error {
 		}
 		return err
 	}
-	for events, count := bufio.NewReader(response.Body), 0; ; {
-		line, err := events.ReadBytes('\n')
-		if err != nil {
-			return fmt.Errorf("the stream broke off: %w", err)
-		}
-		data, isEvent := bytes.CutPrefix(bytes.TrimSpace(line), []byte("data: "))
-		if !isEvent {
-			continue
-		}
-		if string(data) == "[DONE]" {
-			return nil
-		}
+	count := 0
+	return sse.Each(response.Body, func(data []byte) error {
 		if err := answer.add(data); err != nil {
 			return err
 		}
-		if count++; c.OnChunk != nil {
+		count++
+		if c.OnChunk != nil {
 			c.OnChunk(count)
 		}
-	}
+		return nil
+	})
 }
 
 func (a *Answer) add(text []byte) error {

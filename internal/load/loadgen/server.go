@@ -30,6 +30,7 @@ const (
 	// DefaultSilence is how long a server may send nothing before a request fails.
 	DefaultSilence = 10 * time.Minute
 	queryTimeout   = 30 * time.Second
+	maxReplyBytes  = 16 << 20
 )
 
 // Config says where and how to send requests. Only BaseURL is needed.
@@ -142,7 +143,7 @@ func (s *Server) query(ctx context.Context, method, path string, body []byte, an
 		return err
 	}
 	defer reply.Body.Close()
-	return json.NewDecoder(io.LimitReader(reply.Body, maxEventBytes)).Decode(answer)
+	return json.NewDecoder(io.LimitReader(reply.Body, maxReplyBytes)).Decode(answer)
 }
 
 // complaint is the message of an OpenAI error, or the start of any other text.

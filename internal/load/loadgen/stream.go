@@ -1,8 +1,6 @@
 package loadgen
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -13,10 +11,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/baton-serving/baton/internal/api/sse"
 	"github.com/baton-serving/baton/internal/load/measure"
 )
-
-const maxEventBytes = 16 << 20
 
 type usage struct {
 	PromptTokens     int `json:"prompt_tokens"`
@@ -61,31 +58,29 @@ type stream struct {
 
 // read takes server-sent events up to [DONE]. It calls heard for each line, which returns the time.
 func (s *stream) read(body io.Reader, heard func() time.Duration) error {
-	lines := bufio.NewScanner(body)
-	lines.Buffer(nil, maxEventBytes)
-	for lines.Scan() {
-		at := heard()
-		field, data, _ := bytes.Cut(lines.Bytes(), []byte(":"))
-		switch data = bytes.TrimSpace(data); {
-		case string(field) == "error":
-			return fmt.Errorf("the stream carried an error: %s", complaint(data))
-		case string(field) != "data" || len(data) == 0:
-		case string(data) == "[DONE]":
+	var at time.Duration
+	events := sse.NewReader(body)
+	events.OnLine = func() { at = heard() }
+	for {
+		data, err := events.Next()
+		switch {
+		case errors.Is(err, io.EOF):
 			return nil
-		default:
-			if err := s.take(data, at); err != nil {
-				return err
-			}
-			if s.cutAt > 0 && at >= s.cutAt {
-				s.finished = true
-				return nil
-			}
+		case errors.Is(err, sse.ErrReported):
+			return fmt.Errorf("%w: %s", err, complaint(data))
+		case errors.Is(err, sse.ErrTruncated):
+			return err
+		case err != nil:
+			return fmt.Errorf("the stream broke: %w", withoutAddresses(err))
+		}
+		if err := s.take(data, at); err != nil {
+			return err
+		}
+		if s.cutAt > 0 && at >= s.cutAt {
+			s.finished = true
+			return nil
 		}
 	}
-	if err := lines.Err(); err != nil {
-		return fmt.Errorf("the stream broke: %w", withoutAddresses(err))
-	}
-	return errors.New("the stream ended without [DONE]")
 }
 
 // withoutAddresses lets failures on different connections count as one cause.

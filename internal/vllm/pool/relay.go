@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/baton-serving/baton/internal/api/sse"
 	"github.com/baton-serving/baton/internal/request"
 )
 
@@ -81,14 +82,9 @@ func wholeLines(data []byte, _ bool) (int, []byte, error) {
 	return 0, nil, nil
 }
 
-func eventIn(line []byte) (event []byte, ok bool) {
-	event, ok = bytes.CutPrefix(line, []byte("data:"))
-	return bytes.TrimSpace(event), ok
-}
-
 func firstEvent(lines []byte) []byte {
 	for line := range bytes.Lines(lines) {
-		if event, ok := eventIn(line); ok {
+		if event := sse.Data(line); len(event) > 0 {
 			return event
 		}
 	}
@@ -100,9 +96,9 @@ func firstEvent(lines []byte) []byte {
 func (p *Pool) observe(x *exchange, lines []byte) (done bool) {
 	now := time.Now()
 	for line := range bytes.Lines(lines) {
-		switch event, ok := eventIn(line); {
-		case !ok:
-		case string(event) == "[DONE]":
+		switch event := sse.Data(line); {
+		case len(event) == 0:
+		case string(event) == sse.Done:
 			return true
 		case isError(event):
 			x.finish = request.FinishError
