@@ -50,7 +50,7 @@ copy_files() {
 	done
 	cp -R bench/gpu/{*.py,shapes} "$bundle/bench/"
 	cp deploy/gpu-bundle/{run.sh,plan.sh,steps.sh,supervise.sh,diagnose.sh,report.sh,compile-kernels.sh,*.awk,targets.txt} "$bundle/"
-	cp docs/gpu-bundle.md "$bundle/README.md"
+	cp docs/dev/gpu-bundle.md "$bundle/README.md"
 	echo "$version" >"$bundle/VERSION"
 }
 
