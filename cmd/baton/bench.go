@@ -34,7 +34,7 @@ type benchFlags struct {
 	attainment           float64
 }
 
-func benchCommands() []*cobra.Command {
+func benchCommand() *cobra.Command {
 	f := &benchFlags{}
 	cmd := &cobra.Command{
 		Use:   "bench",
@@ -67,7 +67,7 @@ func benchCommands() []*cobra.Command {
 	flags.BoolVar(&f.quiet, "disable-tqdm", false, "show no progress bar")
 	f.result.register(flags)
 	f.lists.allow(flags, "goodput", "header", "metadata")
-	return []*cobra.Command{cmd}
+	return cmd
 }
 
 func (f *benchFlags) validate() error {

@@ -54,8 +54,8 @@ func (f *benchResultFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.asJSON, "json", false, "print the result as JSON")
 	flags.BoolVar(&f.save, "save-result", false, "write the result to a JSON file")
 	flags.BoolVar(&f.detailed, "save-detailed", false, "add each request's times, text and error to the JSON")
-	flags.StringVar(&f.dir, "result-dir", "", "folder of that file")
-	flags.StringVar(&f.name, "result-filename", "", "its name (default: LABEL-RATEqps-MODEL-DATE.json)")
+	flags.StringVar(&f.dir, "result-dir", "", "folder for the file of --save-result")
+	flags.StringVar(&f.name, "result-filename", "", "name of the file of --save-result (default: LABEL-RATEqps-MODEL-DATE.json)")
 	flags.StringVar(&f.label, "label", "", "a name for the run")
 	flags.Var(f.metadata, "metadata", "more keys for the JSON")
 }

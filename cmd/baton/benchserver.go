@@ -44,15 +44,15 @@ func (f *benchServerFlags) register(flags *pflag.FlagSet) {
 	flags.Var(f.headers, "header", "headers to send")
 	flags.BoolVar(&f.insecure, "insecure", false, "do not verify the server's certificate")
 	flags.StringVar(&f.extraBody, "extra-body", "{}", "JSON fields to add to each request; null takes one out")
-	flags.BoolVar(&f.cfg.IgnoreEOS, "ignore-eos", false, "hold answers to real text to their length too")
-	flags.BoolVar(&f.cfg.TokenIDs, "token-ids", false, "send made-up prompts as token ids, for a model with no tokenizer")
+	flags.BoolVar(&f.cfg.IgnoreEOS, "ignore-eos", false, "ignore the end-of-sequence token for real text too, so that each answer has its planned length")
+	flags.BoolVar(&f.cfg.TokenIDs, "token-ids", false, "send synthetic prompts as token ids, for a model with no tokenizer")
 	flags.StringVar(&f.cfg.RequestIDPrefix, "request-id-prefix", "", "start of each X-Request-Id (default: bench- and a random word)")
-	flags.DurationVar(&f.cfg.Silence, "timeout", loadgen.DefaultSilence, "fail a request that hears nothing for this long")
+	flags.DurationVar(&f.cfg.Silence, "timeout", loadgen.DefaultSilence, "fail a request that receives nothing for this long")
 	flags.IntVar(&f.readySeconds, "ready-check-timeout-sec", 0, "seconds to wait for the server to come up")
 
 	f.sampling = pflag.NewFlagSet("sampling", pflag.ContinueOnError)
 	for _, name := range []string{"temperature", "top-p", "top-k", "min-p", "frequency-penalty", "presence-penalty", "repetition-penalty", "logprobs"} {
-		f.sampling.Float64(name, 0, "sent with each request, if given")
+		f.sampling.Float64(name, 0, "sampling parameter, sent with each request if it is given")
 	}
 	flags.AddFlagSet(f.sampling)
 

@@ -25,19 +25,21 @@ type commonFlags struct {
 	drainTimeout        time.Duration
 	requestMemory       int
 	supervised          bool
+	// ignoredFlags are those of vLLM's that were given and have no effect, each with the reason.
+	ignoredFlags []string
 }
 
 func (f *commonFlags) register(flags *pflag.FlagSet, defaultPort int) {
-	flags.StringVar(&f.host, "host", "127.0.0.1", "address to serve HTTP on")
+	flags.StringVar(&f.host, "host", "127.0.0.1", "address to listen on")
 	flags.IntVar(&f.port, "port", defaultPort, "HTTP port; 0 picks a free one")
 	flags.StringVar(&f.apiKey, "api-key", "", "key that clients must send (or $"+apiKeyVariable+", or $VLLM_API_KEY)")
 	f.securityFlags.register(flags)
-	flags.StringVar(&f.logLevel, "log-level", "info", "debug, info, warn or error")
-	flags.StringVar(&f.logFormat, "log-format", "text", "text or json")
+	flags.StringVar(&f.logLevel, "log-level", "info", "lowest level that is logged: debug, info, warn or error")
+	flags.StringVar(&f.logFormat, "log-format", "text", "format of the log: text or json")
 	flags.StringVar(&f.tracesEndpoint, "otlp-traces-endpoint", "", "URL of an OTLP collector to send traces to (or $OTEL_EXPORTER_OTLP_ENDPOINT)")
 	flags.DurationVar(&f.drainTimeout, "drain-timeout", 30*time.Second, "how long requests may go on after SIGTERM")
 	f.requestMemory = membudget.Default
-	flags.Var(requestMemory{size[int]{&f.requestMemory}}, "max-request-memory", "bytes that all HTTP requests may take for bodies, choices and replies; more get 429")
+	flags.Var(requestMemory{size[int]{&f.requestMemory}}, "max-request-memory", "bytes that all HTTP requests may take for bodies, choices and replies; further requests get 429")
 	flags.BoolVar(&f.supervised, supervise.Flag, false, "report addresses on standard output, and exit when standard input closes")
 	flags.Lookup(supervise.Flag).Hidden = true
 }

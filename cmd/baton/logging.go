@@ -13,8 +13,8 @@ import (
 	"github.com/baton-serving/baton/internal/host/logqueue"
 )
 
-// logger also makes the logger the default, for code that is handed none.
-func (f *commonFlags) logger() (*slog.Logger, error) {
+// startLogging returns the logger, which is also made the default, and reports the flags that have no effect.
+func (f *commonFlags) startLogging() (*slog.Logger, error) {
 	var level slog.Level
 	if level.UnmarshalText([]byte(f.logLevel)) != nil {
 		return nil, fmt.Errorf("--log-level must be debug, info, warn or error, got %q", f.logLevel)
@@ -29,6 +29,9 @@ func (f *commonFlags) logger() (*slog.Logger, error) {
 		slog.SetDefault(slog.New(slog.NewJSONHandler(logqueue.Stderr, options)))
 	default:
 		return nil, fmt.Errorf("--log-format must be text or json, got %q", f.logFormat)
+	}
+	for _, flag := range f.ignoredFlags {
+		slog.Info("a vLLM flag has no effect", "flag", flag)
 	}
 	return slog.Default(), nil
 }

@@ -31,11 +31,11 @@ type planFlags struct {
 	asJSON   bool
 }
 
-func planCommands() []*cobra.Command {
+func planCommand() *cobra.Command {
 	f := &planFlags{}
 	cmd := &cobra.Command{
 		Use:   "plan [MODEL]",
-		Short: "Rank the ways to divide N devices, undivided included, by simulation",
+		Short: "Rank the ways to divide N devices, colocated serving included, by simulation",
 		Long: "Simulate a workload on each way to divide N devices, with the real scheduler and router, and say which is best and why.\n" +
 			"Costs are measured on this host by --calibrate, or estimated from the data sheet of a --gpu.\n" +
 			"With --request-rate or a trace, layouts rank by goodput at that load; otherwise by the highest rate that meets the targets.",
@@ -64,7 +64,7 @@ func planCommands() []*cobra.Command {
 	flags.Lookup("request-rate").Usage = "conversations started each second; inf searches for the highest"
 	flags.BoolVar(&f.asJSON, "json", false, "print the ranking as JSON")
 	f.lists.allow(flags, "goodput")
-	return []*cobra.Command{cmd}
+	return cmd
 }
 
 func (f *planFlags) run(ctx context.Context, model string, out io.Writer) (err error) {

@@ -24,11 +24,11 @@ func (f *routingFlags) flagSet(defaultDiscoveryPort int) *pflag.FlagSet {
 	flags.StringVar(&cfg.DiscoveryHost, "discovery-host", "", "address that workers register on (default --host)")
 	flags.IntVar(&cfg.DiscoveryPort, "discovery-port", defaultDiscoveryPort, "port that workers register on; 0 picks a free one")
 	flags.StringSliceVar(&cfg.Workers, "workers", nil, "HOST:PORT of workers' gRPC ports, to use without their registering")
-	flags.StringVar(&cfg.Routing, "routing", "prefix", "how workers are picked: prefix (and load), round-robin or random")
-	flags.StringVar(&f.split, "split", "always", "when to hand a request off: always, or auto for when measured costs say that it pays")
-	flags.BoolVar(&f.fallback, "fallback", true, "when a worker or a transfer fails, go on with what is left")
+	flags.StringVar(&cfg.Routing, "routing", "prefix", "how workers are picked: prefix (by cached prefix and load), round-robin or random")
+	flags.StringVar(&f.split, "split", "always", "when to hand a request off: always, or auto for only when measured costs predict a gain")
+	flags.BoolVar(&f.fallback, "fallback", true, "when a worker or a transfer fails, go on with the remaining workers")
 	flags.BoolVar(&cfg.Rebalance, "rebalance", false, "switch a worker's role when one side queues while the other idles; not for autoscaled fleets")
-	flags.DurationVar(&cfg.RebalanceAfter, "rebalance-after", proxy.DefaultRebalanceAfter, "how long a fleet must be lopsided before --rebalance acts")
+	flags.DurationVar(&cfg.RebalanceAfter, "rebalance-after", proxy.DefaultRebalanceAfter, "how long one role must queue while the other idles before --rebalance acts")
 	flags.IntVar(&cfg.MaxRequests, "max-requests", proxy.DefaultMaxRequests, "most requests in flight, counting each of n choices; more get 429")
 	flags.IntVar(&cfg.MaxResuming, "max-resuming", proxy.DefaultMaxResuming, "most streams being computed again at once after a failure")
 	flags.DurationVar(&cfg.ResumeTimeout, "resume-timeout", proxy.DefaultResumeTimeout, "how long a request that has lost its worker waits for another")
@@ -44,11 +44,11 @@ func proxyCommand() *cobra.Command {
 	var discover discoverFlags
 	cmd := &cobra.Command{
 		Use:     "proxy",
-		Short:   "Run the front door of a cluster",
+		Short:   "Run the proxy, which serves the API and routes requests to workers",
 		Example: "  baton proxy --port 8000 --discovery-port 30001",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			log, err := common.logger()
+			log, err := common.startLogging()
 			if err != nil {
 				return err
 			}

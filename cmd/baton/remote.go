@@ -21,6 +21,7 @@ import (
 
 const (
 	urlVariable = "BATON_URL"
+	defaultURL  = "http://127.0.0.1:8000"
 	callTimeout = 20 * time.Second
 )
 
@@ -34,10 +35,10 @@ type remoteFlags struct {
 
 func (f *remoteFlags) register(cmd *cobra.Command) *cobra.Command {
 	flags := cmd.Flags()
-	flags.StringVar(&f.url, "url", cmp.Or(os.Getenv(urlVariable), "http://127.0.0.1:8000"), "the proxy's HTTP address (or $"+urlVariable+")")
+	flags.StringVar(&f.url, "url", "", "the proxy's HTTP address (default $"+urlVariable+", or "+defaultURL+")")
 	flags.BoolVar(&f.json, "json", false, "print the proxy's answer as JSON")
 	if f.admin {
-		flags.StringVar(&f.clusterKeyFile, "cluster-key-file", "", "file with the cluster key (or $"+trust.KeyVariable+"); not needed beside baton up")
+		flags.StringVar(&f.clusterKeyFile, "cluster-key-file", "", "file with the cluster key (or $"+trust.KeyVariable+"); not needed by the user who runs baton up on this host")
 	}
 	flags.StringVar(&f.apiKey, "api-key", "", "the proxy's API key (or $"+apiKeyVariable+")")
 	return cmd
@@ -65,7 +66,7 @@ func call[Answer any](cmd *cobra.Command, f *remoteFlags, path string, order any
 }
 
 func (f *remoteFlags) client() (clusterapi.Client, error) {
-	address := strings.TrimSuffix(strings.TrimSuffix(f.url, "/"), "/v1")
+	address := strings.TrimSuffix(strings.TrimSuffix(cmp.Or(f.url, os.Getenv(urlVariable), defaultURL), "/"), "/v1")
 	if !strings.Contains(address, "://") {
 		address = "http://" + address
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/baton-serving/baton/internal/worker"
 )
 
-func serveCommand() *cobra.Command {
+func serveCommand(line *commandLine) *cobra.Command {
 	var common commonFlags
 	var shared workerFlags
 	var profile cpuProfile
@@ -21,8 +21,8 @@ func serveCommand() *cobra.Command {
 	network := &shared.cfg.Network
 	cmd := &cobra.Command{
 		Use:   "serve MODEL",
-		Short: "Run one worker; with no role it serves requests whole",
-		Long:  "Run one worker. MODEL is a Hugging Face name or a folder. With no role the worker serves requests whole.",
+		Short: "Run one worker, alone or as part of a cluster",
+		Long:  "Run one worker. With no --role it does both prefill and decode for its own clients.\n" + modelHelp,
 		Example: "  baton serve HuggingFaceTB/SmolLM2-135M-Instruct\n" +
 			"  baton serve HuggingFaceTB/SmolLM2-135M-Instruct --role prefill --proxy localhost:30001",
 		Args: func(_ *cobra.Command, args []string) error {
@@ -32,11 +32,12 @@ func serveCommand() *cobra.Command {
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			log, err := common.logger()
+			log, err := common.startLogging()
 			if err != nil {
 				return err
 			}
-			if shared.cfg.Role = discovery.Role(role); role != "" && !shared.cfg.Role.Exports() && !shared.cfg.Role.Imports() {
+			shared.cfg.Role = discovery.Role(role)
+			if role != "" && !shared.cfg.Role.Exports() && !shared.cfg.Role.Imports() {
 				return fmt.Errorf("--role must be prefill, decode or both, got %q", role)
 			}
 			network.Host, network.Port, network.Exposure = common.host, common.port, common.exposure
@@ -50,6 +51,11 @@ func serveCommand() *cobra.Command {
 			// With no proxy to advertise a free port to, clients expect vLLM's.
 			if !cmd.Flags().Changed("port") && cfg.Network.Port == 0 && len(cfg.Network.Proxies) == 0 {
 				cfg.Network.Port = 8000
+			}
+			if shared.transfer.Mooncake && shared.transfer.Role.Exports() {
+				if err := openMooncakeBootstrap(cmd.Context(), cfg.Network, log); err != nil {
+					return err
+				}
 			}
 			report := common.attach()
 			cfg.Model.Name, cfg.Model.Progress = args[0], progressOutput()
@@ -72,11 +78,12 @@ func serveCommand() *cobra.Command {
 	common.register(flags, 0)
 	profile.register(flags)
 	flags.Lookup("port").Usage = "HTTP port (default 8000, or a free one with --proxy)"
-	flags.StringVar(&role, "role", "", "prefill, decode or both")
+	flags.StringVar(&role, "role", "", "the worker's part in a cluster: prefill, decode or both")
 	flags.StringSliceVar(&network.Proxies, "proxy", nil, "HOST:PORT of a proxy's discovery port, to register with; may be repeated")
 	flags.IntVar(&network.KVPort, "kv-port", 0, "port for KV transfers (default a free one)")
 	flags.IntVar(&network.GRPCPort, "grpc-port", 0, "port for the proxy's calls (default a free one)")
 	flags.StringVar(&network.AdvertiseHost, "advertise-host", "", "host that peers should dial (default the address that reaches the proxy)")
 	flags.AddFlagSet(shared.flagSet())
+	line.acceptVLLMFlags(cmd, &common)
 	return cmd
 }

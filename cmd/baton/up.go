@@ -29,6 +29,7 @@ import (
 const (
 	defaultModel   = "HuggingFaceTB/SmolLM2-135M-Instruct"
 	maxRoleWorkers = 256
+	modelHelp      = "MODEL is a Hugging Face name, a folder, or " + tinymodel.Name + ", a built-in test model."
 )
 
 type upFlags struct {
@@ -44,31 +45,35 @@ type upFlags struct {
 	terminal sync.Mutex
 }
 
-func upCommand() *cobra.Command {
+func upCommand(line *commandLine) *cobra.Command {
 	f := &upFlags{}
 	cmd := &cobra.Command{
 		Use:   "up [MODEL]",
 		Short: "Run a proxy and its workers on this host",
 		Long: "Run a proxy and its workers as child processes, each worker on its own GPU or cores.\n" +
-			"MODEL is a Hugging Face name or a folder; the default is " + defaultModel + ".",
+			"A worker that dies is started again, and no child outlives this process, even after kill -9.\n" +
+			"The flags of baton proxy and baton serve are passed on, except those for roles and addresses.\n" +
+			"Unless it is given a cluster key or --insecure-cluster, it makes a new key and keeps its workers on loopback.\n" +
+			modelHelp + "\nThe default is " + defaultModel + ", or " + tinymodel.Name + " with a warning if the hub cannot be reached.",
 		Example: "  baton up --sample\n  baton up distilbert/distilgpt2 --prefill 1 --decode 3 --port 8080",
 		Args:    cobra.MaximumNArgs(1),
 		RunE:    func(cmd *cobra.Command, args []string) error { return f.run(cmd.Context(), args) },
 	}
 	flags := cmd.Flags()
 	f.register(flags, 8000)
-	flags.IntVar(&f.prefill, "prefill", 1, "prefill workers")
-	flags.IntVar(&f.decode, "decode", 1, "decode workers")
+	flags.IntVar(&f.prefill, "prefill", 1, "number of prefill workers")
+	flags.IntVar(&f.decode, "decode", 1, "number of decode workers")
 	flags.BoolVar(&f.sample, "sample", false, "send one request and print how it was served")
 	flags.BoolVar(&f.exitAfterward, "exit", false, "stop once the cluster is up and the sample is answered")
 	f.forWorkers, f.forProxy = f.worker.flagSet(), f.routing.flagSet(0)
 	flags.AddFlagSet(f.forWorkers)
 	flags.AddFlagSet(f.forProxy)
+	line.acceptVLLMFlags(cmd, &f.commonFlags)
 	return cmd
 }
 
 func (f *upFlags) run(ctx context.Context, args []string) error {
-	log, err := f.logger()
+	log, err := f.startLogging()
 	if err != nil {
 		return err
 	}

@@ -28,6 +28,7 @@ type workerFlags struct {
 	loadFormat      string
 	sendType        string
 	transferConfig  string
+	transfer        kvconfig.Config // transferConfig, once config has parsed it
 	kvPeers         []string
 	noPrefixCaching bool
 }
@@ -35,19 +36,19 @@ type workerFlags struct {
 func (f *workerFlags) flagSet() *pflag.FlagSet {
 	flags := pflag.NewFlagSet("worker", pflag.ContinueOnError)
 	model, sizes := &f.cfg.Model, &f.cfg.Engine
-	flags.StringVar(&model.Revision, "revision", "", "branch, tag or commit of a hub model")
+	flags.StringVar(&model.Revision, "revision", "", "branch, tag or commit of a hub model; a cached revision is used as it is, with no check for updates")
 	flags.StringSliceVar(&model.ServedNames, "served-model-name", nil, "names that the model answers to; the first labels replies and metrics")
 	flags.StringVar(&model.ChatTemplate, "chat-template", "", "a Jinja file, or the template itself, to use in place of the model's")
 	flags.StringVar(&model.Chat.ContentFormat, "chat-template-content-format", "auto", "how the template gets a message's content: auto (as it reads it), string, or openai (a list of parts)")
-	flags.BoolVar(&model.Chat.TrustControlTokens, "trust-control-tokens", false, "let users' and tools' text in a chat spell tokens such as <|im_start|>, and so write any role's turn")
+	flags.BoolVar(&model.Chat.TrustControlTokens, "trust-control-tokens", false, "turn text such as <|im_start|> in user and tool messages into control tokens, which lets such a message forge any role's turn")
 	flags.StringVar(&model.DType, "dtype", "auto", "type of weights and KV: auto, float16, bfloat16 or float32")
 	flags.StringVar(&model.Quantization, "quantization", "none", "none, or int8 to store weights in 8 bits as they load; on a CPU only")
 	flags.StringVar(&f.loadFormat, "load-format", "auto", "auto, or dummy for seeded random weights from config.json alone")
 	flags.Int64Var(&model.Seed, "seed", 0, "seed of dummy weights")
 	flags.StringVar(&model.Device, "device", worker.Auto, "auto, cpu or cuda")
-	flags.IntVar(&model.Threads, "threads", 0, "compute threads; 0 is one for each core that the worker may use")
+	flags.IntVar(&model.Threads, "threads", 0, "compute threads; 0 is one for each core that the worker may use, where a container's CPU limit is rounded down to at least 1")
 
-	flags.Var(size[int]{&sizes.MaxModelLen}, "max-model-len", "most tokens in a prompt and its output; auto is the model's limit")
+	flags.Var(size[int]{&sizes.MaxModelLen}, "max-model-len", "most tokens in a prompt and its output; auto is the model's limit. A value above that limit, or above what the KV pool holds, gives a warning and the smaller limit applies")
 	flags.IntVar(&sizes.MaxSequences, "max-num-seqs", defaults.MaxSequences, "most requests that hold KV blocks at once")
 	flags.IntVar(&sizes.MaxQueued, "max-num-queued-reqs", 8192, "most requests that wait for KV blocks; more get 429")
 	sizes.MaxQueuedTokens = defaultQueuedTokens
@@ -55,17 +56,17 @@ func (f *workerFlags) flagSet() *pflag.FlagSet {
 	sizes.MaxBatchTokens = defaults.MaxBatchTokens
 	flags.Var(size[int]{&sizes.MaxBatchTokens}, "max-num-batched-tokens", "most tokens in one step")
 	flags.IntVar(&sizes.BlockSize, "block-size", defaults.BlockSize, "tokens in a KV block")
-	flags.Var(size[int64]{&sizes.PoolBytes}, "kv-cache-memory-bytes", "size of the KV pool; auto is 1G on a CPU, or less if RAM is short, and on a GPU what --gpu-memory-utilization leaves")
-	flags.IntVar(&sizes.Blocks, "num-gpu-blocks-override", 0, "size of the KV pool in blocks, in place of --kv-cache-memory-bytes")
-	flags.BoolVar(&sizes.PrefixCaching, "enable-prefix-caching", true, "reuse the KV of prompts that start alike")
+	flags.Var(size[int64]{&sizes.PoolBytes}, "kv-cache-memory-bytes", "size of the KV pool. On a CPU auto is 1 GiB, which takes RAM only as it is used, or less if under 1.75 GiB of RAM is left; on a GPU it is what --gpu-memory-utilization leaves")
+	flags.IntVar(&sizes.Blocks, "num-gpu-blocks-override", 0, "size of the KV pool in blocks, on a CPU too, in place of --kv-cache-memory-bytes")
+	flags.BoolVar(&sizes.PrefixCaching, "enable-prefix-caching", true, "reuse the KV of prompts that share a prefix")
 	flags.BoolVar(&f.noPrefixCaching, "no-enable-prefix-caching", false, "turn the prefix cache off")
-	flags.Float64Var(&sizes.GPUMemoryUtilization, "gpu-memory-utilization", defaults.GPUMemoryUtilization, "share of a GPU's memory to use; no effect on a CPU")
+	flags.Float64Var(&sizes.GPUMemoryUtilization, "gpu-memory-utilization", defaults.GPUMemoryUtilization, "share of a GPU's memory to use, which sizes the KV pool; no effect on a CPU")
 	flags.BoolVar(&model.EnforceEager, "enforce-eager", false, "use no CUDA graphs; no effect on a CPU")
-	flags.BoolVar(&model.BatchInvariant, "batch-invariant", false, "the same bits whatever the batch on a GPU too, at a cost in speed (or $VLLM_BATCH_INVARIANT=1)")
+	flags.BoolVar(&model.BatchInvariant, "batch-invariant", false, "make results on a GPU independent of the batch, as they always are on a CPU, at a cost in speed (or $VLLM_BATCH_INVARIANT=1)")
 
 	flags.StringVar(&f.cfg.Transfer.Connector, "connector", "", "how KV moves: auto (default), zmq, shm or nccl")
 	flags.StringVar(&f.sendType, "send-type", "", "when prefill sends KV: PUT_ASYNC (default), PUT or GET")
-	flags.StringVar(&f.transferConfig, "kv-transfer-config", "{}", "vLLM's JSON for role, ports, proxy and send type")
+	flags.StringVar(&f.transferConfig, "kv-transfer-config", "{}", "vLLM's JSON for role, ports, proxy and send type; baton help kv-transfer-config lists the keys")
 	flags.StringSliceVar(&f.kvPeers, "kv-peers", []string{"127.0.0.0/8", "::1/128"}, "networks that an HTTP request may name as the source of its KV")
 	return flags
 }
@@ -84,7 +85,10 @@ func (f *workerFlags) config(log *slog.Logger) (cfg worker.Config, err error) {
 			return cfg, fmt.Errorf("--send-type: %w", err)
 		}
 	}
-	if err := mergeTransferConfig(&cfg, f.transferConfig, log); err != nil {
+	if f.transfer, err = kvconfig.Parse(f.transferConfig); err != nil {
+		return cfg, err
+	}
+	if err := mergeTransferConfig(&cfg, f.transfer, log); err != nil {
 		return cfg, err
 	}
 	cfg.Model.Dummy = f.loadFormat == "dummy"
@@ -99,11 +103,7 @@ func (f *workerFlags) config(log *slog.Logger) (cfg worker.Config, err error) {
 }
 
 // mergeTransferConfig adds vLLM's JSON to the flags. Where both speak they must agree.
-func mergeTransferConfig(cfg *worker.Config, text string, log *slog.Logger) error {
-	given, err := kvconfig.Parse(text)
-	if err != nil {
-		return err
-	}
+func mergeTransferConfig(cfg *worker.Config, given kvconfig.Config, log *slog.Logger) error {
 	if given.Connector == worker.Auto && cfg.Transfer.Connector != "" {
 		given.Connector = "" // the flag narrows the choice
 	}

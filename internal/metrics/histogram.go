@@ -1,5 +1,5 @@
 // Package metrics owns every Prometheus series that a Baton process exports:
-// their names, labels and bucket edges. docs/metrics.md says what each means.
+// their names, labels and bucket edges. docs/reference/metrics.md is generated from them.
 // Series with a fixed set of labels exist from the start, at zero. Everything
 // here is safe for concurrent use, except a Timeline.
 package metrics
@@ -37,7 +37,7 @@ func NewRegistry() *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	registry.MustRegister(prometheus.NewCounterFunc(
-		prometheus.CounterOpts{Name: "baton_log_lines_dropped_total", Help: "Log lines that the reader of standard error did not take."},
+		prometheus.CounterOpts{Name: "baton_log_lines_dropped_total", Help: "Log lines that were dropped because standard error was not read fast enough."},
 		func() float64 { return float64(logqueue.Stderr.Dropped()) }))
 	return registry
 }
@@ -75,18 +75,19 @@ type latencies struct{ total, firstToken, interToken, perToken prometheus.Histog
 func newLatencies(with promauto.Factory, prefix string) latencies {
 	return latencies{
 		total: with.NewHistogram(latencyOpts(prefix+"e2e_request_latency_seconds",
-			"From a request's arrival to its end.", vllmRequestEdges)),
+			"From a request's arrival to its end, aborted requests included.", vllmRequestEdges)),
 		firstToken: with.NewHistogram(latencyOpts(prefix+"time_to_first_token_seconds",
-			"From a request's arrival to the first token that this process gave it.", vllmFirstTokenEdges)),
+			"TTFT: from a request's arrival to the first token that this process produced or passed on.", vllmFirstTokenEdges)),
 		interToken: with.NewHistogram(latencyOpts(prefix+"inter_token_latency_seconds",
-			"Each gap between two tokens of a request.", vllmPerTokenEdges)),
+			"ITL: each gap between two tokens of a request.", vllmPerTokenEdges)),
 		perToken: with.NewHistogram(latencyOpts(prefix+"request_time_per_output_token_seconds",
-			"A request's mean gap between tokens.", vllmPerTokenEdges)),
+			"TPOT: the mean gap between tokens, for each request that had two or more in this process.", vllmPerTokenEdges)),
 	}
 }
 
 func (l latencies) token(t *Timeline, now time.Time) {
-	if t.Tokens++; t.Tokens == 1 {
+	t.Tokens++
+	if t.Tokens == 1 {
 		t.First = now
 		t.observe(l.firstToken, now.Sub(t.Arrived))
 	} else if gap := now.Sub(t.Last); gap > t.longestGap {

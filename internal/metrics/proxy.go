@@ -70,18 +70,18 @@ func NewProxy(registry prometheus.Registerer, roles ...string) *Proxy {
 		latencies: newLatencies(with, "baton_proxy_"),
 		inFlight:  gauge(with, "baton_proxy_requests_in_flight", "Requests being served."),
 		workers:   gaugeBy(with, "baton_proxy_workers", "Workers that are ready.", "role", roles...),
-		finishes:  counterBy(with, "baton_proxy_requests_total", "Requests that have ended.", "finished_reason", finishReasons...),
-		fallbacks: counterBy(with, "baton_proxy_fallbacks_total", "Attempts in which one worker did both halves of the work.",
+		finishes:  counterBy(with, "baton_proxy_requests_total", "Requests that passed validation and have ended.", "finished_reason", finishReasons...),
+		fallbacks: counterBy(with, "baton_proxy_fallbacks_total", "Attempts in which one worker did both prefill and decode because a hand-off was not possible.",
 			"reason", string(NoPrefill), string(NoDecode), string(BrokenLink), string(TransferFailed), string(Isolated)),
 		retries: counterBy(with, "baton_proxy_retries_total", "Attempts after a request's first.",
 			"cause", string(WorkerLost), string(WorkerDrained), string(WorkerFull)),
-		refusals: counterBy(with, "baton_proxy_refusals_total", "Well-formed requests that the cluster could not take.",
+		refusals: counterBy(with, "baton_proxy_refusals_total", "Valid requests that were turned away. While no worker at all is ready, requests are refused before they are counted.",
 			"reason", string(Overloaded), string(NoWorker), string(Poisonous)),
 		departures: counterBy(with, "baton_proxy_worker_departures_total", "Workers that have left.",
 			"cause", string(Drained), string(Disconnected), string(Silent), string(Stalled)),
 		waiting:      gauge(with, "baton_proxy_requests_resuming", "Requests that have lost a worker and have had no token since."),
 		brokenPairs:  gauge(with, "baton_proxy_broken_pairs", "Pairs of workers whose last transfer failed."),
-		notWorthIt:   counter(with, "baton_proxy_unsplit_total", "Attempts that --split auto left on decode."),
+		notWorthIt:   counter(with, "baton_proxy_unsplit_total", "Attempts that --split auto gave to a decode worker alone. They do not count as fallbacks."),
 		roleSwitches: counter(with, "baton_proxy_rebalances_total", "Roles that --rebalance has switched."),
 	}
 }
@@ -126,4 +126,19 @@ func (p *Proxy) Rebalanced() { p.roleSwitches.Inc() }
 // SetWorkers records how many workers of a role are ready.
 func (p *Proxy) SetWorkers(role string, ready int) {
 	p.workers.WithLabelValues(role).Set(float64(ready))
+}
+
+// Kubernetes holds the series of a proxy that finds its workers by watching pods.
+type Kubernetes struct {
+	Up       prometheus.Gauge
+	Failures prometheus.Counter
+}
+
+// NewKubernetes returns the series, which the caller registers.
+func NewKubernetes() Kubernetes {
+	with := promauto.With(nil)
+	return Kubernetes{
+		Up:       gauge(with, "baton_proxy_kubernetes_up", "1 while the API server answers the watch on pods, and 0 while the list of workers may be stale."),
+		Failures: counter(with, "baton_proxy_kubernetes_failures_total", "Calls to the Kubernetes API server that failed."),
+	}
 }

@@ -17,9 +17,9 @@ func WatchStanding(registry prometheus.Registerer, roles []string, read func() (
 	}
 	// The label is not "role", which scrape configurations add from the pod's.
 	for _, name := range roles {
-		flag("baton_worker_role", "1 for the role that the worker has now.", prometheus.Labels{"current": name},
+		flag("baton_worker_role", "1 for the role that the worker has now, which baton role or --rebalance may change.", prometheus.Labels{"current": name},
 			func(role string, _, _ bool) bool { return role == name })
 	}
-	flag("baton_worker_cordoned", "1 while an operator keeps proxies' work away.", nil, func(_ string, cordoned, _ bool) bool { return cordoned })
+	flag("baton_worker_cordoned", "1 while the worker is cordoned, so that proxies send it no new work.", nil, func(_ string, cordoned, _ bool) bool { return cordoned })
 	flag("baton_worker_draining", "1 while the worker is shutting down.", nil, func(_ string, _, draining bool) bool { return draining })
 }

@@ -15,11 +15,12 @@ import (
 const Recomputed kvconnector.Outcome = "recomputed"
 
 var (
-	inFlightDesc = prometheus.NewDesc("baton_kv_transfers_in_flight", "Hand-offs that are open at this worker.", []string{"connector"}, nil)
-	linksDesc    = prometheus.NewDesc("baton_kv_links", "Working paths to a peer, by what really carries the bytes.",
+	inFlightDesc = prometheus.NewDesc("baton_kv_transfers_in_flight",
+		"Transfers that are open at this worker. One that has no link yet counts under the worker's first choice of connector.", []string{"connector"}, nil)
+	linksDesc = prometheus.NewDesc("baton_kv_links", "Working links to a peer, by the transport that carries the bytes. NET/Socket means that NCCL is using TCP, and deserves an alert.",
 		[]string{"peer", "connector", "transport"}, nil)
 	declinedDesc = prometheus.NewDesc("baton_kv_link_fallbacks_total",
-		"Times that a way to move KV, which both ends had, did not work between them.", nil, nil)
+		"Times that a connector which both ends had did not work between them. This is normal when --connector auto pairs two hosts.", nil, nil)
 )
 
 // Transfers holds the series of a worker's hand-offs, in either direction.
@@ -41,13 +42,16 @@ func NewTransfers(registry prometheus.Registerer, connector kvconnector.Connecto
 	}
 	t := &Transfers{
 		connector: connector, names: names,
-		outcomes: counterBy(with, "baton_kv_transfers_total", "Hand-offs that have ended at this worker.", "outcome",
+		outcomes: counterBy(with, "baton_kv_transfers_total", "Transfers that have ended; both ends count each one. "+
+			"recomputed: it failed and decode computed the prompt. aborted: the client left, the request ended at its first token, or the link broke. "+
+			"expired: a deadline passed. rejected: a check failed.", "outcome",
 			string(kvconnector.OK), string(Recomputed), string(kvconnector.Aborted), string(kvconnector.Expired), string(kvconnector.Rejected)),
 		bytes: counterBy(with, "baton_kv_transfer_bytes_total", "KV bytes sent or received.", "connector", names...),
 		seconds: with.NewHistogramVec(latencyOpts("baton_kv_transfer_seconds",
-			"From decode's request for the KV to the transfer's end.", vllmTransferEdges), []string{"connector"}),
+			"From decode's request for the KV to the transfer's end, measured at both ends. "+
+				"Sending overlaps computing, so this includes what prefill still had to compute, except with --send-type GET.", vllmTransferEdges), []string{"connector"}),
 		otherNumerics: counter(with, "baton_kv_transfers_other_numerics_total",
-			"Good hand-offs with a worker whose kernels round differently."),
+			"Successful transfers with a worker whose kernels round differently."),
 	}
 	for _, name := range names {
 		t.seconds.WithLabelValues(name)

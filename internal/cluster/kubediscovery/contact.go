@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
+	"github.com/baton-serving/baton/internal/metrics"
 )
 
 // reminder is how often an outage that goes on is logged again.
@@ -14,25 +14,12 @@ const reminder = time.Minute
 
 // contact logs and counts the calls to the API server that fail.
 type contact struct {
-	log      *slog.Logger
-	up       prometheus.Gauge
-	failures prometheus.Counter
+	log    *slog.Logger
+	series metrics.Kubernetes
 
 	mu sync.Mutex
 	// lostAt and loggedAt are zero unless the last call failed.
 	lostAt, loggedAt time.Time
-}
-
-func newContact(log *slog.Logger) *contact {
-	return &contact{
-		log: log,
-		up: prometheus.NewGauge(prometheus.GaugeOpts{
-			Name: "baton_proxy_kubernetes_up", Help: "1 while the proxy watches pods, and 0 while its list of workers may be stale.",
-		}),
-		failures: prometheus.NewCounter(prometheus.CounterOpts{
-			Name: "baton_proxy_kubernetes_failures_total", Help: "Calls to the Kubernetes API server that failed.",
-		}),
-	}
 }
 
 func (c *contact) lost(ctx context.Context, err error) {
@@ -49,8 +36,8 @@ func (c *contact) lost(ctx context.Context, err error) {
 		c.loggedAt = now
 		c.log.Warn("cannot watch pods; going on with the workers that are known", "error", err)
 	}
-	c.up.Set(0)
-	c.failures.Inc()
+	c.series.Up.Set(0)
+	c.series.Failures.Inc()
 }
 
 func (c *contact) made() {
@@ -60,5 +47,5 @@ func (c *contact) made() {
 		c.log.Info("watching pods again", "after", time.Since(c.lostAt).Round(time.Millisecond))
 	}
 	c.lostAt, c.loggedAt = time.Time{}, time.Time{}
-	c.up.Set(1)
+	c.series.Up.Set(1)
 }

@@ -22,6 +22,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/baton-serving/baton/internal/metrics"
 )
 
 // DefaultSelector matches the workers of the manifests in deploy/kubernetes.
@@ -61,12 +63,12 @@ func New(cfg Config) (*Watcher, error) {
 		return nil, err
 	}
 	log := cfg.Log.With("namespace", namespace)
-	return &Watcher{client: client, namespace: namespace, selector: selector.String(), log: log, contact: newContact(log)}, nil
+	return &Watcher{client: client, namespace: namespace, selector: selector.String(), log: log, contact: &contact{log: log, series: metrics.NewKubernetes()}}, nil
 }
 
 // Register adds the series that tell whether the list is current.
 func (w *Watcher) Register(registry prometheus.Registerer) {
-	registry.MustRegister(w.contact.up, w.contact.failures)
+	registry.MustRegister(w.contact.series.Up, w.contact.series.Failures)
 }
 
 // Run calls update with the workers' gRPC addresses, sorted, once they are known

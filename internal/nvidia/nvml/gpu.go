@@ -8,6 +8,8 @@ import (
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 	"golang.org/x/sync/singleflight"
+
+	"github.com/baton-serving/baton/internal/metrics"
 )
 
 // anyInstance is NVML's id for "no MIG instance in particular".
@@ -23,7 +25,7 @@ type GPU struct {
 	device, board nvml.Device
 	instance      uint32
 
-	gauges  gauges
+	gauges  metrics.GPUGauges
 	scrapes singleflight.Group
 
 	// events is nil if this platform delivers none.
@@ -40,7 +42,7 @@ func (l *Library) Watch(uuid string, log *slog.Logger) (*GPU, error) {
 	if log == nil {
 		log = slog.Default()
 	}
-	g := &GPU{library: l, uuid: uuid, log: log, instance: anyInstance, gauges: newGauges(uuid), pollEvery: pollEvery}
+	g := &GPU{library: l, uuid: uuid, log: log, instance: anyInstance, gauges: metrics.NewGPUGauges(uuid), pollEvery: pollEvery}
 	if err := g.find(); err != nil {
 		return nil, fmt.Errorf("NVML cannot watch %s: %w", uuid, err)
 	}

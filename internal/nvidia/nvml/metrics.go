@@ -7,29 +7,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-type gauges struct {
-	memoryUsed, memoryTotal, utilization, power, temperature *prometheus.Desc
-}
-
-func newGauges(uuid string) gauges {
-	gauge := func(name, help string) *prometheus.Desc {
-		return prometheus.NewDesc("baton_gpu_"+name, help, nil, prometheus.Labels{"gpu": uuid})
-	}
-	return gauges{
-		memoryUsed:  gauge("memory_used_bytes", "GPU memory that any process or the driver has taken."),
-		memoryTotal: gauge("memory_total_bytes", "All of the GPU's memory."),
-		utilization: gauge("utilization_ratio", "Share of the driver's last sampling period in which a kernel ran, from 0 to 1."),
-		power:       gauge("power_watts", "Power that the GPU and its memory draw."),
-		temperature: gauge("temperature_celsius", "Temperature of the GPU's die."),
-	}
-}
-
 // Describe implements prometheus.Collector.
-func (g *GPU) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{g.gauges.memoryUsed, g.gauges.memoryTotal, g.gauges.utilization, g.gauges.power, g.gauges.temperature} {
-		out <- desc
-	}
-}
+func (g *GPU) Describe(out chan<- *prometheus.Desc) { g.gauges.Describe(out) }
 
 // Collect implements prometheus.Collector. A reading that the GPU does not give
 // is left out. So are all if NVML hangs, since that is when the worker's other
@@ -50,20 +29,20 @@ func (g *GPU) read() (readings []prometheus.Metric) {
 	}
 	l := g.library
 	if memory, err := get(l, "nvmlDeviceGetMemoryInfo", g.device.GetMemoryInfo); err == nil {
-		add(g.gauges.memoryUsed, float64(memory.Used))
-		add(g.gauges.memoryTotal, float64(memory.Total))
+		add(g.gauges.MemoryUsed, float64(memory.Used))
+		add(g.gauges.MemoryTotal, float64(memory.Total))
 	}
 	if percent, err := get(l, "nvmlDeviceGetUtilizationRates", g.device.GetUtilizationRates); err == nil {
-		add(g.gauges.utilization, float64(percent.Gpu)/100)
+		add(g.gauges.Utilization, float64(percent.Gpu)/100)
 	}
 	if milliwatts, err := get(l, "nvmlDeviceGetPowerUsage", g.board.GetPowerUsage); err == nil {
-		add(g.gauges.power, float64(milliwatts)/1000)
+		add(g.gauges.Power, float64(milliwatts)/1000)
 	}
 	// Its successor, nvmlDeviceGetTemperatureV, is missing from drivers that Baton runs on.
 	if celsius, err := get(l, "nvmlDeviceGetTemperature", func() (uint32, nvml.Return) {
 		return g.board.GetTemperature(nvml.TEMPERATURE_GPU)
 	}); err == nil {
-		add(g.gauges.temperature, float64(celsius))
+		add(g.gauges.Temperature, float64(celsius))
 	}
 	return readings
 }
