@@ -13,7 +13,6 @@ import os
 import platform
 import re
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -22,16 +21,15 @@ from typing import Any
 
 import baton_side
 import dummy_weights
-import results
+import reports
 import vllm_side
-from engine_rows import DEFAULT_ROWS, MODELS, ROWS, SHAPES, THREADS, VLLM, Row
+from engine_rows import BANDWIDTH, DEFAULT_ROWS, FMA_PEAK, MODELS, ROWS, SHAPES, THREADS, VLLM, Row
 from engine_sides import GGUF_TYPES, Sides
+from reports import column
 from workload import Workload
 
-HEADING = """\
-| Work | Threads | Baton, tokens/s | Share of the limit | Against | Its tokens/s | Ratio | Target \
-| Same token |
-|---|--:|--:|---|---|--:|--:|--:|---|"""
+# The results of one row against each of its rivals, by the row's key and the thread count.
+Measured = dict[tuple[str, int], list[dict[str, Any]]]
 
 
 def shrunk(row: Row) -> Row:
@@ -78,29 +76,49 @@ def measure(
             yield key, sides.compare(row, rounds=1 if arguments.quick else 5)
 
 
-def table_row(result: dict[str, Any], threads: int) -> str:
-    share, limit = max(
-        (result["share_of_fma_peak"], f"{result['limits']['flops_per_second'] / 1e9:.0f} GFLOP/s"),
-        (result["share_of_bandwidth"], f"{result['limits']['bytes_per_second'] / 1e9:.1f} GB/s"),
-    )
+def describe(result: dict[str, Any]) -> str:
+    limits = result["limits"]
     return (
-        "| {name} | {threads} | {baton_tokens_per_second:.0f} | {share:.0%} of {limit} "
-        "| {peer}: {peer_setting} | {peer_tokens_per_second:.0f} | {ratio:.2f} | {aim} | {same} |"
-    ).format(
-        **result,
-        threads=threads,
-        share=share,
-        limit=limit,
-        aim=result["target"] or "",
-        same="yes" if result["same_token"] else "no",
-    )
+        "{name}: {baton_tokens_per_second:.0f} tokens/s, against {peer_tokens_per_second:.0f} "
+        "for {peer} ({peer_setting}); same token: {same_token}. "
+        "Limits: {0:.0f} GFLOP/s and {1:.1f} GB/s."
+    ).format(limits["flops_per_second"] / 1e9, limits["bytes_per_second"] / 1e9, **result)
+
+
+def summarize(measured: Measured, quantization: str, title: str) -> reports.Table:
+    """A row has its share of the limit that it aims at, and of the other if that is higher."""
+    rows = {key: row for key, row in ROWS.items() if row.quantization == quantization}
+    rivals = [rival.name for rival in next(iter(rows.values())).rivals]
+    limits = [FMA_PEAK, BANDWIDTH]
+    columns = [column("Work"), column("Threads"), column("Baton", "tokens/s")]
+    columns += [column(f"Against {rival}", "ratio") for rival in rivals]
+    columns += [column(f"Share of {limit.name}", "%") for limit in limits]
+    table = reports.Table(columns, title=title)
+    for (key, row), threads in itertools.product(rows.items(), sorted({t for _, t in measured})):
+        if results := measured.get((key, threads)):
+            ours = results[0]
+            ratios = {result["peer"]: f"{result['ratio']:.2f}" for result in results}
+            shown = (row.limit, max(limits, key=lambda limit: ours[limit.share]))
+            cells = [ours["name"], str(threads), f"{ours['baton_tokens_per_second']:.0f}"]
+            cells += [ratios.get(rival, "") for rival in rivals]
+            cells += [f"{100 * ours[each.share]:.0f}" if each in shown else "" for each in limits]
+            table.rows.append(cells)
+    return table
+
+
+def publish(model: str, measured: Measured, quick: bool) -> None:
+    titles = {"none": "With 16-bit weights", "int8": "With int8 weights"}
+    tables = [summarize(measured, *weights) for weights in titles.items()]
+    name = f"engine-{Path(model).name.lower()}" + ("-quick" if quick else "")
+    reports.publish([table for table in tables if table.rows], name, model)
 
 
 def is_wrong(model: str, row: Row, measured: list[dict[str, Any]]) -> bool:
     """Random or int8 weights leave near ties, which two right programs may break differently."""
     if model in os.listdir(SHAPES) or row.quantization != "none":
         return False
-    if wrong := bool(measured) and not any(result["same_token"] for result in measured):
+    wrong = bool(measured) and not any(result["same_token"] for result in measured)
+    if wrong:
         print(f"WRONG: {row.name} ends on a token that no rival ends on", file=sys.stderr)
     return wrong
 
@@ -127,8 +145,8 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=DEFAULT_ROWS)
     parser.add_argument("--threads", type=int, nargs="+", default=THREADS)
-    parser.add_argument("--quick", action="store_true", help="one small round, which is not saved")
-    parser.add_argument("--results", type=Path, default=results.FOLDER, metavar="FOLDER")
+    parser.add_argument("--quick", action="store_true", help="one small round, to see it work")
+    parser.add_argument("--results", type=Path, default=reports.FOLDER, metavar="FOLDER")
     parser.add_argument("--vllm", type=Path, required=True, help="vLLM's Python environment")
     parser.add_argument("--tcmalloc", type=Path, required=True, help="the allocator that it wants")
     parser.add_argument(
@@ -147,26 +165,27 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     arguments = parse_arguments()
     cores, failed = usable_cores(), False
-    run = {"commit": results.commit(), "host": describe_host()}
+    run = {"commit": reports.commit(), "host": describe_host()}
     if not arguments.quick:  # if this run is cut short, no earlier figure may stand in for it
         for part in itertools.product(arguments.model, arguments.threads, arguments.rows):
-            results.engine_file(arguments.results, *part).unlink(missing_ok=True)
+            reports.engine_file(arguments.results, *part).unlink(missing_ok=True)
     binary = baton_side.build("engine")
-    for model, threads in itertools.product(arguments.model, arguments.threads):
-        print(f"\n{model}\n\n{HEADING}", flush=True)
-        began = time.monotonic()
-        for key, measured in measure(arguments, binary, model, cores[:threads]):
-            for result in measured:
-                print(table_row(result, threads), flush=True)
-            wanted = [r for r in ROWS[key].rivals if r.name != VLLM or arguments.vllm_settings]
-            failed |= len(measured) < len(wanted)
-            if not arguments.quick:
-                failed |= any(result["ratio"] < result["floor"] for result in measured)
-                failed |= is_wrong(model, ROWS[key], measured)
-                path = results.engine_file(arguments.results, model, threads, key)
-                content = run | {"model": model, "threads": threads, "results": measured}
-                results.write(path, results.ENGINE_VERSION, content)
-        print(f"\nThat took {time.monotonic() - began:.0f} s.", flush=True)
+    for model in arguments.model:
+        measured: Measured = {}
+        for threads in arguments.threads:
+            print(f"\n{model}, threads: {threads}", flush=True)
+            for key, results in measure(arguments, binary, model, cores[:threads]):
+                measured[key, threads] = results
+                print(*map(describe, results), sep="\n", flush=True)
+                wanted = [r for r in ROWS[key].rivals if r.name != VLLM or arguments.vllm_settings]
+                failed |= len(results) < len(wanted)
+                if not arguments.quick:
+                    failed |= any(result["ratio"] < result["floor"] for result in results)
+                    failed |= is_wrong(model, ROWS[key], results)
+                    path = reports.engine_file(arguments.results, model, threads, key)
+                    content = run | {"model": model, "threads": threads, "results": results}
+                    reports.write(path, reports.ENGINE_VERSION, content)
+        publish(model, measured, arguments.quick)
     return int(failed)
 
 

@@ -11,7 +11,7 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
-import results
+import reports
 from engine_rows import DEFAULT_ROWS, FMA_PEAK, MODELS, ROWS, THREADS, Rival, Row
 
 MISSING = "not measured"
@@ -117,7 +117,7 @@ class Sources:
         self.commits: set[str] = set()
 
     def read(self, path: Path, version: int, field: str) -> list[dict[str, Any]]:
-        if content := results.read(path, version):
+        if content := reports.read(path, version):
             self.times.append(path.stat().st_mtime)
         if "commit" in content:
             self.commits.add(content["commit"])
@@ -133,32 +133,31 @@ class Sources:
         return f"Measured from {first} to {last} UTC. Commits of engine and tokenizer: {commits}."
 
 
-def render(folder: Path, serving: list[Path]) -> str:
+def render(folder: Path, serving: list[Path]) -> tuple[reports.Table, str]:
+    """Return the table, and a note on where its figures come from."""
     sources, lines = Sources(), list[Line]()
     columns = list(itertools.product(MODELS, THREADS))
     for key in DEFAULT_ROWS:
-        paths = [results.engine_file(folder, model, threads, key) for model, threads in columns]
-        runs = [sources.read(path, results.ENGINE_VERSION, "results") for path in paths]
+        paths = [reports.engine_file(folder, model, threads, key) for model, threads in columns]
+        runs = [sources.read(path, reports.ENGINE_VERSION, "results") for path in paths]
         lines += engine_lines(ROWS[key], runs)
-    paths = [results.tokenizer_file(folder), *serving]
-    rows = [row for path in paths for row in sources.read(path, results.ROWS_VERSION, "rows")]
+    paths = [reports.tokenizer_file(folder), *serving]
+    rows = [row for path in paths for row in sources.read(path, reports.ROWS_VERSION, "rows")]
     lines += other_lines(rows)
     order = " / ".join(f"{Path(model).name} on {threads}" for model, threads in columns)
-    return "\n".join(
-        [
-            "| Work | Against | Reach | Measured | Met |\n|---|---|---|---|---|",
-            *(f"| {' | '.join(astuple(line))} |" for line in lines),
-            f"\nThe engine's figures are for {order} threads.\n{sources.describe()}",
-        ]
-    )
+    headings = [reports.column(label) for label in ("Work", "Against", "Reach", "Measured", "Met")]
+    table = reports.Table(headings, [list(astuple(line)) for line in lines])
+    return table, f"The engine's figures are for {order} threads.\n{sources.describe()}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--results", type=Path, default=results.FOLDER, metavar="FOLDER")
+    parser.add_argument("--results", type=Path, default=reports.FOLDER, metavar="FOLDER")
     parser.add_argument("--serving", type=Path, nargs="*", default=[], metavar="FILE")
     arguments = parser.parse_args()
-    print(render(arguments.results, arguments.serving))
+    table, note = render(arguments.results, arguments.serving)
+    reports.publish([table])
+    print(f"\n{note}")
 
 
 if __name__ == "__main__":

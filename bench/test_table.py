@@ -6,7 +6,7 @@ import unittest
 from pathlib import Path
 from typing import Any
 
-import results
+import reports
 import table
 from engine_rows import LLAMA_CPP, MODELS, THREADS, VLLM
 
@@ -19,8 +19,7 @@ class Table(unittest.TestCase):
         self.serving = self.folder / "serving.json"
 
     def lines(self) -> list[list[str]]:
-        text = table.render(self.folder, [self.serving])
-        return [line[2:-2].split(" | ") for line in text.splitlines()[2:] if line.startswith("|")]
+        return table.render(self.folder, [self.serving])[0].rows
 
     def line(self, work: str, against: str) -> list[str]:
         (found,) = (line[2:] for line in self.lines() if line[:2] == [work, against])
@@ -31,8 +30,8 @@ class Table(unittest.TestCase):
         for (model, threads), (ratio, share) in zip(columns, figures, strict=False):
             result = {"peer": LLAMA_CPP, "ratio": ratio, "share_of_bandwidth": share}
             result["share_of_fma_peak"] = 0.1
-            path = results.engine_file(self.folder, model, threads, row)
-            results.write(path, results.ENGINE_VERSION, {"results": [result]})
+            path = reports.engine_file(self.folder, model, threads, row)
+            reports.write(path, reports.ENGINE_VERSION, {"results": [result]})
 
     def test_nothing_measured(self) -> None:
         self.assertEqual({tuple(line[3:]) for line in self.lines()}, {(table.MISSING,) * 2})
@@ -64,13 +63,13 @@ class Table(unittest.TestCase):
             {"work": "Aside", "unit": "ms", "result": 9, "target": {}},
         ]
         rows = [row | {"met": row["work"] != shm} for row in rows]
-        results.write(self.serving, results.ROWS_VERSION, {"rows": rows})
+        reports.write(self.serving, reports.ROWS_VERSION, {"rows": rows})
         self.assertEqual(self.line(shm, "memcpy"), ["≥ 0.4 ×", "0.30 ×", "**no**"])
         self.assertEqual(self.line("New", ""), ["≤ 1 ms", "0.50 ms", "yes"])
         self.assertEqual(self.line("KV transfer by `zmq`", "plain TCP")[2], table.MISSING)
         self.assertNotIn("Aside", [line[0] for line in self.lines()])
 
     def test_another_format_is_refused(self) -> None:
-        results.write(self.serving, results.ROWS_VERSION + 1, {"rows": []})
+        reports.write(self.serving, reports.ROWS_VERSION + 1, {"rows": []})
         with self.assertRaisesRegex(SystemExit, "format version"):
             self.lines()

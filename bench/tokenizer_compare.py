@@ -15,8 +15,10 @@ from pathlib import Path
 from typing import Any
 
 import baton_side
-import results
+import reports
 import tokenizers
+from baton_side import Program
+from reports import Table, column
 
 ROUNDS = 5
 TARGET = 1.5
@@ -51,7 +53,7 @@ def peer_encode(spec: str, text: str) -> tuple[list[float], list[int]]:
     return seconds, encodings[0].ids
 
 
-def compare(baton: baton_side.Program, spec: str, text: str) -> list[tuple[float, float]]:
+def compare(baton: Program, spec: str, text: str) -> list[tuple[float, float]]:
     """Return both sides' median seconds for a fresh tokenizer, and then for a used one."""
     ours, theirs = [], []
     for _ in range(ROUNDS):
@@ -67,16 +69,15 @@ def compare(baton: baton_side.Program, spec: str, text: str) -> list[tuple[float
     ]
 
 
-def print_row(rules: str, text: str, ours: float, theirs: float) -> None:
-    figures = f"{ours * 1e3:.1f} | {theirs * 1e3:.1f} | {theirs / ours:.2f}"
-    print(f"| {rules} | {text} | {figures} |", flush=True)
+def cells(rules: str, text: str, ours: float, theirs: float) -> list[str]:
+    return [rules, text, f"{ours * 1e3:.1f}", f"{theirs * 1e3:.1f}", f"{theirs / ours:.2f}"]
 
 
-def on_prose(baton: baton_side.Program, spec: str, prose: str) -> Iterator[dict[str, Any]]:
+def on_prose(baton: Program, spec: str, prose: str, table: Table) -> Iterator[dict[str, Any]]:
     for rules, variant in {"SmolLM2": spec, "Qwen": with_qwens_rules(spec)}.items():
         timed = compare(baton, variant, prose)
         for text, (ours, theirs) in zip(("new text", "the same again"), timed, strict=True):
-            print_row(rules, f"100 KB of prose, {text}", ours, theirs)
+            table.rows.append(cells(rules, f"100 KB of prose, {text}", ours, theirs))
             yield {
                 "work": f"Tokenizing 100 KB, one thread: {rules}'s rules, {text}",
                 "against": "Hugging Face `tokenizers`",
@@ -86,11 +87,11 @@ def on_prose(baton: baton_side.Program, spec: str, prose: str) -> Iterator[dict[
             }
 
 
-def on_one_word(baton: baton_side.Program, spec: str, word: str) -> dict[str, Any]:
+def on_one_word(baton: Program, spec: str, word: str, table: Table) -> dict[str, Any]:
     seconds = []
     for size, length in {"100 KB": 100_000, "1 MB": 1_000_000}.items():
         ours, theirs = compare(baton, spec, word[:length])[0]
-        print_row("SmolLM2", f"{size} without a space", ours, theirs)
+        table.rows.append(cells("SmolLM2", f"{size} without a space", ours, theirs))
         seconds.append(ours)
     return {
         "work": "Tokenizing 1 MB without a space: time",
@@ -103,18 +104,20 @@ def on_one_word(baton: baton_side.Program, spec: str, word: str) -> dict[str, An
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--results", type=Path, default=results.FOLDER, metavar="FOLDER")
-    path = results.tokenizer_file(parser.parse_args().results)
+    parser.add_argument("--results", type=Path, default=reports.FOLDER, metavar="FOLDER")
+    path = reports.tokenizer_file(parser.parse_args().results)
     path.unlink(missing_ok=True)
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     prose = "".join(licence.read_text() for licence in LICENSES)[:100_000]
     word = "".join(filter(str.isalpha, prose)) * 20
+    times = [column("Baton", "ms"), column("`tokenizers`", "ms"), column("Speed-up", "ratio")]
+    table = Table([column("Splitting rules"), column("Text"), *times])
     with baton_side.run(baton_side.build("encode"), "-model", baton_side.SMOLLM2) as baton:
         spec = Path(baton.about["folder"], "tokenizer.json").read_text()
-        print("| Rules | Text | Baton, ms | tokenizers | Ratio |\n|---|---|--:|--:|--:|")
-        rows = [*on_prose(baton, spec, prose), on_one_word(baton, spec, word)]
-    content = {"commit": results.commit(), "tokenizers": tokenizers.__version__, "rows": rows}
-    results.write(path, results.ROWS_VERSION, content)
+        rows = [*on_prose(baton, spec, prose, table), on_one_word(baton, spec, word, table)]
+    reports.publish([table], "tokenizer", baton_side.SMOLLM2)
+    content = {"commit": reports.commit(), "tokenizers": tokenizers.__version__, "rows": rows}
+    reports.write(path, reports.ROWS_VERSION, content)
 
 
 if __name__ == "__main__":

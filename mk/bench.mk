@@ -6,7 +6,24 @@ GGUF_ENV := $(TOOLS)/python-gguf
 # A load that a small model on a few cores can take.
 XPYD_LOAD ?= --input-len 256 --output-len 32 --random-range-ratio 0.5 --num-prompts 30 --goodput "ttft:3000 tpot:50"
 
-.PHONY: bench-xpyd bench-smoothness bench-agreement plan-check plan-speed
+.PHONY: bench-xpyd bench-smoothness bench-agreement plan-check plan-speed record-results generate-results generate-docs
+
+# A run's summary names the make command that gave it.
+bench-% plan-check chaos chaos-quick: export BENCH_COMMAND = \
+	$(strip make $@ $(foreach name,MODEL ROWS ROUNDS SEED FLAGS,$(if $($(name)),$(name)="$($(name))")))
+
+# Only a summary that is already published is replaced, so the page has a method for each.
+PUBLISHED = $(wildcard $(patsubst %,bench/results/%.yaml,$(or $(NAMES),*)))
+RECORDED = $(wildcard $(PUBLISHED:bench/results/%=dist/bench/%))
+
+record-results: ## Publish the summaries of the latest runs in dist/bench [NAMES="failover serving-*"]
+	cp $(or $(RECORDED),$(error dist/bench has no such summary: run a benchmark first)) bench/results/
+	@$(MAKE) --no-print-directory generate-results
+
+generate-docs: generate-results
+
+generate-results: ## Write docs/reference/results.md from bench/results
+	page="$$(go run ./bench/results)" && printf '%s\n' "$$page" > docs/reference/results.md
 
 bench-xpyd: build ## Sweep the rate on each layout, and write an HTML report [MODEL= XPYD_LOAD= FLAGS=]
 	go run ./bench/xpyd $(XPYD_LOAD) $(BENCH_ARGS)

@@ -14,8 +14,8 @@ chaos-netns: build ## A cluster across network namespaces, with links taken down
 	@command -v ip >/dev/null || { apt-get update -qq && apt-get install -y --no-install-recommends iproute2; }
 	BATON_TEST_BINARY="$(CURDIR)/bin/baton" go test -tags netns -count=1 -v -run '^TestHostsOnANetwork$$' ./bench/chaos -require-namespaces
 
-bench-failover: build ## Time the recovery from a kill, a freeze, a proxy's restart and a hang-up [MODEL=]
-	go run ./bench/failover $(if $(MODEL),--model "$(MODEL)")
+bench-failover: build ## Time the recovery from a kill, a freeze, a proxy's restart and a hang-up [MODEL= FLAGS=]
+	go run ./bench/failover $(BENCH_ARGS)
 
 bench-routing: build ## Count prefill's work under each routing policy [SEED=]
 	go run ./bench/routing $(if $(SEED),--seed $(SEED))

@@ -10,5 +10,5 @@ bench-serving: build ## Measure KV transfer, hand-off, proxy and start-up agains
 	$(if $(call serving-wants,start),$(MAKE) $(INTEROP_TORCH_ENV)/installed)
 	go build -o bin/bench-serving ./bench/serving
 	@mkdir -p $(dir $(SERVING_JSON))
-	bin/bench-serving -router $(INTEROP_ENV)/bin/vllm-router -vllm $(INTEROP_TORCH_ENV)/bin/vllm -json $(SERVING_JSON) \
-		$(if $(ROWS),-rows $(ROWS)) $(if $(ROUNDS),-rounds $(ROUNDS))
+	bin/bench-serving --router $(INTEROP_ENV)/bin/vllm-router --vllm $(INTEROP_TORCH_ENV)/bin/vllm --json $(SERVING_JSON) \
+		$(if $(ROWS),--rows $(ROWS)) $(if $(ROUNDS),--rounds $(ROUNDS)) $(BENCH_ARGS)

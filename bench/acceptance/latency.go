@@ -2,8 +2,9 @@ package main
 
 import (
 	"fmt"
-	"slices"
 	"time"
+
+	"github.com/baton-serving/baton/internal/load/measure"
 )
 
 // latency has medians over the answers to prompts of one length.
@@ -29,15 +30,7 @@ func latencyOf(answers [][]token) latency {
 			between = append(between, (answer[last].at-answer[1].at)/time.Duration(last-1))
 		}
 	}
-	return latency{medianSeconds(first), medianSeconds(second), medianSeconds(between)}
-}
-
-func medianSeconds(times []time.Duration) float64 {
-	if len(times) == 0 {
-		return 0
-	}
-	slices.Sort(times)
-	return (times[(len(times)-1)/2] + times[len(times)/2]).Seconds() / 2
+	return latency{measure.Median(first).Seconds(), measure.Median(second).Seconds(), measure.Median(between).Seconds()}
 }
 
 // checkSlowdown lets anything pass if limit is 0.

@@ -13,6 +13,8 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/baton-serving/baton/bench/internal/harness"
 )
 
 // The exit statuses.
@@ -40,7 +42,7 @@ func command(ctx context.Context, args []string, out, progress io.Writer) int {
 	}
 	result := run(ctx, opts, progress)
 	result.print(out)
-	if err := result.save(opts.reportPath()); err != nil {
+	if err := harness.WriteJSON(opts.reportPath(), result); err != nil {
 		fmt.Fprintln(progress, "acceptance:", err)
 		return exitFailed
 	}

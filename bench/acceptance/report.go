@@ -2,8 +2,6 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
-	"os"
 	"slices"
 )
 
@@ -87,12 +85,4 @@ func (r *report) conclude(err error) {
 
 func (r *report) count(s status) int {
 	return len(slices.DeleteFunc(slices.Clone(r.Lengths), func(length *result) bool { return length.Status != s }))
-}
-
-func (r *report) save(path string) error {
-	text, err := json.MarshalIndent(r, "", "  ")
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(path, append(text, '\n'), 0o644)
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/baton-serving/baton/bench/internal/harness"
-	"github.com/baton-serving/baton/internal/jsonfile"
+	"github.com/baton-serving/baton/bench/internal/summary"
 	"github.com/baton-serving/baton/internal/plan/layout"
 	"github.com/baton-serving/baton/internal/worker"
 )
@@ -39,42 +39,32 @@ var compared = []string{
 func main() {
 	vllm := pflag.String("vllm", "vllm", "the vllm program")
 	prompts := pflag.Int("num-prompts", 120, "requests of each client")
-	harness.Main("agreement", func(ctx context.Context, setup harness.Setup) error {
-		dir, err := worker.Locate(ctx, worker.ModelConfig{Name: setup.Model, Progress: os.Stderr})
+	harness.LayoutMain("agreement", func(ctx context.Context, setup harness.Setup, host layout.Host) error {
+		dir, err := worker.Locate(ctx, worker.ModelConfig{Name: host.Model, Progress: os.Stderr})
 		if err != nil {
 			return err
 		}
-		if err := setup.Run(ctx, layout.Layout{Prefill: 1, Decode: 1}, func(ctx context.Context, c layout.Cluster) error {
+		if err := host.Run(ctx, layout.Layout{Prefill: 1, Decode: 1}, func(ctx context.Context, c layout.Cluster) error {
 			shared := slices.Concat(strings.Fields(`bench serve --dataset-name random --random-input-len 96 --random-output-len 64
 				--max-concurrency 1 --num-warmups 0 --percentile-metrics ttft,tpot,itl,e2el --metric-percentiles 90,99 --disable-tqdm --save-result`),
 				[]string{"--base-url", c.BaseURL, "--model", c.Model, "--tokenizer", dir, "--num-prompts", strconv.Itoa(*prompts), "--result-dir", setup.Dir})
 			command := func(program, name string) *exec.Cmd {
 				return exec.CommandContext(ctx, program, append(slices.Clone(shared), "--result-filename", resultName(name))...)
 			}
-			return together(command(*vllm, "vllm"), command(setup.Program, "baton"))
+			return together(command(*vllm, "vllm"), command(setup.Baton, "baton"))
 		}); err != nil {
 			return err
 		}
-		ours, ourErr := readResult(setup, "baton")
-		theirs, theirErr := readResult(setup, "vllm")
-		if err := cmp.Or(ourErr, theirErr); err != nil {
+		var ours, theirs map[string]any
+		if err := cmp.Or(harness.ReadJSON(setup.Path(resultName("baton")), &ours), harness.ReadJSON(setup.Path(resultName("vllm")), &theirs)); err != nil {
 			return err
 		}
 		table, verdict := compare(ours, theirs)
-		return cmp.Or(setup.Publish("agreement.md", table), verdict)
+		return cmp.Or(setup.Publish("agreement", host.Model, table), verdict)
 	})
 }
 
 func resultName(client string) string { return "agreement-" + client + ".json" }
-
-func readResult(setup harness.Setup, client string) (keys map[string]any, err error) {
-	path := setup.Path(resultName(client))
-	data, err := os.ReadFile(path)
-	if err == nil {
-		err = jsonfile.Decode(path, data, &keys)
-	}
-	return keys, err
-}
 
 // together starts ours when theirs begins to send, and waits for both.
 func together(theirs, ours *exec.Cmd) error {
@@ -92,19 +82,23 @@ func together(theirs, ours *exec.Cmd) error {
 			ourErr = ours.Start()
 		}
 	}
-	if err = theirs.Wait(); ourErr == nil {
+	err = theirs.Wait()
+	if ourErr == nil {
 		ourErr = ours.Wait()
 	}
 	return errors.Join(err, ourErr)
 }
 
-func compare(ours, theirs map[string]any) (table string, verdict error) {
+func compare(ours, theirs map[string]any) (table summary.Table, verdict error) {
 	var apart []string
-	table = "| Key | `baton bench` | `vllm bench serve` | Difference |\n|---|--:|--:|--:|\n"
+	table.Columns = []summary.Column{
+		{Label: "Key", Format: "`%s`"}, {Label: "`baton bench`", Format: "%.5g"}, {Label: "`vllm bench serve`", Format: "%.5g"},
+		{Label: "Difference", Unit: "%", Format: "%+.1f"},
+	}
 	for _, key := range compared {
 		our, _ := ours[key].(float64)
 		their, _ := theirs[key].(float64)
-		table += fmt.Sprintf("| `%s` | %.5g | %.5g | %+.1f%% |\n", key, our, their, 100*(our/their-1))
+		table.Add(key, our, their, 100*(our/their-1))
 		if !(math.Abs(our/their-1) <= tolerance) { // a key that is missing fails too
 			apart = append(apart, key)
 		}

@@ -7,13 +7,17 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"flag"
 	"fmt"
 	"math/rand/v2"
 	"os"
 
+	"github.com/spf13/pflag"
+
+	"github.com/baton-serving/baton/bench/internal/harness"
 	"github.com/baton-serving/baton/bench/internal/rig"
+	"github.com/baton-serving/baton/bench/internal/summary"
 	"github.com/baton-serving/baton/internal/cluster/trust"
+	"github.com/baton-serving/baton/internal/model/tinymodel"
 )
 
 type options struct {
@@ -24,19 +28,19 @@ type options struct {
 
 func main() {
 	var opts options
-	flag.Uint64Var(&opts.seed, "seed", 0, "seed of the requests and the faults; 0 picks one")
-	flag.IntVar(&opts.requests, "requests", 10_001, "fewest requests to have answered in full")
-	flag.IntVar(&opts.faults, "faults", 220, "fewest faults; more follow until every kind has hit work")
-	flag.BoolVar(&opts.keyless, "keyless", false, "run with no cluster key, and so corrupt only KV links")
-	flag.BoolVar(&opts.json, "json", false, "print the report as JSON")
-	rig.Main("chaos", func(ctx context.Context, r *rig.Rig) error {
+	pflag.Uint64Var(&opts.seed, "seed", 0, "seed of the requests and the faults; 0 picks one")
+	pflag.IntVar(&opts.requests, "requests", 10_001, "fewest requests to have answered in full")
+	pflag.IntVar(&opts.faults, "faults", 220, "fewest faults; more follow until every kind has hit work")
+	pflag.BoolVar(&opts.keyless, "keyless", false, "run with no cluster key, and so corrupt only KV links")
+	pflag.BoolVar(&opts.json, "json", false, "print the report as JSON")
+	rig.Main("chaos", func(ctx context.Context, setup harness.Setup, r *rig.Rig) error {
 		if opts.seed == 0 {
 			opts.seed = 1 + rand.Uint64N(1_000_000)
 		}
 		if opts.keyless {
 			r.Key = trust.Key{}
 		}
-		fmt.Fprintf(os.Stderr, "chaos: seed %d, logs in %s\n", opts.seed, r.Logs)
+		harness.Progress("chaos: seed %d, logs in %s", opts.seed, r.Logs)
 		result, err := run(ctx, r, opts)
 		if err != nil {
 			return err
@@ -46,6 +50,7 @@ func main() {
 		} else {
 			result.print(os.Stdout)
 		}
+		err = errors.Join(err, summary.New(tinymodel.Name, result.totals()...).Save(setup.Dir, "chaos"))
 		if !result.Passed {
 			err = errors.Join(err, fmt.Errorf("failed with --seed %d", opts.seed))
 		}

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+
+	"github.com/baton-serving/baton/bench/internal/summary"
 )
 
 const (
@@ -30,6 +32,29 @@ type report struct {
 	Idle     []idleServer `json:"idle"`
 	// Faults are in order of their start.
 	Faults []fault `json:"faults"`
+}
+
+// totals are the figures that are published.
+func (r *report) totals() []summary.Table {
+	v := r.Requests
+	requests := summary.Table{Columns: []summary.Column{
+		{Label: "Seed"}, {Label: "Duration", Unit: "min", Format: "%.0f"}, {Label: "Faults"}, {Label: "Requests"},
+		{Label: "Wrong"}, {Label: "Hung"}, {Label: "Failed"}, {Label: "Streams resumed"}, {Label: "Checks that failed"},
+	}}
+	requests.Add(r.Seed, r.Seconds/60, len(r.Faults), v.Sent, v.Wrong, v.Hung, v.Failed, r.Counters.Resumed, len(r.Problems))
+	excused := summary.Table{Title: "Requests that were allowed to fail, by cause", Columns: []summary.Column{
+		{Label: "Proxy killed or draining"}, {Label: "No capable worker"}, {Label: "Quarantined"},
+	}}
+	excused.Add(v.Excused[proxyKilled]+v.Excused[proxyDrained], v.Excused[noWorker], v.Excused[threeKills])
+	growth := summary.Table{Title: "The most that any idle process held after the faults, above what it held before", Columns: []summary.Column{
+		{Label: "Goroutines"}, {Label: "File descriptors"},
+	}}
+	var goroutines, descriptors int
+	for _, s := range r.Idle {
+		goroutines, descriptors = max(goroutines, s.After.Goroutines-s.Before.Goroutines), max(descriptors, s.After.Descriptors-s.Before.Descriptors)
+	}
+	growth.Add(goroutines, descriptors)
+	return []summary.Table{requests, excused, growth}
 }
 
 func (r *report) print(out io.Writer) {

@@ -1,17 +1,21 @@
 // Command failover times how a cluster of one prefill and two decode workers
-// gets over a kill, a freeze, a proxy's restart and a client's hang-up.
+// recovers from a kill, a freeze, a proxy's restart and a client's hang-up.
 // docs/chaos.md has its method and its results.
 package main
 
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/spf13/pflag"
+
+	"github.com/baton-serving/baton/bench/internal/harness"
 	"github.com/baton-serving/baton/bench/internal/rig"
+	"github.com/baton-serving/baton/bench/internal/summary"
+	"github.com/baton-serving/baton/internal/load/measure"
 )
 
 // timing is one row of the table.
@@ -24,18 +28,17 @@ type timing struct {
 }
 
 var timings = []timing{
-	{name: "Computing the stream's tokens afresh", measure: (*cluster).recompute},
+	{name: "Recomputing the stream's KV, with no fault", measure: (*cluster).recompute},
 	{name: "A stream's pause after `kill -9` of its decode worker", measure: (*cluster).pauseAfterKill, target: time.Second, plusRecompute: true},
-	{name: "From SIGSTOP until the worker is given up", measure: (*cluster).giveUpFrozen, target: 5 * time.Second},
-	{name: "From a restarted proxy's listening until it has its fleet", measure: (*cluster).regainFleet, target: time.Second},
+	{name: "From SIGSTOP of a worker until the proxy drops it", measure: (*cluster).giveUpFrozen, target: 5 * time.Second},
+	{name: "From a restarted proxy's listening until all workers have registered", measure: (*cluster).regainFleet, target: time.Second},
 	{name: "From a hang-up in prefill until all workers are free", measure: (*cluster).freeInPrefill, target: time.Second},
 	{name: "From a hang-up in decode until all workers are free", measure: (*cluster).freeInDecode, target: time.Second},
 }
 
 func main() {
-	model := flag.String("model", "HuggingFaceTB/SmolLM2-135M-Instruct", "the model to serve")
-	trials := flag.Int("trials", 5, "trials of each row")
-	rig.Main("failover", func(ctx context.Context, r *rig.Rig) (missed error) {
+	model, trials := harness.ModelFlag(), pflag.Int("trials", 5, "trials of each row")
+	rig.Main("failover", func(ctx context.Context, setup harness.Setup, r *rig.Rig) (missed error) {
 		if *trials < 1 {
 			return fmt.Errorf("--trials must be at least 1, got %d", *trials)
 		}
@@ -43,29 +46,31 @@ func main() {
 		if err != nil {
 			return err
 		}
-		fmt.Println("| Seconds | Median | Worst | Target |\n|---|--:|--:|--:|")
+		table := summary.Table{Columns: []summary.Column{
+			{Label: "Interval"}, {Label: "Median", Unit: "s", Format: "%.2f"}, {Label: "Worst", Unit: "s", Format: "%.2f"},
+		}}
 		var recompute time.Duration
 		for _, row := range timings {
 			took, err := row.repeat(ctx, c, *trials)
 			if err != nil {
 				return fmt.Errorf("%s: %w", row.name, err)
 			}
-			median, worst, target := took[len(took)/2], took[len(took)-1], ""
+			median, worst := measure.Median(took), slices.Max(took)
+			table.Add(row.name, median.Seconds(), worst.Seconds())
 			if row.plusRecompute {
 				row.target += recompute
 			}
 			if row.target == 0 {
 				recompute = median
-			} else if target = fmt.Sprintf("%.2f", row.target.Seconds()); worst > row.target {
-				missed = errors.Join(missed, fmt.Errorf("over its target: %s", row.name))
+			} else if worst > row.target {
+				missed = errors.Join(missed, fmt.Errorf("over its target of %.2f s: %s", row.target.Seconds(), row.name))
 			}
-			fmt.Printf("| %s | %.2f | %.2f | %s |\n", row.name, median.Seconds(), worst.Seconds(), target)
 		}
-		return missed
+		return errors.Join(setup.Publish("failover", *model, table), missed)
 	})
 }
 
-// repeat returns the trials' times in order. Each starts from a whole, idle cluster.
+// repeat returns the trials' times. Each trial starts with all workers ready and idle.
 func (t timing) repeat(ctx context.Context, c *cluster, trials int) (took []time.Duration, _ error) {
 	for range trials {
 		if err := c.awaitRest(ctx); err != nil {
@@ -73,11 +78,11 @@ func (t timing) repeat(ctx context.Context, c *cluster, trials int) (took []time
 		}
 		trial, cancel := context.WithTimeout(ctx, rig.Patience)
 		one, err := t.measure(c, trial)
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			return nil, err
 		}
 		took = append(took, one)
 	}
-	slices.Sort(took)
 	return took, nil
 }

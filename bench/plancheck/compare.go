@@ -5,15 +5,20 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/baton-serving/baton/bench/internal/harness"
+	"github.com/baton-serving/baton/bench/internal/summary"
 	"github.com/baton-serving/baton/internal/load/measure"
 	"github.com/baton-serving/baton/internal/plan/costmodel"
 	"github.com/baton-serving/baton/internal/plan/simulate"
 )
 
 const tolerance = 0.15
+
+// figureColumns are in the order of a row's figures.
+var figureColumns = []summary.Column{
+	{Label: "TTFT", Unit: "ms"}, {Label: "TPOT", Unit: "ms"}, {Label: "ITL", Unit: "ms"}, {Label: "End to end", Unit: "ms"}, {Label: "Goodput", Unit: "requests/s"},
+}
 
 type figure struct {
 	Key     string  `json:"key"`
@@ -73,7 +78,8 @@ func compare(ctx context.Context, calibration costmodel.Calibration, r runs) (c 
 func (c comparison) misses() (misses measure.Sample, within int) {
 	for _, r := range c.Rows {
 		for _, f := range r.Figures {
-			if misses = append(misses, math.Abs(f.miss())); math.Abs(f.miss()) <= tolerance {
+			misses = append(misses, math.Abs(f.miss()))
+			if math.Abs(f.miss()) <= tolerance {
 				within++
 			}
 		}
@@ -82,21 +88,31 @@ func (c comparison) misses() (misses measure.Sample, within int) {
 	return misses, within
 }
 
-func (c comparison) table() string {
-	var text strings.Builder
-	text.WriteString("| Workload | Layout | Requests | Good | First token, ms | Per token, ms | Inter-token, ms | End to end, ms | Goodput, /s |\n")
-	text.WriteString("|---|---|--:|--:|--:|--:|--:|--:|--:|\n")
-	for _, r := range c.Rows {
-		fmt.Fprintf(&text, "| %s | %s | %d | %.0f%% |", r.Name, r.Layout, r.Requests, 100*r.Attainment)
-		for _, f := range r.Figures {
-			fmt.Fprintf(&text, " %s (%+.0f%%) |", measure.Brief(f.Real), 100*f.miss())
-		}
-		text.WriteString("\n")
+func (c comparison) tables() []summary.Table {
+	measured := summary.Table{Title: "Measured on the cluster (latencies are medians)", Columns: []summary.Column{
+		{Label: "Workload"}, {Label: "Layout"}, {Label: "Requests"}, {Label: "Good requests", Unit: "%", Format: "%.0f"},
+	}}
+	planned := summary.Table{Title: "The planner's error", Columns: []summary.Column{{Label: "Workload"}, {Label: "Layout"}}}
+	for _, column := range figureColumns {
+		measured.Columns = append(measured.Columns, column)
+		planned.Columns = append(planned.Columns, summary.Column{Label: column.Label, Unit: "%", Format: "%+.0f"})
 	}
+	for _, r := range c.Rows {
+		values, misses := []any{r.Name, r.Layout, r.Requests, 100 * r.Attainment}, []any{r.Name, r.Layout}
+		for _, f := range r.Figures {
+			values, misses = append(values, measure.Brief(f.Real)), append(misses, 100*f.miss())
+		}
+		measured.Add(values...)
+		planned.Add(misses...)
+	}
+	overall := summary.Table{Title: "Over all workloads", Columns: []summary.Column{
+		{Label: "Figures"}, {Label: fmt.Sprintf("Figures within %v%%", 100*tolerance)},
+		{Label: "Median error", Unit: "%", Format: "%.0f"}, {Label: "Largest error", Unit: "%", Format: "%.0f"},
+		{Label: "Drift in the host's speed", Unit: "%", Format: "%.0f"},
+	}}
 	misses, within := c.misses()
-	fmt.Fprintf(&text, "\n%d of %d figures are within %v%%. The median error is %.0f%% and the largest %.0f%%. The host's speed varied by %.0f%% over the run.\n",
-		within, len(misses), 100*tolerance, 100*misses.Median(), 100*misses.Percentile(100), 100*c.Drift)
-	return text.String()
+	overall.Add(len(misses), within, 100*misses.Median(), 100*misses.Percentile(100), 100*c.Drift)
+	return []summary.Table{measured, planned, overall}
 }
 
 func (c comparison) verdict() error {

@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/baton-serving/baton/bench/internal/harness"
-	"github.com/baton-serving/baton/internal/jsonfile"
 	"github.com/baton-serving/baton/internal/load/loadgen"
 	"github.com/baton-serving/baton/internal/plan/calibrate"
 	"github.com/baton-serving/baton/internal/plan/costmodel"
@@ -36,17 +35,14 @@ type runs struct {
 func main() {
 	replay := pflag.Bool("replay", false, "run nothing, and compare the files of an earlier run")
 	head := pflag.Int("head", 0, "keep only so many conversations of each workload, to see that all works")
-	harness.Main("plancheck", func(ctx context.Context, setup harness.Setup) error {
+	harness.LayoutMain("plancheck", func(ctx context.Context, setup harness.Setup, host layout.Host) error {
 		if !*replay {
-			if err := measureAll(ctx, setup, *head); err != nil {
+			if err := measureAll(ctx, setup, host, *head); err != nil {
 				return err
 			}
 		}
 		var r runs
-		data, err := os.ReadFile(setup.Path(runsFile))
-		if err == nil {
-			err = jsonfile.Decode(runsFile, data, &r)
-		}
+		err := harness.ReadJSON(setup.Path(runsFile), &r)
 		if err == nil && r.FormatVersion != harness.FormatVersion {
 			err = fmt.Errorf("%s has format_version %d, and this program reads %d", runsFile, r.FormatVersion, harness.FormatVersion)
 		}
@@ -58,17 +54,17 @@ func main() {
 		if err != nil {
 			return err
 		}
-		return cmp.Or(setup.Save("plan-check.json", c), setup.Publish("plan-check.md", c.table()), c.verdict())
+		return cmp.Or(harness.WriteJSON(setup.Path("plan-check.json"), c), setup.Publish("plan-check", r.Model, c.tables()...), c.verdict())
 	})
 }
 
-func measureAll(ctx context.Context, setup harness.Setup, head int) error {
-	r := runs{setup.Heading(), head, checks()}
+func measureAll(ctx context.Context, setup harness.Setup, host layout.Host, head int) error {
+	r := runs{harness.NewHeading(host.Model), head, checks()}
 	calibration, err := calibrate.Run(ctx, calibrate.Config{
-		Host: setup.Host, Workers: 2, Rounds: len(r.Checks)/checksPerRound + 1, Progress: os.Stderr,
+		Host: host, Workers: 2, Rounds: len(r.Checks)/checksPerRound + 1, Progress: os.Stderr,
 		Between: func(ctx context.Context, round int) error {
 			for i := round * checksPerRound; i < (round+1)*checksPerRound; i++ {
-				if err := r.Checks[i].measure(ctx, setup.Host, head); err != nil {
+				if err := r.Checks[i].measure(ctx, host, head); err != nil {
 					return err
 				}
 			}
@@ -78,7 +74,7 @@ func measureAll(ctx context.Context, setup harness.Setup, head int) error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(calibration.Save(setup.Path(calibrationFile)), setup.Save(runsFile, r))
+	return cmp.Or(calibration.Save(setup.Path(calibrationFile)), harness.WriteJSON(setup.Path(runsFile), r))
 }
 
 func (c *check) measure(ctx context.Context, host layout.Host, head int) error {

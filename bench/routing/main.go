@@ -6,14 +6,16 @@ package main
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"slices"
 	"strconv"
 
+	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/baton-serving/baton/bench/internal/harness"
 	"github.com/baton-serving/baton/bench/internal/rig"
+	"github.com/baton-serving/baton/bench/internal/summary"
 	"github.com/baton-serving/baton/internal/model/tinymodel"
 	"github.com/baton-serving/baton/internal/routing"
 )
@@ -24,10 +26,14 @@ const (
 )
 
 func main() {
-	seed := flag.Uint64("seed", 1, "seed of the prompts")
-	rig.Main("routing", func(ctx context.Context, r *rig.Rig) (missed error) {
-		fmt.Println("| Workload | Routing | Tokens computed | Of round-robin | Least possible | Computed by each worker | Requests of each |")
-		fmt.Println("|---|---|--:|--:|--:|---|---|")
+	seed := pflag.Uint64("seed", 1, "seed of the prompts")
+	rig.Main("routing", func(ctx context.Context, setup harness.Setup, r *rig.Rig) (missed error) {
+		table := summary.Table{Columns: []summary.Column{
+			{Label: "Workload"}, {Label: "Routing", Format: "`%s`"},
+			{Label: "Computed", Unit: "tokens"}, {Label: "Against round-robin", Unit: "ratio", Format: "%.2f"}, {Label: "Least possible", Unit: "tokens"},
+			{Label: "Least on a worker", Unit: "tokens"}, {Label: "Most on a worker", Unit: "tokens"},
+			{Label: "Fewest on a worker", Unit: "requests"}, {Label: "Most on a worker", Unit: "requests"},
+		}}
 		for _, w := range workloads {
 			prompts, least := w.prompts(*seed)
 			baseline := 0
@@ -39,19 +45,15 @@ func main() {
 				if policy == routing.RoundRobin {
 					baseline = did.total
 				}
-				fmt.Printf("| %s | `%s` | %d | %.2f | %d | %s | %s |\n", w.name, policy, did.total,
-					float64(did.total)/float64(baseline), least, span(did.tokens), span(did.requests))
+				table.Add(w.name, policy, did.total, float64(did.total)/float64(baseline), least,
+					slices.Min(did.tokens), slices.Max(did.tokens), slices.Min(did.requests), slices.Max(did.requests))
 				if policy == routing.ByPrefix && 2*did.total > baseline {
 					missed = errors.Join(missed, fmt.Errorf("prefix routing does not halve the work of round-robin on %q", w.name))
 				}
 			}
 		}
-		return missed
+		return errors.Join(setup.Publish("routing", tinymodel.Name, table), missed)
 	})
-}
-
-func span(counts []int) string {
-	return fmt.Sprintf("%d to %d", slices.Min(counts), slices.Max(counts))
 }
 
 // work is what the prefill workers did.

@@ -26,7 +26,7 @@ type workload struct {
 }
 
 var workloads = []workload{
-	{name: "even, roomy pools", prefixes: 32, cached: 64},
+	{name: "even, large pools", prefixes: 32, cached: 64},
 	{name: "even, small pools", prefixes: 32, cached: 12},
 	{name: "Zipf, small pools", prefixes: 32, cached: 12, zipf: true},
 }

@@ -78,5 +78,3 @@ func (c completion) stream(ctx context.Context, url string, onFirst func()) ([]t
 	}
 	return arrivals, nil
 }
-
-func milliseconds(d time.Duration) float64 { return d.Seconds() * 1e3 }

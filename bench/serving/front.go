@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/baton-serving/baton/internal/cluster/clusterapi"
+	"github.com/baton-serving/baton/internal/load/measure"
 )
 
 const (
@@ -128,16 +129,16 @@ func (p *front) account(load func() (int64, error)) (figures, error) {
 	used := after - before
 	return figures{
 		"rate": float64(requests) / elapsed.Seconds(), "capacity": float64(requests) / used.Seconds(),
-		"cpu": milliseconds(used), "cost": 1e3 * milliseconds(used) / float64(requests), "memory": peak, "added memory": peak - idle,
+		"cpu": measure.Milliseconds(used), "cost": 1e3 * measure.Milliseconds(used) / float64(requests), "memory": peak, "added memory": peak - idle,
 	}, err
 }
 
-// saturate keeps clients busy for a spell, each starting a request as its last one ends.
-func (p *front) saturate(ctx context.Context, requests []completion, clients int, spell time.Duration) (figures, error) {
+// saturate keeps clients busy for loadTime, each starting a request as its last one ends.
+func (p *front) saturate(ctx context.Context, requests []completion, clients int, loadTime time.Duration) (figures, error) {
 	return p.account(func() (int64, error) {
 		var count atomic.Int64
 		group, ctx := errgroup.WithContext(ctx)
-		end := time.Now().Add(spell)
+		end := time.Now().Add(loadTime)
 		for range clients {
 			group.Go(func() (err error) {
 				for more := true; more; more = err == nil && time.Now().Before(end) {

@@ -50,7 +50,7 @@ func (b *bench) proxyGrowth(ctx context.Context) ([]row, error) {
 		}
 		loaded := func(r rig, promptBytes int) side {
 			requests := textCompletions(promptBytes, usualTokens)
-			return b.inFreshProxy(ctx, r, func(p *front) (figures, error) { return p.saturate(ctx, requests, usualClients, b.spell) })
+			return b.inFreshProxy(ctx, r, func(p *front) (figures, error) { return p.saturate(ctx, requests, usualClients, b.loadTime) })
 		}
 		const promptBytes = 4 * usualPromptBytes
 		all, err := b.alternate(loaded(usual, promptBytes), loaded(usual, growthFactor*promptBytes), loaded(rig{usual.core, many}, promptBytes))

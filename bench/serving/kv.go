@@ -112,7 +112,7 @@ type sender struct {
 
 func startSender(ctx context.Context, connector, secret string) (*sender, error) {
 	self, selfErr := os.Executable()
-	cmd := exec.CommandContext(ctx, self, "-export-by", connector)
+	cmd := exec.CommandContext(ctx, self, "--export-by", connector)
 	cmd.Env, cmd.Stderr = append(os.Environ(), keyVariable+"="+secret), os.Stderr
 	ids, inErr := cmd.StdinPipe()
 	answers, outErr := cmd.StdoutPipe()

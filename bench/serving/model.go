@@ -4,6 +4,8 @@ import (
 	"context"
 	"math/rand/v2"
 	"time"
+
+	"github.com/baton-serving/baton/internal/load/measure"
 )
 
 const (
@@ -73,9 +75,9 @@ func (b *bench) prompting(ctx context.Context, s *server) side {
 		}
 		var gaps []float64
 		for i := 1; i < len(arrivals); i++ {
-			gaps = append(gaps, milliseconds(arrivals[i]-arrivals[i-1]))
+			gaps = append(gaps, measure.Milliseconds(arrivals[i]-arrivals[i-1]))
 		}
-		return figures{"first": milliseconds(arrivals[0]), "second": gaps[0], "usual": median(gaps[1:])}, nil
+		return figures{"first": measure.Milliseconds(arrivals[0]), "second": gaps[0], "usual": measure.Median(gaps[1:])}, nil
 	}
 }
 

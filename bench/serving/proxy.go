@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"time"
+
+	"github.com/baton-serving/baton/internal/load/measure"
 )
 
 const (
@@ -43,7 +45,7 @@ func (b *bench) proxies(ctx context.Context) ([]row, error) {
 				return nil, err
 			}
 			defer p.stop()
-			sides = append(sides, func() (figures, error) { return p.exercise(ctx, b.spell) })
+			sides = append(sides, func() (figures, error) { return p.exercise(ctx, b.loadTime) })
 		}
 		all, err := alternate(closeRace*b.rounds, sides...)
 		if err != nil {
@@ -56,9 +58,9 @@ func (b *bench) proxies(ctx context.Context) ([]row, error) {
 				return compare(path+": "+work, "vllm-router", unit, ours[figure], theirs[figure], goal)
 			}
 			rows = append(rows,
-				versus("streamed requests", "/s", "rate", target{AtLeast: 1}),
-				versus("the same, by CPU time", "/s", "capacity", target{AtLeast: 1}),
-				versus("tokens 10 ms apart, by CPU time", "/s", "paced", target{}),
+				versus("streamed requests", "requests/s", "rate", target{AtLeast: 1}),
+				versus("the same, by CPU time", "requests/s", "capacity", target{AtLeast: 1}),
+				versus("tokens 10 ms apart, by CPU time", "requests/s", "paced", target{}),
 				alone(path+": added to the first token", "ms", ours["added"], target{AtMost: 1}))
 		}
 		return append(rows, alone("vllm-router: added to the first token", "ms", all[0]["added"], target{})), nil
@@ -66,14 +68,14 @@ func (b *bench) proxies(ctx context.Context) ([]row, error) {
 }
 
 // exercise is one round. Its first part also warms the process and its connections.
-func (p *front) exercise(ctx context.Context, spell time.Duration) (figures, error) {
+func (p *front) exercise(ctx context.Context, loadTime time.Duration) (figures, error) {
 	requests := textCompletions(usualPromptBytes, usualTokens)
 	p.fleet.pace(engineStep)
-	paced, err := p.saturate(ctx, requests, pacedClients, spell)
+	paced, err := p.saturate(ctx, requests, pacedClients, loadTime)
 	if p.fleet.pace(0); err != nil {
 		return nil, err
 	}
-	measured, err := p.saturate(ctx, requests, usualClients, spell)
+	measured, err := p.saturate(ctx, requests, usualClients, loadTime)
 	if err != nil {
 		return nil, err
 	}
@@ -92,8 +94,8 @@ func (p *front) addedLatency(ctx context.Context) (float64, error) {
 			if err != nil {
 				return 0, err
 			}
-			waits[url] = append(waits[url], milliseconds(arrivals[0]))
+			waits[url] = append(waits[url], measure.Milliseconds(arrivals[0]))
 		}
 	}
-	return median(waits[p.url]) - median(waits[direct]), nil
+	return measure.Median(waits[p.url]) - measure.Median(waits[direct]), nil
 }

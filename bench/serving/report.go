@@ -1,13 +1,11 @@
 package main
 
 import (
-	"encoding/json"
+	"cmp"
+	"errors"
 	"fmt"
-	"os"
-	"runtime"
-	"slices"
-	"strings"
 
+	"github.com/baton-serving/baton/bench/internal/summary"
 	"github.com/baton-serving/baton/internal/load/measure"
 )
 
@@ -44,10 +42,6 @@ func alternate(rounds int, sides ...side) ([]series, error) {
 	return all, nil
 }
 
-func median(values []float64) float64 {
-	return measure.Sample(slices.Sorted(slices.Values(values))).Median()
-}
-
 // target bounds a row's result. The zero value is no target.
 type target struct {
 	AtLeast float64 `json:"at_least,omitempty"`
@@ -67,9 +61,9 @@ type row struct {
 }
 
 func compare(work, against, unit string, ours, theirs []float64, goal target) row {
-	r := row{Work: work, Against: against, Unit: unit, Ours: ours, Theirs: theirs, Result: median(ours), Target: goal}
+	r := row{Work: work, Against: against, Unit: unit, Ours: ours, Theirs: theirs, Result: measure.Median(ours), Target: goal}
 	if theirs != nil {
-		r.Result /= median(theirs)
+		r.Result /= measure.Median(theirs)
 	}
 	r.Met = (goal.AtLeast == 0 || r.Result >= goal.AtLeast) && (goal.AtMost == 0 || r.Result <= goal.AtMost)
 	return r
@@ -79,39 +73,33 @@ func alone(work, unit string, ours []float64, goal target) row {
 	return compare(work, "", unit, ours, nil, goal)
 }
 
-func table(rows []row) string {
-	var text strings.Builder
-	text.WriteString("| Work | Against | Baton | The other | Measured | Target | Met |\n|---|---|--:|--:|--:|--:|---|\n")
+func table(rows []row) summary.Table {
+	t := summary.Table{Columns: []summary.Column{
+		{Label: "Measurement"}, {Label: "Unit"}, {Label: "Figure"}, {Label: "Baseline"}, {Label: "Baseline's figure"}, {Label: "Ratio"},
+	}}
 	for _, r := range rows {
-		ours, theirs, unit := "", "", r.Unit
+		theirs, ratio := "", ""
 		if r.Theirs != nil {
-			ours, theirs, unit = quantity(median(r.Ours), unit), quantity(median(r.Theirs), unit), "×"
+			theirs, ratio = rounded(measure.Median(r.Theirs)), rounded(r.Result)
 		}
-		goal, met := "", map[bool]string{true: "yes", false: "**no**"}[r.Met]
-		switch {
-		case r.Target.AtLeast > 0:
-			goal = fmt.Sprintf("≥ %g %s", r.Target.AtLeast, unit)
-		case r.Target.AtMost > 0:
-			goal = fmt.Sprintf("≤ %g %s", r.Target.AtMost, unit)
-		default:
-			met = ""
-		}
-		fmt.Fprintf(&text, "| %s |\n", strings.Join([]string{r.Work, r.Against, ours, theirs, quantity(r.Result, unit), goal, met}, " | "))
+		t.Add(r.Work, r.Unit, rounded(measure.Median(r.Ours)), r.Against, theirs, ratio)
 	}
-	return text.String()
+	return t
 }
 
-func quantity(value float64, unit string) string {
+func rounded(value float64) string {
 	if value >= 100 {
-		return fmt.Sprintf("%.0f %s", value, unit)
+		return fmt.Sprintf("%.0f", value)
 	}
-	return fmt.Sprintf("%.2f %s", value, unit)
+	return fmt.Sprintf("%.2f", value)
 }
 
-func writeJSON(path string, rows []row) error {
-	text, err := json.MarshalIndent(map[string]any{"format_version": formatVersion, "cores": runtime.NumCPU(), "rows": rows}, "", "  ")
-	if err != nil {
-		return err
+// missedTargets names each row that misses its target.
+func missedTargets(rows []row) (missed error) {
+	for _, r := range rows {
+		if !r.Met {
+			missed = errors.Join(missed, fmt.Errorf("%s: %.4g misses the target of %g", r.Work, r.Result, cmp.Or(r.Target.AtLeast, r.Target.AtMost)))
+		}
 	}
-	return os.WriteFile(path, append(text, '\n'), 0o600)
+	return missed
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/baton-serving/baton/internal/engine/kvpool"
 	"github.com/baton-serving/baton/internal/engine/scheduler"
+	"github.com/baton-serving/baton/internal/load/measure"
 )
 
 const (
@@ -67,7 +68,7 @@ func scheduling(requests, promptTokens int) side {
 			}
 		}
 		cpu, bytes := spent()
-		return figures{"cpu": milliseconds(cpu - cpuBefore), "memory": float64(bytes-bytesBefore) / 1e6}, nil
+		return figures{"cpu": measure.Milliseconds(cpu - cpuBefore), "memory": float64(bytes-bytesBefore) / 1e6}, nil
 	}
 }
 

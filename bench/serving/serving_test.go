@@ -18,14 +18,18 @@ func TestSidesTakeTurnsToStart(t *testing.T) {
 	}
 }
 
-func TestTheTableShowsAMiss(t *testing.T) {
-	got := table([]row{
+func TestAMissIsShownAndFails(t *testing.T) {
+	rows := []row{
 		compare("a", "b", "GB/s", []float64{1, 9, 2}, []float64{4, 4, 4}, target{AtLeast: 0.4}),
 		compare("c", "d", "ms", []float64{210, 230}, []float64{200, 200}, target{AtMost: 1.03}),
-	})
+	}
+	if err := missedTargets(rows); err == nil || err.Error() != "c: 1.1 misses the target of 1.03" {
+		t.Errorf("the verdict is %v", err)
+	}
+	got := table(rows).Markdown()
 	for _, want := range []string{
-		"| a | b | 2.00 GB/s | 4.00 GB/s | 0.50 × | ≥ 0.4 × | yes |",
-		"| c | d | 220 ms | 200 ms | 1.10 × | ≤ 1.03 × | **no** |",
+		"| a | GB/s | 2.00 | b | 4.00 | 0.50 |",
+		"| c | ms | 220 | d | 200 | 1.10 |",
 	} {
 		if !strings.Contains(got, want) {
 			t.Errorf("no %s in\n%s", want, got)

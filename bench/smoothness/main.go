@@ -71,7 +71,7 @@ func main() {
 	pflag.IntVar(&r.Episode.Prompts, "prompts", 4, "long prompts in an episode")
 	pflag.IntVar(&r.Episode.PromptTokens, "prompt-tokens", 1024, "tokens in each")
 	pflag.DurationVar(&r.Episode.Interval, "interval", 3800*time.Millisecond, "time from one to the next")
-	harness.Main("smoothness", func(ctx context.Context, setup harness.Setup) error {
+	harness.LayoutMain("smoothness", func(ctx context.Context, setup harness.Setup, host layout.Host) error {
 		layouts, err := layout.ParseAll(append([]string{"1P1D", "2U:512"}, *tuned...))
 		if e := r.Episode; min(r.Rounds, e.Streams, e.Prompts, e.PromptTokens) < 1 || e.Interval <= 0 {
 			err = errors.New("every count, and --interval, must be above 0")
@@ -79,14 +79,14 @@ func main() {
 		if err != nil {
 			return err
 		}
-		setup.Device, r.Heading = "cpu", setup.Heading()
+		host.Device, r.Heading = "cpu", harness.NewHeading(host.Model)
 		for i, l := range layouts {
-			r.Systems = append(r.Systems, batonSystem(setup.Host, l, i == 1))
+			r.Systems = append(r.Systems, batonSystem(host, l, i == 1))
 		}
 		if peer.program == "" {
 			harness.Progress("No --llama-server was given, so llama.cpp is left out")
 		} else {
-			if err := peer.prepare(ctx, setup.Model); err != nil {
+			if err := peer.prepare(ctx, host.Model); err != nil {
 				return err
 			}
 			defer os.Remove(peer.weights)
@@ -97,7 +97,7 @@ func main() {
 		}
 		r.PeerInfo = peer.info
 		table, verdict := r.table()
-		return cmp.Or(setup.Save("smoothness.json", r), setup.Publish("smoothness.md", table), verdict)
+		return cmp.Or(harness.WriteJSON(setup.Path("smoothness.json"), r), setup.Publish("smoothness", host.Model, table), verdict)
 	})
 }
 

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/baton-serving/baton/bench/internal/summary"
 	"github.com/baton-serving/baton/internal/load/measure"
 )
 
@@ -17,21 +17,24 @@ const (
 )
 
 // table compares each system with the first, and says whether a target was missed.
-func (r *result) table() (string, error) {
-	var text strings.Builder
+func (r *result) table() (summary.Table, error) {
 	var missed []error
-	fmt.Fprintf(&text, "| System | Inter-token p99, ms | 1P1D's share of it | Median | Longest | Gaps over %d ms | First token of a long prompt, median ms | Output tokens/s |\n", stallMs)
-	text.WriteString("|---|--:|--:|--:|--:|--:|--:|--:|\n")
+	table := summary.Table{Columns: []summary.Column{
+		{Label: "System"}, {Label: "ITL p99", Unit: "ms", Format: "%.0f"}, {Label: "1P1D's p99 against it", Unit: "ratio", Format: "%.2f"},
+		{Label: "Median ITL", Unit: "ms", Format: "%.0f"}, {Label: "Longest ITL", Unit: "ms", Format: "%.0f"},
+		{Label: fmt.Sprintf("Gaps over %d ms", stallMs), Unit: "%", Format: "%.1f"},
+		{Label: "Median TTFT of a long prompt", Unit: "ms", Format: "%.0f"}, {Label: "Output", Unit: "tokens/s", Format: "%.0f"},
+	}}
 	ours := measure.Summarize(r.Systems[0].Streams, measure.Targets{}).ITL.Percentile(99)
 	for _, s := range r.Systems {
 		streams, prompts := measure.Summarize(s.Streams, measure.Targets{}), measure.Summarize(s.Prompts, measure.Targets{})
 		gaps, p99 := streams.ITL, streams.ITL.Percentile(99)
 		smooth, _ := slices.BinarySearch(gaps, stallMs)
-		fmt.Fprintf(&text, "| %s | %.0f | %.2f | %.0f | %.0f | %.1f%% | %.0f | %.0f |\n", s.Name, p99, ours/p99, gaps.Median(), gaps.Percentile(100),
+		table.Add(s.Name, p99, ours/p99, gaps.Median(), gaps.Percentile(100),
 			100*float64(len(gaps)-smooth)/float64(len(gaps)), prompts.TTFT.Median(), float64(streams.OutputTokens+prompts.OutputTokens)/s.Seconds)
 		if s.Baseline && !(ours <= targetShare*p99) {
 			missed = append(missed, fmt.Errorf("1P1D's p99 is %.2f of that of %s, and the target is %v", ours/p99, s.Name, targetShare))
 		}
 	}
-	return text.String(), errors.Join(missed...)
+	return table, errors.Join(missed...)
 }

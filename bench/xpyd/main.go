@@ -73,9 +73,9 @@ func main() {
 	s.flags.Register(pflag.CommandLine)
 	pflag.Lookup("num-prompts").Usage = fmt.Sprintf("conversations at each rate (default: all of a trace, else %d)", defaultPrompts)
 	pflag.Lookup("request-rate").Hidden = true
-	harness.Main("xpyd", func(ctx context.Context, setup harness.Setup) (err error) {
+	harness.LayoutMain("xpyd", func(ctx context.Context, setup harness.Setup, host layout.Host) (err error) {
 		if names == nil {
-			gpus, err := setup.GPUs()
+			gpus, err := host.GPUs()
 			if err != nil {
 				return err
 			}
@@ -86,11 +86,11 @@ func main() {
 		if err := cmp.Or(err, s.validate()); err != nil {
 			return err
 		}
-		s.Heading, s.Targets, setup.TokenIDs = setup.Heading(), s.targets.String(), s.tokenIDs
+		s.Heading, s.Targets, host.TokenIDs = harness.NewHeading(host.Model), s.targets.String(), s.tokenIDs
 		if *baseURL != "" {
 			err = s.visit(ctx, *baseURL)
 		} else {
-			err = s.startEach(ctx, setup.Host, layouts)
+			err = s.startEach(ctx, host, layouts)
 		}
 		if len(s.Series) == 0 {
 			return err
@@ -130,7 +130,7 @@ func (s *sweep) write(setup harness.Setup) error {
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(setup.Save("xpyd.json", s), os.WriteFile(setup.Path("xpyd.html"), page, 0o644)); err != nil {
+	if err := cmp.Or(harness.WriteJSON(setup.Path("xpyd.json"), s), os.WriteFile(setup.Path("xpyd.html"), page, 0o644)); err != nil {
 		return err
 	}
 	fmt.Println(s.verdict())

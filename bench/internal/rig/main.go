@@ -1,41 +1,33 @@
 package rig
 
 import (
+	"cmp"
 	"context"
-	"flag"
 	"fmt"
 	"os"
-	"os/signal"
-	"path/filepath"
-	"syscall"
 
+	"github.com/spf13/pflag"
+
+	"github.com/baton-serving/baton/bench/internal/harness"
 	"github.com/baton-serving/baton/internal/cluster/trust"
 )
 
-// Main parses the command line, to which it adds --binary and --logs, and runs
-// a benchmark on a rig with a fresh cluster key. It exits with 1 if run fails.
-func Main(name string, run func(context.Context, *Rig) error) {
-	r := &Rig{Key: trust.NewKey()}
-	flag.StringVar(&r.Binary, "binary", "bin/baton", "the baton to run")
-	logs := flag.String("logs", filepath.Join(".cache", "bench"), "folder in which each run gets a folder for the servers' logs")
-	if flag.Parse(); flag.NArg() > 0 {
-		fmt.Fprintf(os.Stderr, "%s: unexpected argument %q\n", name, flag.Arg(0))
-		os.Exit(2)
-	}
-	err := os.MkdirAll(*logs, 0o755)
-	if err == nil {
-		r.Logs, err = os.MkdirTemp(*logs, name+"-")
-	}
-	if err != nil {
-		fmt.Fprintf(os.Stderr, "%s: --logs: %v\n", name, err)
-		os.Exit(2)
-	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err = run(ctx, r)
-	stop()
-	if r.Close(); err != nil {
-		fmt.Fprintf(os.Stderr, "%s: %v\nThe servers' logs are in %s.\n", name, err, r.Logs)
-		os.Exit(1)
-	}
-	_ = os.RemoveAll(r.Logs) // those of a run that passed are large, and tell nothing
+// Main is harness.Main for a program that starts its own processes. It adds --logs,
+// and gives run a rig with a fresh cluster key.
+func Main(name string, run func(context.Context, harness.Setup, *Rig) error) {
+	logs := pflag.String("logs", ".cache/bench", "folder in which each run gets a folder for the servers' logs")
+	harness.Main(name, func(ctx context.Context, setup harness.Setup) error {
+		parentErr := os.MkdirAll(*logs, 0o755)
+		folder, err := os.MkdirTemp(*logs, name+"-")
+		if err := cmp.Or(parentErr, err); err != nil {
+			return fmt.Errorf("--logs: %w", err)
+		}
+		r := &Rig{Binary: setup.Baton, Logs: folder, Key: trust.NewKey()}
+		err = run(ctx, setup, r)
+		r.Close()
+		if err != nil {
+			return fmt.Errorf("%w\nThe servers' logs are in %s", err, folder)
+		}
+		return os.RemoveAll(folder) // the logs of a run that passed are large, and of no use
+	})
 }

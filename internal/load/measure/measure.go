@@ -38,8 +38,21 @@ func (o Outcome) TPOT() time.Duration {
 	return (o.E2E - o.TTFT) / time.Duration(o.OutputTokens-1)
 }
 
-// Sample is a set of latencies, in milliseconds and in order.
+// Sample is a set of measurements in ascending order. Latencies are in milliseconds.
 type Sample []float64
+
+// NewSample takes values in any order, and leaves them as they are.
+func NewSample[T ~float64 | ~int64](values []T) Sample {
+	sample := make(Sample, len(values))
+	for i, value := range values {
+		sample[i] = float64(value)
+	}
+	slices.Sort(sample)
+	return sample
+}
+
+// Median is that of values in any order, or 0 if there are none.
+func Median[T ~float64 | ~int64](values []T) T { return T(NewSample(values).Median()) }
 
 // Percentile interpolates between neighbours, as numpy does. An empty sample gives 0.
 func (s Sample) Percentile(percent float64) float64 {

@@ -23,7 +23,7 @@ func (c Calibration) Fit() (h Hardware, err error) {
 	if min(c.Workers, c.MaxModelLen, c.PoolTokens) < 1 || c.PoolTokens > maxPoolTokens || c.KVBytesPerToken < 0 {
 		return h, errors.New("workers, max_model_len, pool_tokens or kv_bytes_per_token is missing or out of range")
 	}
-	if i := slices.IndexFunc(c.Samples, Sample.absurd); i >= 0 {
+	if i := slices.IndexFunc(c.Samples, Sample.outOfRange); i >= 0 {
 		return h, fmt.Errorf("sample %d has a size or a time that is out of range", i+1)
 	}
 	h = Hardware{
@@ -46,7 +46,7 @@ func (c Calibration) Fit() (h Hardware, err error) {
 	return h, nil
 }
 
-func (s Sample) absurd() bool {
+func (s Sample) outOfRange() bool {
 	return (s.Streams > 0) == (s.PromptTokens > 0) || min(s.Streams, s.PromptTokens, s.Context) < 0 || max(s.Streams, s.PromptTokens, s.Context) > maxProbeSize ||
 		s.Seconds <= 0 || max(s.Seconds, s.RequestSeconds, s.HandOffSeconds) > maxSeconds
 }
@@ -62,23 +62,22 @@ func (c Calibration) medians(crowded bool) (samples []Sample) {
 	for group := range maps.Values(byProbe) {
 		samples = append(samples, Sample{
 			Probe:          group[0].Probe,
-			Context:        int(median(group, func(s Sample) float64 { return float64(s.Context) })),
-			Seconds:        median(group, func(s Sample) float64 { return s.Seconds }),
-			RequestSeconds: median(group, func(s Sample) float64 { return s.RequestSeconds }),
-			HandOffSeconds: median(group, func(s Sample) float64 { return s.HandOffSeconds }),
+			Context:        int(medianOf(group, func(s Sample) float64 { return float64(s.Context) })),
+			Seconds:        medianOf(group, func(s Sample) float64 { return s.Seconds }),
+			RequestSeconds: medianOf(group, func(s Sample) float64 { return s.RequestSeconds }),
+			HandOffSeconds: medianOf(group, func(s Sample) float64 { return s.HandOffSeconds }),
 		})
 	}
 	slices.SortFunc(samples, func(a, b Sample) int { return cmp.Compare(a.Streams+a.PromptTokens, b.Streams+b.PromptTokens) })
 	return samples
 }
 
-func median(samples []Sample, field func(Sample) float64) float64 {
-	var values measure.Sample
+func medianOf(samples []Sample, field func(Sample) float64) float64 {
+	var values []float64
 	for _, s := range samples {
 		values = append(values, field(s))
 	}
-	slices.Sort(values)
-	return values.Median()
+	return measure.Median(values)
 }
 
 // fitCosts takes attention from the difference that a long context makes, and the
@@ -106,7 +105,7 @@ func fitCosts(samples []Sample) (c Costs, err error) {
 	c.Streams.smooth()
 	c.Prompt = slices.Insert(c.Prompt, 0, Point{1, c.Streams.At(1)}) // they are the same step
 	c.Prompt.smooth()
-	c.PerRequest = max(0, median(prompts, func(s Sample) float64 { return s.RequestSeconds }))
+	c.PerRequest = max(0, medianOf(prompts, func(s Sample) float64 { return s.RequestSeconds }))
 	return c, nil
 }
 
@@ -152,7 +151,7 @@ func (c Calibration) Drift() float64 {
 	}
 	slowest, fastest := 0.0, math.Inf(1)
 	for _, round := range byRound {
-		pace := median(round, func(s Sample) float64 { return s.Seconds / usual[s.Probe] })
+		pace := medianOf(round, func(s Sample) float64 { return s.Seconds / usual[s.Probe] })
 		slowest, fastest = max(slowest, pace), min(fastest, pace)
 	}
 	return slowest/fastest - 1

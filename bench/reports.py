@@ -1,17 +1,39 @@
-"""The files in which the parts of the benchmark leave their figures for table.py."""
+"""The files that the benchmarks write: each round for table.py, and the summary to publish."""
 
 import json
 import re
 import subprocess
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from baton_side import REPOSITORY
+from baton_side import REPOSITORY, build
 
 FOLDER = REPOSITORY / ".cache" / "bench-results"
+SUMMARIES = REPOSITORY / "dist" / "bench"
 ENGINE_VERSION = 3
 # The tokenizer's rows have the format of bench/serving/report.go.
 ROWS_VERSION = 1
+
+
+@dataclass
+class Table:
+    """The table of bench/internal/summary. A column is a label, and maybe a unit."""
+
+    columns: list[dict[str, str]]
+    rows: list[list[str]] = field(default_factory=list)
+    title: str = ""
+
+
+def column(label: str, unit: str = "") -> dict[str, str]:
+    return {"label": label, "unit": unit}
+
+
+def publish(tables: list[Table], name: str = "", model: str = "") -> None:
+    """Print tables, and save them as a summary if they are given a name."""
+    content = json.dumps({"model": model, "tables": [asdict(table) for table in tables]})
+    destination = [str(SUMMARIES), name] if name else []
+    subprocess.run([str(build("publish")), *destination], input=content, text=True, check=True)
 
 
 def engine_file(folder: Path, model: str, threads: int, row: str) -> Path:
