@@ -31,8 +31,7 @@ type profile struct {
 	names               []string
 	root                string
 	limits              request.Limits
-	format              kvconnector.Format
-	connectors          []string
+	capabilities        kvconnector.Capabilities
 	refusesDuplicateIDs bool
 	text                *openai.Text
 	textDigest          [sha256.Size]byte
@@ -61,7 +60,7 @@ func (r *registry) meet(ctx context.Context, conn *grpc.ClientConn, host netip.A
 	}
 	p.names, p.root, p.refusesDuplicateIDs = about.GetModelNames(), about.GetModelRoot(), about.GetRefusesDuplicateIds()
 	p.model = modelKey{p.names[0], about.GetFingerprint(), about.GetKvFormat().GetWeightDtype()}
-	p.format, p.connectors = rpc.FormatOf(about), about.GetConnectors()
+	p.capabilities = kvconnector.Capabilities{Format: rpc.FormatOf(about), Connectors: about.GetConnectors()}
 	p.limits = request.Limits{
 		VocabSize: int(about.GetVocabSize()), MaxModelLen: int(about.GetMaxModelLen()), PoolTokens: int(about.GetPoolTokens()),
 	}
@@ -112,11 +111,5 @@ func digestOf(files map[string][]byte) [sha256.Size]byte {
 
 // mismatch says why KV cannot go from one worker to another, if it cannot.
 func mismatch(exporter, importer *worker) error {
-	if exporter.format != importer.format {
-		return kvconnector.Match(exporter.format, importer.format)
-	}
-	if !slices.ContainsFunc(exporter.connectors, func(name string) bool { return slices.Contains(importer.connectors, name) }) {
-		return fmt.Errorf("no connector in common: prefill has %q, decode has %q", exporter.connectors, importer.connectors)
-	}
-	return nil
+	return kvconnector.CanPair(exporter.capabilities, importer.capabilities)
 }

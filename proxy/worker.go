@@ -87,7 +87,7 @@ func (w *worker) charge(work share) {
 // refreshView corrects the last report, which covers every proxy's work, by
 // what this proxy has sent or seen end since.
 func (w *worker) refreshView() {
-	load, role, blockSize := w.status.Load().GetLoad(), w.role(), w.format.BlockSize
+	load, role, blockSize := w.status.Load().GetLoad(), w.role(), w.capabilities.Format.BlockSize
 	corrected := func(reported, ownNow, ownThen int) int { return max(ownNow, reported+ownNow-ownThen) }
 	held := int(load.GetHeldBlocks()) * blockSize
 	// A worker counts a waiting prompt in full, as it has yet to look in its cache.

@@ -3,7 +3,6 @@ package handoff
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/baton-serving/baton/kvconnector"
@@ -37,6 +36,10 @@ type wireFormat struct {
 	BlockBytes   int    `msgpack:"block_bytes"`
 }
 
+func (h *hello) capabilities() kvconnector.Capabilities {
+	return kvconnector.Capabilities{Format: kvconnector.Format(h.Format), Connectors: h.Carriers}
+}
+
 // pairing is what two workers have agreed on over one link.
 type pairing struct {
 	// refusal says why the two cannot exchange KV, or is nil.
@@ -53,11 +56,8 @@ func pair(exporter, importer *hello) pairing {
 		return pairing{refusal: fmt.Errorf("protocol version differs: prefill speaks %d to %d, decode %d to %d",
 			exporter.OldestVersion, exporter.NewestVersion, importer.OldestVersion, importer.NewestVersion)}
 	}
-	if err := kvconnector.Match(kvconnector.Format(exporter.Format), kvconnector.Format(importer.Format)); err != nil {
+	if err := kvconnector.CanPair(exporter.capabilities(), importer.capabilities()); err != nil {
 		return pairing{refusal: err}
-	}
-	if !slices.ContainsFunc(exporter.Carriers, func(name string) bool { return slices.Contains(importer.Carriers, name) }) {
-		return pairing{refusal: fmt.Errorf("no connector in common: prefill has %q, decode has %q", exporter.Carriers, importer.Carriers)}
 	}
 	return pairing{sameNumerics: exporter.Numerics == importer.Numerics}
 }
