@@ -127,25 +127,29 @@ func measure(m *model.Model, work workload) (timing, error) {
 		return timing{}, err
 	}
 
-	var logits []float32
+	var step device.Pending
 	batch := &model.Batch{Sequences: make([]model.Sequence, work.Streams)}
 	began := time.Now()
 	for start := work.Context; start < length; start += work.Tokens {
 		for i, table := range tables {
 			batch.Sequences[i] = model.Sequence{Tokens: tokens[start:][:work.Tokens], Start: start, Blocks: table, LogitRows: 1}
 		}
-		if logits, err = m.Forward(kv, batch); err != nil {
+		if step, err = m.Launch(kv, batch); err != nil {
+			return timing{}, err
+		}
+		if _, err := step.Wait(); err != nil {
 			return timing{}, err
 		}
 	}
 	seconds := time.Since(began).Seconds()
-	last := logits[len(logits)-vocab:]
-	return timing{costOf(m, work), seconds, slices.Index(last, slices.Max(last))}, nil
+	last := make([]float32, vocab)
+	err = step.ReadLogits(work.Streams-1, last)
+	return timing{costOf(m, work), seconds, slices.Index(last, slices.Max(last))}, err
 }
 
 // giveContext computes the context once, and gives each stream its own copy.
 func giveContext(m *model.Model, kv device.KVCache, tables [][]device.BlockID, tokens []int32) error {
-	if _, err := m.Forward(kv, &model.Batch{Sequences: []model.Sequence{{Tokens: tokens, Blocks: tables[0]}}}); err != nil {
+	if _, err := m.Logits(kv, &model.Batch{Sequences: []model.Sequence{{Tokens: tokens, Blocks: tables[0]}}}); err != nil {
 		return err
 	}
 	data := make([]byte, len(tables[0])*kv.BlockBytes())

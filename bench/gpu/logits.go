@@ -81,7 +81,7 @@ func lastLogits(m *model.Model, tokens []int32, rows int) ([]float32, error) {
 
 	var all []float32
 	for start, end := 0, max(1, len(tokens)-decodedTokens); end <= len(tokens); start, end = end, end+1 {
-		logits, err := m.Forward(kv, &model.Batch{Sequences: []model.Sequence{{
+		logits, err := m.Logits(kv, &model.Batch{Sequences: []model.Sequence{{
 			Tokens: tokens[start:end], Start: start, Blocks: blocks,
 			LogitRows: max(0, end-max(start, len(tokens)-rows)),
 		}}})

@@ -53,7 +53,7 @@ func startServer(s *settings, workloads []workload, extra workload) (*server, er
 		return nil, err
 	}
 	fmt.Printf("%s: %.3g GB of weights, ready in %.1f s\n", dev.Info().Description, float64(m.WeightBytes())/1e9, time.Since(began).Seconds())
-	watch := &stopwatch{Runner: engine.NewRunner(m, kv, 0)}
+	watch := &stopwatch{Runner: m}
 	e := engine.New(engine.Config{
 		Runner: watch, KV: kv,
 		Limits: request.Limits{VocabSize: m.Config().VocabSize, MaxModelLen: length, PoolTokens: blocks * blockSize},

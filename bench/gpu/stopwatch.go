@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/engine"
 	"github.com/baton-serving/baton/internal/model"
 	"github.com/baton-serving/baton/internal/sampler"
@@ -23,18 +24,22 @@ type stopwatch struct {
 	steps []step
 }
 
-func (s *stopwatch) Launch(batch *model.Batch, draws []sampler.Input, carried []int) (func() ([]model.Drawn, error), error) {
-	wait, err := s.Runner.Launch(batch, draws, carried)
-	if err != nil {
-		return nil, err
-	}
-	return func() ([]model.Drawn, error) {
-		drawn, err := wait()
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.steps = append(s.steps, step{time.Now(), len(drawn)})
-		return drawn, err
-	}, nil
+func (s *stopwatch) Launch(kv device.KVCache, batch *model.Batch) (device.Pending, error) {
+	pending, err := s.Runner.Launch(kv, batch)
+	return timedStep{pending, s}, err
+}
+
+type timedStep struct {
+	device.Pending
+	watch *stopwatch
+}
+
+func (t timedStep) Wait() ([]sampler.Drawn, error) {
+	drawn, err := t.Pending.Wait()
+	t.watch.mu.Lock()
+	defer t.watch.mu.Unlock()
+	t.watch.steps = append(t.watch.steps, step{time.Now(), len(drawn)})
+	return drawn, err
 }
 
 // pause lets no step end until resume is called.

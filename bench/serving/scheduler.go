@@ -54,7 +54,7 @@ func scheduling(requests, promptTokens int) side {
 			MaxSequences: requests, MaxBatchTokens: 8 * requests, PrefixCaching: true,
 		})
 		for _, prompt := range prompts {
-			s.Add(scheduler.NewSequence(kvpool.Name{}, prompt, scheduler.Whole, false))
+			s.Add(scheduler.NewSequence(kvpool.Name{}, prompt, scheduler.Compute, scheduler.Local))
 		}
 		for load := s.Load(); load.Running+load.Queued > 0; load = s.Load() {
 			plan := s.Plan()
@@ -62,7 +62,7 @@ func scheduling(requests, promptTokens int) side {
 			for _, chunk := range plan.Chunks {
 				if chunk.End == total {
 					s.Finish(chunk.Seq)
-				} else if chunk.Samples {
+				} else if chunk.Sampled > 0 {
 					s.Append(chunk.Seq, 0)
 				}
 			}

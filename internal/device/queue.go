@@ -1,5 +1,7 @@
 package device
 
+import "github.com/baton-serving/baton/internal/sampler"
+
 // Sequence is one request's share of a step.
 type Sequence struct {
 	// Tokens are the tokens to compute now.
@@ -16,13 +18,17 @@ type Sequence struct {
 
 // Queue runs operations in the order given, on one goroutine's behalf.
 //
-// A step is Begin, any operations, then Read or Sync. The step has a row for
-// each token, sequence after sequence, and every operation acts on that many
+// A step is Begin, any operations, then Sample, Read or Sync. The step has a row
+// for each token, sequence after sequence, and every operation acts on that many
 // leading rows of its buffers.
 //
 // Operations may return before they have run. After one fails the rest of the
-// step is dropped, and Read or Sync reports the failure.
+// step is dropped, and the call that ends it reports the failure.
 type Queue interface {
+	// NewLogits makes a buffer in full precision. It can only be the output of
+	// an ungated Linear, and be read or sampled.
+	NewLogits(rows, vocabulary int) (Buffer, error)
+
 	// Begin starts a step, and copies its tokens, positions and block tables to
 	// the device.
 	Begin(kv KVCache, sequences []Sequence)
@@ -58,9 +64,12 @@ type Queue interface {
 	KeepLogitRows(buffers ...Buffer)
 
 	// Notify calls done once the work queued so far is complete, without waiting
-	// for later work, and before Read or Sync returns. Calls come in order, on
+	// for later work, and before Wait, Read or Sync returns. Calls come in order, on
 	// any goroutine, and must not use the queue.
 	Notify(done func())
+	// Sample ends a step with a draw for each row of logits, or with none if draws
+	// is nil. Every device draws what [sampler.Sampler] would.
+	Sample(logits Buffer, draws []sampler.Input) (Pending, error)
 	// Write copies one row of src to each row of out.
 	Write(out Buffer, src []float32)
 	// Read is Sync, and then copies each row of x to dst.

@@ -18,10 +18,18 @@ import (
 	"github.com/baton-serving/baton/internal/engine/kvpool"
 	"github.com/baton-serving/baton/internal/engine/scheduler"
 	"github.com/baton-serving/baton/internal/metrics"
+	"github.com/baton-serving/baton/internal/model"
 	"github.com/baton-serving/baton/internal/request"
 	"github.com/baton-serving/baton/internal/text/grammar"
 	"github.com/baton-serving/baton/kvconnector"
 )
+
+// Runner computes batches. It is a [model.Model], whose methods give the contract,
+// unless a test or a benchmark stands in for one.
+type Runner interface {
+	Launch(kv device.KVCache, batch *model.Batch) (device.Pending, error)
+	RunsAhead() bool
+}
 
 // Config builds an engine. The caller keeps the model and KV open until Run returns
 // and every transfer has ended.
@@ -110,7 +118,7 @@ func (e *Engine) Prompt(req *request.Request) kvconnector.Prompt {
 
 // Submit queues a request to be served whole.
 func (e *Engine) Submit(req *request.Request) (*Job, error) {
-	return e.submit(e.newJob(req, scheduler.Whole, false))
+	return e.submit(e.newJob(req, scheduler.Compute, scheduler.Local))
 }
 
 func (e *Engine) submit(job *Job) (*Job, error) {
@@ -140,7 +148,7 @@ func (e *Engine) submit(job *Job) (*Job, error) {
 
 func (e *Engine) check(job *Job) error {
 	limits := e.cfg.Limits
-	if job.export != nil {
+	if job.seq.Destination == scheduler.Export {
 		if err := limits.CheckExport(len(job.seq.Tokens)); err != nil {
 			return err
 		}

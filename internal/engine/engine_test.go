@@ -43,13 +43,22 @@ type lazyDevice struct {
 	runsAhead bool
 	failure   error
 	slots     [blocks * blockSize]int32
-	previous  []model.Drawn
+	previous  []sampler.Drawn
 	carries   int
 }
 
 func (d *lazyDevice) RunsAhead() bool { return d.runsAhead }
 
-func (d *lazyDevice) Launch(batch *model.Batch, draws []sampler.Input, carried []int) (func() ([]model.Drawn, error), error) {
+// lazyStep does its work in Wait.
+type lazyStep struct {
+	sampler.Logits
+	work func() ([]sampler.Drawn, error)
+}
+
+func (s lazyStep) Wait() ([]sampler.Drawn, error) { return s.work() }
+
+func (d *lazyDevice) Launch(_ device.KVCache, batch *model.Batch) (device.Pending, error) {
+	draws, carried := batch.Draws, batch.Carried
 	sequences := slices.Clone(batch.Sequences)
 	for i := range sequences {
 		sequences[i].Tokens, sequences[i].Blocks = slices.Clone(sequences[i].Tokens), slices.Clone(sequences[i].Blocks)
@@ -57,8 +66,8 @@ func (d *lazyDevice) Launch(batch *model.Batch, draws []sampler.Input, carried [
 	if carried != nil && slices.ContainsFunc(draws, func(draw sampler.Input) bool { return draw.Sampling.Penalizes() || draw.NeedsHost() }) {
 		return nil, errors.New("a draw that cannot run ahead was asked for with a token missing")
 	}
-	return func() ([]model.Drawn, error) {
-		var drawn []model.Drawn
+	return lazyStep{work: func() ([]sampler.Drawn, error) {
+		var drawn []sampler.Drawn
 		for i, seq := range sequences {
 			if carried != nil {
 				seq.Tokens[0] = d.previous[carried[i]].Token
@@ -71,20 +80,20 @@ func (d *lazyDevice) Launch(batch *model.Batch, draws []sampler.Input, carried [
 		}
 		d.previous = drawn
 		return drawn, d.failure
-	}, nil
+	}}, nil
 }
 
 // drawAfter ranks a given token by the tokens up to it, and otherwise draws the
 // first allowed token from the one that follows.
-func drawAfter(known []int32, draw sampler.Input) model.Drawn {
+func drawAfter(known []int32, draw sampler.Input) sampler.Drawn {
 	if draw.Given != nil {
-		return model.Drawn{Result: sampler.Result{Rank: int(follows(known, int(*draw.Given)))}}
+		return sampler.Drawn{Result: sampler.Result{Rank: int(follows(known, int(*draw.Given)))}}
 	}
 	token := follows(known, len(draw.Output))
 	for draw.Allowed != nil && !grammar.Mask(draw.Allowed).Has(token) {
 		token = (token + 1) % vocab
 	}
-	return model.Drawn{Result: sampler.Result{Token: token}}
+	return sampler.Drawn{Result: sampler.Result{Token: token}}
 }
 
 func (d *lazyDevice) compute(seq device.Sequence) (known []int32) {

@@ -13,7 +13,7 @@ import (
 // blocks, tells it of each layer, and ends the job after one token. The blocks
 // stay until Unpin, which the caller owes once the export is done.
 func (e *Engine) SubmitExport(req *request.Request, export kvconnector.Export) (*Job, error) {
-	job := e.newJob(req, scheduler.Export, false)
+	job := e.newJob(req, scheduler.Compute, scheduler.Export)
 	job.export = export
 	return e.submit(job)
 }
@@ -23,7 +23,11 @@ func (e *Engine) SubmitExport(req *request.Request, export kvconnector.Export) (
 // awaitsToken the job also waits for Supply; without, it computes the last
 // prompt token again and samples for itself.
 func (e *Engine) SubmitImport(req *request.Request, awaitsToken bool) (*Job, error) {
-	job := e.newJob(req, scheduler.Import, awaitsToken)
+	source := scheduler.Import
+	if awaitsToken {
+		source = scheduler.ImportWithToken
+	}
+	job := e.newJob(req, source, scheduler.Local)
 	if job.seq.ScoresPrompt {
 		job.log.Warn("prompt logprobs do not travel with KV: this decode worker computes the prompt again")
 	}
@@ -72,22 +76,22 @@ func (j *Job) Supply(position int, token int32) error {
 
 // handOverBlocks gives a transfer its view of a job that has been admitted.
 func (j *Job) handOverBlocks() {
-	if j.export == nil && !j.seq.Importing() {
-		return
+	switch {
+	case j.seq.Phase == scheduler.Importing:
+		view := j.promptKV()
+		j.reserved <- Reservation{First: j.seq.Computed / view.blockSize, Sink: view}
+	case j.seq.Destination == scheduler.Export:
+		j.export.Offer(j.promptKV())
 	}
+}
+
+func (j *Job) promptKV() *promptKV {
 	cfg := &j.engine.cfg
-	view := &promptKV{
-		kv: cfg.KV, blocks: slices.Clone(j.seq.Blocks),
-		tokens: len(j.req.Prompt) + len(j.req.Output), blockSize: cfg.Scheduler.BlockSize,
-	}
+	view := &promptKV{kv: cfg.KV, blocks: slices.Clone(j.seq.Blocks), tokens: j.knownTokens(), blockSize: cfg.Scheduler.BlockSize}
 	for _, block := range view.blocks {
 		view.ids = append(view.ids, int32(block))
 	}
-	if j.export != nil {
-		j.export.Offer(view)
-	} else {
-		j.reserved <- Reservation{First: j.seq.Computed / view.blockSize, Sink: view}
-	}
+	return view
 }
 
 // promptKV numbers a job's blocks from the start of its prompt.

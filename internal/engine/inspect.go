@@ -46,19 +46,26 @@ func (e *Engine) Inspect(ctx context.Context, jobs []*Job) ([]Standing, error) {
 	}
 }
 
+// phase gives the scheduler's phase the name that operators see.
 func (j *Job) phase() string {
-	placed, ended := len(j.seq.Blocks) > 0, j.engine.jobs[j.seq] == nil
-	switch {
-	case j.seq.Importing() && placed:
-		return "importing"
-	case j.seq.Importing():
+	switch j.seq.Phase {
+	case scheduler.AwaitingKV, scheduler.QueuedToImport:
 		return "awaiting_kv"
-	case ended && j.export != nil:
-		return "exporting"
-	case !placed && !ended:
+	case scheduler.Importing:
+		return "importing"
+	case scheduler.Queued, scheduler.AwaitingToken:
 		return "queued"
-	case j.seq.Computed < len(j.req.Prompt)+len(j.req.Output) && !ended:
-		return "prefill"
+	case scheduler.Running, scheduler.AdmittedAwaitingToken:
+		if j.seq.Computed < j.knownTokens() {
+			return "prefill"
+		}
+	case scheduler.AwaitingUnpin, scheduler.Finished:
+		if j.seq.Destination == scheduler.Export {
+			return "exporting"
+		}
+		if j.seq.Phase == scheduler.AwaitingUnpin {
+			return "importing"
+		}
 	}
 	return "decode"
 }

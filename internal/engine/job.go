@@ -23,7 +23,7 @@ type Job struct {
 	id     RequestID
 	req    *request.Request
 	log    *slog.Logger
-	// export and reserved are set on the two legs of a hand-off.
+	// export is used if seq.Destination is Export, and reserved if seq.Source is not Compute.
 	export            kvconnector.Export
 	reserved          chan Reservation
 	givenUp           atomic.Bool
@@ -34,7 +34,7 @@ type Job struct {
 	// Owned by the engine's goroutine.
 	seq      *scheduler.Sequence
 	timeline metrics.Timeline
-	counted  scheduler.Sources
+	counted  scheduler.PromptCounts
 	guide    guide
 	// scores are those of the prompt so far, until the first token takes them along.
 	scores []request.PromptLogprob
@@ -50,16 +50,17 @@ type Job struct {
 	done    chan struct{}
 }
 
-func (e *Engine) newJob(req *request.Request, leg scheduler.Leg, awaitsToken bool) *Job {
+func (e *Engine) newJob(req *request.Request, source scheduler.KVSource, destination scheduler.KVDestination) *Job {
 	id := newRequestID(req.Name, e.cfg.PlainRequestIDs)
 	log := e.cfg.Log.With("id", req.ID.String(), "request_id", id.String(), "trace_id", req.TraceID())
 	if req.Transfer != nil {
 		log = log.With("transfer_id", req.Transfer.TransferID.String())
 	}
 	root := kvpool.Root(e.cfg.Fingerprint, req.CacheSalt)
-	seq := scheduler.NewSequence(root, slices.Concat(req.Prompt, req.Output), leg, awaitsToken)
+	seq := scheduler.NewSequence(root, slices.Concat(req.Prompt, req.Output), source, destination)
+	seq.Priority = req.Priority
 	// The scores go with the first token, so they fall to whoever samples that.
-	seq.Priority, seq.ScoresPrompt = req.Priority, req.PromptLogprobs != nil && len(req.Output) == 0 && !awaitsToken
+	seq.ScoresPrompt = req.PromptLogprobs != nil && len(req.Output) == 0 && source != scheduler.ImportWithToken
 	return &Job{
 		engine: e, id: id, req: req, log: log, seq: seq,
 		timeline: metrics.NewTimeline(req),
@@ -167,3 +168,6 @@ func (j *Job) pop() (request.Event, bool) {
 }
 
 func (j *Job) output() []int32 { return j.seq.Tokens[len(j.req.Prompt):] }
+
+// knownTokens counts the tokens that the job was submitted with.
+func (j *Job) knownTokens() int { return len(j.req.Prompt) + len(j.req.Output) }

@@ -7,34 +7,35 @@ import (
 
 	"github.com/baton-serving/baton/internal/engine/scheduler"
 	"github.com/baton-serving/baton/internal/metrics"
-	"github.com/baton-serving/baton/internal/model"
 	"github.com/baton-serving/baton/internal/request"
+	"github.com/baton-serving/baton/internal/sampler"
 )
 
 // deliver gives a job what came of a chunk's draws.
-func (e *Engine) deliver(job *Job, chunk scheduler.Chunk, drawn []model.Drawn) {
-	if chunk.Seq.Scoring() {
-		job.scores = job.scores[:chunk.Start] // a preempted prompt starts again
-	}
-	for i, one := range drawn {
-		switch {
-		case one.Err != nil:
+func (e *Engine) deliver(job *Job, chunk scheduler.Chunk, drawn []sampler.Drawn) {
+	for _, one := range drawn {
+		if one.Err != nil {
 			e.finish(job, request.FinishError, request.Errorf(request.KindInternal, "cannot sample: %v", one.Err), time.Now())
 			return
-		case chunk.Samples && i == len(drawn)-1:
-			e.emit(job, one)
-		default:
+		}
+	}
+	if chunk.Kind == scheduler.Score {
+		job.scores = job.scores[:chunk.Start] // a preempted prompt starts again
+		for _, one := range drawn[:chunk.Scored()] {
 			job.scores = append(job.scores, request.PromptLogprob{Logprob: one.Logprob, Rank: one.Rank, Top: one.Top})
 		}
+	}
+	if chunk.Sampled > 0 {
+		e.emit(job, drawn[chunk.Scored()])
 	}
 }
 
 // emit gives a job its next token, and ends the job if that is its last.
-func (e *Engine) emit(job *Job, drawn model.Drawn) {
+func (e *Engine) emit(job *Job, drawn sampler.Drawn) {
 	req, now := job.req, time.Now()
 	event := request.Event{
 		Position: len(job.output()), Token: drawn.Token, Logprob: drawn.Logprob, Top: drawn.Top,
-		CachedTokens: min(job.seq.Sources.Cache, len(req.Prompt)), Prompt: job.scores,
+		CachedTokens: min(job.seq.Counts.Cache, len(req.Prompt)), Prompt: job.scores,
 	}
 	job.scores = nil
 	switch {
@@ -45,7 +46,7 @@ func (e *Engine) emit(job *Job, drawn model.Drawn) {
 	}
 	e.scheduler.Append(job.seq, drawn.Token)
 	e.cfg.Metrics.Token(&job.timeline, now)
-	if event.Finish == request.NotFinished && job.export == nil {
+	if event.Finish == request.NotFinished && job.seq.Destination == scheduler.Local {
 		e.boundUnread(job, job.push(event))
 		return
 	}
@@ -71,7 +72,7 @@ func (e *Engine) record(job *Job, reason request.FinishReason, cause error, now 
 	e.scheduler.Finish(job.seq)
 	e.cfg.Metrics.Finished(&job.timeline, reason, now)
 	job.failure = cause
-	sources := job.seq.Sources
+	sources := job.seq.Counts
 	log := job.log.With("finish", reason, "output_tokens", job.timeline.Tokens,
 		"computed", sources.Computed, "cached", sources.Cache, "transferred", sources.Transfer,
 		"took", now.Sub(job.timeline.Arrived).Round(time.Microsecond))
@@ -84,11 +85,11 @@ func (e *Engine) record(job *Job, reason request.FinishReason, cause error, now 
 
 // countSources exports what is new in a job's account of its prompt.
 func (e *Engine) countSources(job *Job) {
-	if now, before := job.seq.Sources, job.counted; now != before {
+	if now, before := job.seq.Counts, job.counted; now != before {
 		job.counted = now
 		e.cfg.Metrics.PromptTokens(metrics.PromptSources{
 			Computed: now.Computed - before.Computed, Cache: now.Cache - before.Cache,
-			Transfer: now.Transfer - before.Transfer, ImportLeg: job.reserved != nil,
+			Transfer: now.Transfer - before.Transfer, ImportLeg: job.seq.Source != scheduler.Compute,
 		})
 	}
 }

@@ -1,6 +1,9 @@
 package engine
 
-import "github.com/baton-serving/baton/internal/request"
+import (
+	"github.com/baton-serving/baton/internal/engine/scheduler"
+	"github.com/baton-serving/baton/internal/request"
+)
 
 // queue counts the jobs that have been accepted and have never had blocks.
 type queue struct {
@@ -10,10 +13,10 @@ type queue struct {
 }
 
 func (q *queue) add(job *Job, sign int) {
-	tokens := sign * (len(job.req.Prompt) + len(job.req.Output))
+	tokens := sign * job.knownTokens()
 	q.jobs += sign
 	q.tokens += tokens
-	if job.reserved != nil {
+	if job.seq.Source != scheduler.Compute {
 		q.imports += tokens
 	}
 }

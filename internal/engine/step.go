@@ -6,20 +6,20 @@ import (
 	"slices"
 	"time"
 
+	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/engine/scheduler"
 	"github.com/baton-serving/baton/internal/model"
+	"github.com/baton-serving/baton/internal/request"
 	"github.com/baton-serving/baton/internal/sampler"
 	"github.com/baton-serving/baton/kvconnector"
 )
 
-// flight is a step that has been launched.
-type flight struct {
+// launched is a step that has yet to be waited for.
+type launched struct {
 	plan    *scheduler.Plan
 	began   time.Time
 	exports []kvconnector.Export
-	wait    func() ([]model.Drawn, error)
-	// rows has each chunk's number of draws.
-	rows []int
+	pending device.Pending
 	// holdsNext says that a draw needs the host, or the token before it. Whatever
 	// follows this step must then wait for its tokens.
 	holdsNext bool
@@ -43,12 +43,13 @@ func (e *Engine) step(ctx context.Context) (bool, error) {
 
 	current, err := e.launch(plan)
 	for current != nil && err == nil {
-		var next *flight
+		var next *launched
 		if ahead := e.planAhead(ctx, current); ahead != nil {
 			next, err = e.launch(ahead)
 		}
-		err = cmp.Or(e.land(current), err)
-		if current = next; current != nil {
+		err = cmp.Or(e.complete(current), err)
+		current = next
+		if current != nil {
 			current.began = time.Now()
 			e.reportLoad()
 		}
@@ -56,12 +57,12 @@ func (e *Engine) step(ctx context.Context) (bool, error) {
 	return true, err
 }
 
-// planAhead returns the step after f, if it can be known without f's tokens.
-func (e *Engine) planAhead(ctx context.Context, f *flight) *scheduler.Plan {
-	if !e.cfg.Runner.RunsAhead() || f.holdsNext || e.interrupted() || ctx.Err() != nil {
+// planAhead returns the step after current, if it can be known without current's tokens.
+func (e *Engine) planAhead(ctx context.Context, current *launched) *scheduler.Plan {
+	if !e.cfg.Runner.RunsAhead() || current.holdsNext || e.interrupted() || ctx.Err() != nil {
 		return nil
 	}
-	return e.scheduler.PlanAhead(f.plan, func(seq *scheduler.Sequence) bool {
+	return e.scheduler.PlanAhead(current.plan, func(seq *scheduler.Sequence) bool {
 		job := e.jobs[seq]
 		return len(job.output())+1 < job.req.MaxTokens
 	})
@@ -85,60 +86,77 @@ func (e *Engine) announce(plan *scheduler.Plan) {
 	}
 }
 
-func (e *Engine) launch(plan *scheduler.Plan) (*flight, error) {
-	f := &flight{plan: plan, began: time.Now(), rows: make([]int, len(plan.Chunks))}
-	batch := &model.Batch{Sequences: make([]model.Sequence, len(plan.Chunks))}
-	var draws []sampler.Input
+func (e *Engine) launch(plan *scheduler.Plan) (*launched, error) {
+	step := &launched{plan: plan, began: time.Now()}
+	batch := &model.Batch{Sequences: make([]model.Sequence, len(plan.Chunks)), Carried: plan.Carried}
 	var exportEnds []int
 	for i, chunk := range plan.Chunks {
 		job, tokens := e.jobs[chunk.Seq], chunk.Seq.Tokens
 		if plan.Carried != nil {
 			tokens = append(tokens, 0) // a placeholder, in room that the real token will take
 		}
-		before := len(draws)
-		draws = job.appendDraws(draws, chunk, tokens)
-		f.rows[i] = len(draws) - before
-		batch.Sequences[i] = model.Sequence{Tokens: tokens[chunk.Start:chunk.End], Start: chunk.Start, Blocks: chunk.Seq.Blocks, LogitRows: f.rows[i]}
-		job.timeline.Scheduled = cmp.Or(job.timeline.Scheduled, f.began)
-		if job.export != nil {
-			f.exports, exportEnds = append(f.exports, job.export), append(exportEnds, chunk.End)
+		batch.Sequences[i] = model.Sequence{
+			Tokens: tokens[chunk.Start:chunk.End], Start: chunk.Start, Blocks: chunk.Seq.Blocks, LogitRows: chunk.Scored() + chunk.Sampled,
+		}
+		batch.Draws = job.appendDraws(batch.Draws, chunk, tokens)
+		job.timeline.Scheduled = cmp.Or(job.timeline.Scheduled, step.began)
+		if chunk.Seq.Destination == scheduler.Export {
+			step.exports, exportEnds = append(step.exports, job.export), append(exportEnds, chunk.End)
 		}
 	}
-	f.holdsNext = slices.ContainsFunc(draws, func(draw sampler.Input) bool { return draw.NeedsHost() || draw.Sampling.Penalizes() })
+	step.holdsNext = slices.ContainsFunc(batch.Draws, func(draw sampler.Input) bool { return draw.NeedsHost() || draw.Sampling.Penalizes() })
 	// A GPU's steps are short enough to show progress, and faster left in one piece.
-	if len(f.exports) > 0 || !e.cfg.Runner.RunsAhead() {
+	if len(step.exports) > 0 || !e.cfg.Runner.RunsAhead() {
 		batch.LayerDone = func(layer int) {
 			e.progress.Add(1)
-			for i, export := range f.exports {
+			for i, export := range step.exports {
 				export.Computed(layer, exportEnds[i])
 			}
 		}
 	}
 	var err error
-	if f.wait, err = e.cfg.Runner.Launch(batch, draws, plan.Carried); err != nil {
+	if step.pending, err = e.cfg.Runner.Launch(e.cfg.KV, batch); err != nil {
 		return nil, err
 	}
-	return f, nil
+	return step, nil
 }
 
-// land waits for a step and records it.
-func (e *Engine) land(f *flight) error {
-	drawn, err := f.wait()
+// appendDraws adds a draw for each of a chunk's scored and sampled rows. tokens are
+// the sequence's, with a placeholder for one that is carried.
+func (j *Job) appendDraws(draws []sampler.Input, chunk scheduler.Chunk, tokens []int32) []sampler.Input {
+	req := j.req
+	for row := range chunk.Scored() {
+		draws = append(draws, sampler.Input{Sampling: request.Sampling{TopLogprobs: *req.PromptLogprobs}, Given: &req.Prompt[chunk.Start+row+1]})
+	}
+	if chunk.Sampled == 0 {
+		return draws
+	}
+	draw := sampler.Input{Sampling: req.Sampling, Choice: req.Choice, Prompt: req.Prompt, Output: tokens[len(req.Prompt):], Allowed: j.guide.allowed}
+	if len(draw.Output) < req.MinTokens {
+		draw.Banned = req.StopTokens
+	}
+	return append(draws, draw)
+}
+
+// complete waits for a step and records it.
+func (e *Engine) complete(step *launched) error {
+	drawn, err := step.pending.Wait()
 	if err != nil {
 		return err
 	}
 	e.progress.Add(1)
-	e.scheduler.Record(f.plan, time.Since(f.began))
-	for i, chunk := range f.plan.Chunks {
+	e.scheduler.Record(step.plan, time.Since(step.began))
+	for _, chunk := range step.plan.Chunks {
+		rows := chunk.Scored() + chunk.Sampled
 		// A job is gone if it met a stop token after this step was launched.
 		if job := e.jobs[chunk.Seq]; job != nil {
 			e.countSources(job)
-			e.deliver(job, chunk, drawn[:f.rows[i]])
+			e.deliver(job, chunk, drawn[:rows])
 		}
-		drawn = drawn[f.rows[i]:]
+		drawn = drawn[rows:]
 	}
 	// After the tokens have gone out, so that not even PUT delays a first token.
-	for _, export := range f.exports {
+	for _, export := range step.exports {
 		export.Flush()
 		e.progress.Add(1)
 	}

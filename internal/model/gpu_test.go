@@ -1,6 +1,7 @@
 package model_test
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"math"
@@ -75,7 +76,7 @@ func TestGPUAgreesWithTheCPUOnLlamaShapes(t *testing.T) {
 				tokens[i] = int32(i * 7919 % m.Config().VocabSize)
 			}
 			forward := func(sequences ...model.Sequence) {
-				logits, err := m.Forward(kv, &model.Batch{Sequences: sequences})
+				logits, err := m.Logits(kv, &model.Batch{Sequences: sequences})
 				check(t, err)
 				all = append(all, logits...)
 			}
@@ -134,6 +135,10 @@ func nextStep(all []*generation) (batch *model.Batch, draws []sampler.Input) {
 	return batch, draws
 }
 
+func drawing(batch *model.Batch, draws []sampler.Input, carried []int) *model.Batch {
+	return &model.Batch{Sequences: batch.Sequences, Draws: draws, Carried: carried}
+}
+
 func TestLaunchesThatRunAheadDrawWhatTheHostDoes(t *testing.T) {
 	const steps = 10
 	dev := openGPU(t, cuda.Options{BatchInvariant: true})
@@ -146,7 +151,7 @@ func TestLaunchesThatRunAheadDrawWhatTheHostDoes(t *testing.T) {
 	var host sampler.Sampler
 	for range steps {
 		batch, draws := nextStep(want)
-		logits, err := m.Forward(kv, batch)
+		logits, err := m.Logits(kv, batch)
 		check(t, err)
 		for i, g := range want {
 			result, err := host.Sample(logits[i*vocab:][:vocab], draws[i])
@@ -160,7 +165,7 @@ func TestLaunchesThatRunAheadDrawWhatTheHostDoes(t *testing.T) {
 	finish := func() {}
 	for range steps {
 		batch, draws := nextStep(order)
-		launched, err := m.Launch(kv, batch, draws, carried)
+		launched, err := m.Launch(kv, drawing(batch, draws, carried))
 		check(t, err)
 		finish()
 		rows := order
@@ -199,7 +204,7 @@ func TestLaunchAnnouncesLayersDuringWait(t *testing.T) {
 			check(t, kv.ReadBlocks(layer, blocks, len(tokens), data))
 			announced = append(announced, data...)
 		},
-	}, nil, nil)
+	})
 	check(t, err)
 	drawn, err := launched.Wait()
 	check(t, err)
@@ -213,15 +218,15 @@ func TestBadLaunchesAreRefused(t *testing.T) {
 	kv := newCache(t, m, 6, 8)
 	batch, draws := nextStep(newGenerations())
 	refused := func(batch *model.Batch, draws []sampler.Input, carried []int) error {
-		_, err := m.Launch(kv, batch, draws, carried)
+		_, err := m.Launch(kv, drawing(batch, draws, carried))
 		return err
 	}
 	single := &model.Batch{Sequences: []model.Sequence{{Tokens: []int32{1}, Blocks: blockRange(0, 1), LogitRows: 1}}}
 	wantError(t, refused(batch, draws[:2], nil), "one draw for each row")
 	wantError(t, refused(single, draws[:1], []int{0}), "not one that the last launch drew")
-	var launches []*model.Launched
+	var launches []device.Pending
 	for range 2 {
-		launched, err := m.Launch(kv, batch, draws, nil)
+		launched, err := m.Launch(kv, drawing(batch, draws, nil))
 		check(t, err)
 		launches = append(launches, launched)
 	}
@@ -235,10 +240,13 @@ func TestBadLaunchesAreRefused(t *testing.T) {
 	_, err := launches[0].Wait()
 	wantError(t, err, "waited for already")
 
-	if m = load(t, tiny("gpt2"), openCPU(t, 1), small); m.SamplesOnDevice() {
-		t.Error("the CPU claims to sample")
+	m = load(t, tiny("gpt2"), openCPU(t, 1), small)
+	kv = newCache(t, m, 6, 8)
+	if m.RunsAhead() {
+		t.Error("the CPU claims to run ahead")
 	}
-	wantError(t, refused(batch, draws, nil), "does not sample")
+	wantError(t, refused(single, draws[:1], []int{0}), "does not run ahead")
+	wantError(t, refused(batch, draws[:2], nil), "one draw for each row")
 }
 
 func TestALaunchMayOutgrowThePendingOne(t *testing.T) {
@@ -246,10 +254,10 @@ func TestALaunchMayOutgrowThePendingOne(t *testing.T) {
 	m := load(t, tiny("gpt2"), dev, model.Options{MaxBatchTokens: 16, MaxLogitRows: 1})
 	kv, all := newCache(t, m, 6, 8), newGenerations()
 	slices.Reverse(all)
-	var launches []*model.Launched
+	var launches []device.Pending
 	for _, count := range []int{1, len(all)} {
 		batch, draws := nextStep(all[:count])
-		launched, err := m.Launch(kv, batch, draws, nil)
+		launched, err := m.Launch(kv, drawing(batch, draws, nil))
 		check(t, err)
 		launches = append(launches, launched)
 	}
@@ -259,5 +267,43 @@ func TestALaunchMayOutgrowThePendingOne(t *testing.T) {
 	check(t, err)
 	if !reflect.DeepEqual(alone[0], together[0]) || alone[0].Err != nil {
 		t.Errorf("alone the sequence drew %+v, and in the larger launch %+v", alone[0], together[0])
+	}
+}
+
+func TestEveryDeviceDrawsWhatTheSamplerDoes(t *testing.T) {
+	devices := map[string]func(*testing.T) device.Device{
+		"cpu": func(t *testing.T) device.Device { return openCPU(t, 3) },
+		"gpu": func(t *testing.T) device.Device { return openGPU(t, cuda.Options{BatchInvariant: true}) },
+	}
+	for name, open := range devices {
+		t.Run(name, func(t *testing.T) {
+			m := load(t, tiny("gpt2"), open(t), small)
+			kv, vocab, tokens := newCache(t, m, 1, 16), m.Config().VocabSize, []int32{3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8}
+			batch := &model.Batch{Sequences: []model.Sequence{{Tokens: tokens, Blocks: blockRange(0, 1), LogitRows: len(tokens)}}}
+			logits, err := m.Logits(kv, batch)
+			check(t, err)
+			for row := range tokens {
+				draw := sampler.Input{Sampling: request.DefaultSampling(), Output: tokens[:row]}
+				draw.Sampling.Logprobs, draw.Sampling.PresencePenalty = true, 1
+				switch row % 3 { // two rows in three need the host
+				case 1:
+					draw.Given = &tokens[row]
+				case 2:
+					draw.Allowed = []uint64{0xff00}
+				}
+				batch.Draws = append(batch.Draws, draw)
+			}
+			pending, err := m.Launch(kv, batch)
+			check(t, err)
+			got, err := pending.Wait()
+			check(t, err)
+			for row, draw := range batch.Draws {
+				want, err := new(sampler.Sampler).Sample(logits[row*vocab:][:vocab], draw)
+				check(t, errors.Join(err, got[row].Err))
+				if !reflect.DeepEqual(got[row].Result, want) {
+					t.Errorf("row %d: got %+v, want %+v", row, got[row].Result, want)
+				}
+			}
+		})
 	}
 }

@@ -74,7 +74,7 @@ func blockRange(first, count int) []device.BlockID {
 func allLogits(t testing.TB, m *model.Model, tokens []int32) []float32 {
 	t.Helper()
 	blocks := blockRange(0, len(tokens)/16+1)
-	logits, err := m.Forward(newCache(t, m, len(blocks), 16), &model.Batch{
+	logits, err := m.Logits(newCache(t, m, len(blocks), 16), &model.Batch{
 		Sequences: []model.Sequence{{Tokens: tokens, Blocks: blocks, LogitRows: len(tokens)}},
 	})
 	check(t, err)

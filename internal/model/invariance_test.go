@@ -67,7 +67,7 @@ func TestBatchInvariance(t *testing.T) {
 			for i, s := range whole {
 				blocks := blockRange(0, len(s.Blocks))
 				own := newCache(t, alone, len(blocks), blockSize)
-				_, err := alone.Forward(own, &model.Batch{Sequences: []model.Sequence{{Tokens: s.Tokens, Blocks: blocks}}})
+				_, err := alone.Logits(own, &model.Batch{Sequences: []model.Sequence{{Tokens: s.Tokens, Blocks: blocks}}})
 				check(t, err)
 				if !bytes.Equal(readKV(t, m, kv, s.Blocks, len(s.Tokens)), readKV(t, alone, own, blocks, len(s.Tokens))) {
 					t.Errorf("sequence %d: the KV differs", i)
@@ -94,7 +94,7 @@ func checkInRandomSteps(t *testing.T, m *model.Model, kv device.KVCache, random 
 			batch.Sequences = append(batch.Sequences, chunk)
 			expected = append(expected, want[i][(end-chunk.LogitRows)*vocab:end*vocab]...)
 		}
-		got, err := m.Forward(kv, &batch)
+		got, err := m.Logits(kv, &batch)
 		check(t, err)
 		if !sameBits(got, expected) {
 			t.Fatalf("the logits differ in the step %+v", batch.Sequences)

@@ -22,11 +22,11 @@ type Options struct {
 	// Dummy makes random weights from Seed, and reads only config.json.
 	Dummy bool
 	Seed  int64
-	// MaxBatchTokens bounds the tokens of one Forward; 0 means 2,048.
+	// MaxBatchTokens bounds the tokens of one batch; 0 means 2,048.
 	MaxBatchTokens int
 	// MaxModelLen bounds the length of a sequence; 0 means the model's own limit.
 	MaxModelLen int
-	// MaxLogitRows is the number of rows of logits that a device which samples makes
+	// MaxLogitRows is the number of rows of logits that a device which runs ahead makes
 	// room for at once; 0 means 256. A batch that wants more allocates more.
 	MaxLogitRows int
 	// CheckRoom, if set, is given the bytes of weights that are still to be read, and
@@ -136,8 +136,17 @@ func (m *Model) load(weights source, opts Options) error {
 	if m.pass.Queue, err = m.device.NewQueue(); err != nil {
 		return err
 	}
-	if m.sampling, _ = m.pass.Queue.(device.SamplingQueue); m.sampling == nil {
+	m.async, _ = m.pass.Queue.(device.AsyncQueue)
+	if !m.RunsAhead() {
 		return nil
 	}
-	return m.reserve(l.layerWeights, min(cmp.Or(opts.MaxLogitRows, defaultMaxLogitRows), m.maxBatchTokens))
+	// Take all the memory that serving needs now, so that what is left can go to KV.
+	logitRows := min(cmp.Or(opts.MaxLogitRows, defaultMaxLogitRows), m.maxBatchTokens)
+	if err := m.fitLogits(logitRows); err != nil {
+		return err
+	}
+	return m.async.Reserve(device.Workload{
+		Rows: m.maxBatchTokens, LogitRows: logitRows, Length: m.maxModelLen,
+		Heads: c.Heads, KVHeads: c.KVHeads, HeadSize: c.HeadSize, Weights: l.layerWeights,
+	})
 }

@@ -22,7 +22,7 @@ func TestLayersCanBeSentWhileLaterOnesAreComputed(t *testing.T) {
 	var order []int
 	var senders sync.WaitGroup
 	untouched := make([]byte, len(here)*producer.BlockBytes())
-	logits, err := m.Forward(producer, &model.Batch{
+	logits, err := m.Logits(producer, &model.Batch{
 		Sequences: []model.Sequence{{Tokens: tokens[:last], Blocks: here}},
 		LayerDone: func(layer int) {
 			order = append(order, layer)
@@ -49,7 +49,7 @@ func TestLayersCanBeSentWhileLaterOnesAreComputed(t *testing.T) {
 	}
 
 	want := allLogits(t, m, tokens)[last*m.Config().VocabSize:]
-	got, err := m.Forward(consumer, &model.Batch{
+	got, err := m.Logits(consumer, &model.Batch{
 		Sequences: []model.Sequence{{Tokens: tokens[last:], Start: last, Blocks: there, LogitRows: 1}},
 	})
 	check(t, err)
@@ -70,19 +70,19 @@ func TestBadBatchesAreRefused(t *testing.T) {
 		"do not cover positions 16 to 16":   {Tokens: one, Start: 16, Blocks: two[:1]},
 		"block 2 is outside":                {Tokens: one, Blocks: blockRange(2, 1)},
 	} {
-		_, err := m.Forward(kv, &model.Batch{
+		_, err := m.Logits(kv, &model.Batch{
 			Sequences: []model.Sequence{s},
 			LayerDone: func(int) { t.Errorf("%s: a layer was announced", want) },
 		})
 		wantError(t, err, want)
 	}
-	if logits, err := m.Forward(kv, &model.Batch{}); err != nil || len(logits) != 0 {
+	if logits, err := m.Logits(kv, &model.Batch{}); err != nil || len(logits) != 0 {
 		t.Errorf("an empty batch gave %d logits and the error %v", len(logits), err)
 	}
 
 	_, err := m.NewKVCache(4, 24)
 	wantError(t, err, "block size 24 is not one of 8, 16, 32, 64, 128")
 	check(t, m.Close())
-	_, err = m.Forward(kv, &model.Batch{})
+	_, err = m.Logits(kv, &model.Batch{})
 	wantError(t, err, "closed")
 }

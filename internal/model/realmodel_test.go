@@ -48,7 +48,7 @@ func generate(t *testing.T, m *model.Model, cases []greedyCase, tokens int) [][]
 	}
 	outputs, vocab := make([][]int32, len(cases)), m.Config().VocabSize
 	for range tokens {
-		logits, err := m.Forward(kv, batch)
+		logits, err := m.Logits(kv, batch)
 		check(t, err)
 		for i := range batch.Sequences {
 			row, s := logits[i*vocab:][:vocab], &batch.Sequences[i]

@@ -21,7 +21,7 @@ func (w *worker) compose() error {
 		BlockSize: cfg.Engine.BlockSize, KVDType: l.model.DType().String(), PrefixCaching: cfg.Engine.PrefixCaching,
 	})
 	engineCfg := engine.Config{
-		Runner: engine.NewRunner(l.model, l.kv, w.cfg.Model.Threads), KV: l.kv, Fingerprint: l.fingerprint, Limits: l.limits,
+		Runner: l.model, KV: l.kv, Fingerprint: l.fingerprint, Limits: l.limits,
 		Vocabulary: sync.OnceValue(func() *grammar.Vocabulary { return l.text.Vocabulary(l.limits.VocabSize) }),
 		Scheduler: scheduler.Config{
 			Blocks: l.blocks, BlockSize: cfg.Engine.BlockSize, MaxSequences: cfg.Engine.MaxSequences,

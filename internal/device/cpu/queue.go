@@ -9,6 +9,7 @@ import (
 	"runtime"
 
 	"github.com/baton-serving/baton/internal/device"
+	"github.com/baton-serving/baton/internal/sampler"
 )
 
 // A queue collects operations and runs them when their results are needed, so
@@ -22,10 +23,13 @@ type queue struct {
 	scratch      region // an equal part for each thread
 	scratchBytes int    // what the queued operations need of each part
 	quantized    region // the inputs of the latest product with int8 weights
+
+	samplers sampler.Pool
+	everyRow []int // 0, 1, 2, ...
 }
 
 func (p *processor) NewQueue() (device.Queue, error) {
-	return &queue{processor: p, err: errors.New("no step has begun")}, nil
+	return &queue{processor: p, samplers: make(sampler.Pool, p.threads), err: errors.New("no step has begun")}, nil
 }
 
 func (q *queue) Begin(kv device.KVCache, sequences []device.Sequence) {

@@ -64,7 +64,7 @@ type gpu struct {
 }
 
 // Open loads the kernels onto a GPU. The device is a [device.GPU], its caches are
-// [device.GPUKVCache] and its queues [device.SamplingQueue].
+// [device.GPUKVCache] and its queues [device.AsyncQueue].
 func Open(opts Options) (device.Device, error) {
 	g, err := retain(opts)
 	if err != nil {

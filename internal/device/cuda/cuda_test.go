@@ -13,9 +13,9 @@ import (
 )
 
 var (
-	_ device.GPU           = (*gpu)(nil)
-	_ device.GPUKVCache    = (*kvCache)(nil)
-	_ device.SamplingQueue = (*queue)(nil)
+	_ device.GPU        = (*gpu)(nil)
+	_ device.GPUKVCache = (*kvCache)(nil)
+	_ device.AsyncQueue = (*queue)(nil)
 )
 
 func TestContract(t *testing.T) {

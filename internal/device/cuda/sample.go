@@ -6,6 +6,7 @@ import "C"
 import (
 	"cmp"
 	"errors"
+	"runtime"
 	"slices"
 
 	"github.com/baton-serving/baton/internal/device"
@@ -24,6 +25,8 @@ type drawing struct {
 	penalized   []C.struct_Penalized
 	table       table
 	stepWeights *allocation
+	// onHost makes the draws that the kernel cannot. It uses every core, since the GPU is idle meanwhile.
+	onHost sampler.Pool
 
 	// drawn holds the last Sample's results, from which the next step may take its tokens.
 	drawn                    scratch
@@ -41,6 +44,7 @@ type landing struct {
 }
 
 func (d *drawing) open(g *gpu) (err error) {
+	d.onHost = make(sampler.Pool, runtime.GOMAXPROCS(0))
 	d.owned.add(&d.table, &d.drawn)
 	if d.stepWeights, err = g.allocateCopy("the sampler's table", bytesOf(sampler.StepWeights())); err != nil {
 		return err
@@ -91,12 +95,15 @@ func (q *queue) Sample(logits device.Buffer, draws []sampler.Input) (device.Pend
 	b, d := q.bufferOrLogits(logits), &q.drawing
 	idle := slices.IndexFunc(d.landings[:], func(l landing) bool { return !l.busy })
 	q.require(b.logits, "only a buffer from NewLogits can be sampled")
-	q.require(len(draws) == len(q.step.rows), "sampling needs one draw for each row of logits")
+	q.require(draws == nil || len(draws) == len(q.step.rows), "sampling needs one draw for each row of logits")
 	if !q.require(idle >= 0, "two steps are pending already") {
 		q.submit()
 		return nil, q.err
 	}
-	p := &pending{queue: q, logits: b, landing: &d.landings[idle], results: make([]device.Drawn, len(draws)), tops: make([]int, len(draws))}
+	p := &pending{
+		queue: q, logits: b, rows: len(q.step.rows), landing: &d.landings[idle],
+		draws: draws, results: make([]sampler.Drawn, len(draws)), tops: make([]int, len(draws)),
+	}
 	d.plan(p, draws, b.width)
 	// The draws go first, so that the stream does not turn from kernels to a copy and back.
 	var arguments C.struct_SampleArguments
@@ -125,6 +132,10 @@ func (q *queue) Sample(logits device.Buffer, draws []sampler.Input) (device.Pend
 func (d *drawing) plan(p *pending, draws []sampler.Input, vocabulary int) {
 	d.draws, d.penalized = d.draws[:0], d.penalized[:0]
 	for i, in := range draws {
+		if in.NeedsHost() {
+			p.hostRows = append(p.hostRows, i)
+			in = sampler.Input{Sampling: request.Sampling{TopP: 1, RepetitionPenalty: 1}} // leaves the logits as they are
+		}
 		// A row that cannot be planned is drawn greedily, and its result ignored.
 		var plan sampler.Plan
 		plan, p.results[i].Err = d.planner.Plan(in, vocabulary)
@@ -151,14 +162,18 @@ func (d *drawing) plan(p *pending, draws []sampler.Input, vocabulary int) {
 type pending struct {
 	queue   *queue
 	logits  *buffer
+	rows    int
 	landing *landing // nil once waited for
 	drawn   []byte   // part of the landing as it was, since a larger step may replace its buffer
 	notices []notice
-	results []device.Drawn
+	results []sampler.Drawn
 	tops    []int // as Draw.top_logprobs
+	// Wait draws hostRows again on the host.
+	draws    []sampler.Input
+	hostRows []int
 }
 
-func (p *pending) Wait() ([]device.Drawn, error) {
+func (p *pending) Wait() ([]sampler.Drawn, error) {
 	l := p.landing
 	if l == nil || p.queue.owned == nil {
 		return nil, errors.New("the step has been waited for already, or its queue is closed")
@@ -177,11 +192,14 @@ func (p *pending) Wait() ([]device.Drawn, error) {
 			result.Result, result.Err = outcomeOf(&drawn[i], p.tops[i]).Result()
 		}
 	}
-	return p.results, nil
+	if len(p.hostRows) == 0 {
+		return p.results, nil
+	}
+	return p.results, p.queue.drawing.onHost.Sample(p, p.logits.width, p.draws, p.results, p.hostRows, 1)
 }
 
 func (p *pending) ReadLogits(row int, dst []float32) error {
-	if p.landing != nil || row < 0 || row >= len(p.results) || len(dst) != p.logits.width {
+	if p.landing != nil || row < 0 || row >= p.rows || len(dst) != p.logits.width {
 		return errors.New("logits are read after Wait, one whole row of the step at a time")
 	}
 	return p.logits.read(dst, row, device.Float32)

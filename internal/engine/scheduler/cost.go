@@ -31,7 +31,7 @@ type costModel struct{ secondsPerWork float64 }
 func (c *costModel) observe(chunks []Chunk, took time.Duration) {
 	total := 0.0
 	for _, chunk := range chunks {
-		if chunk.Seq.Scoring() {
+		if chunk.Kind == Score {
 			return // its cost says nothing of other prompts
 		}
 		total += work(chunk.Start, chunk.End-chunk.Start)
@@ -74,7 +74,7 @@ func (b *budget) grant(seq *Sequence) int {
 	switch {
 	case seq.Stalled:
 		return 0
-	case seq.Scoring():
+	case seq.scoring():
 		count := b.forPrompt(seq.Computed, min(seq.uncomputed(), maxScoredTokens-b.scored))
 		b.scored += count
 		return count

@@ -7,12 +7,35 @@ import (
 	"github.com/baton-serving/baton/internal/device"
 )
 
+// Kind says what a chunk is computed for.
+type Kind uint8
+
+// The kinds.
+const (
+	// Decode is a sequence's only uncomputed token.
+	Decode Kind = iota
+	// Prefill is a prompt or part of one. After a preemption that includes the output so far.
+	Prefill
+	// Score is Prefill that also gives the logprob of each prompt token.
+	Score
+)
+
 // Chunk is a run of one sequence's tokens to compute.
 type Chunk struct {
 	Seq        *Sequence
 	Start, End int
-	// Samples says that the chunk reaches the last token, so its logits give the next.
-	Samples bool
+	Kind       Kind
+	// Sampled is the number of trailing rows from which a token is drawn: 1 if the
+	// chunk reaches the last known token, and otherwise 0.
+	Sampled int
+}
+
+// Scored is the number of leading rows whose logits score the prompt token after them.
+func (c Chunk) Scored() int {
+	if c.Kind != Score {
+		return 0
+	}
+	return c.End - c.Start - c.Sampled
 }
 
 // Plan is one step's work.
@@ -36,38 +59,47 @@ func (s *Scheduler) Plan() *Plan {
 	s.growActive(plan)
 	budget := s.cost.budget(s.cfg.MaxBatchTokens, s.cfg.StepTarget)
 	for _, seq := range s.active {
-		if seq.runnable() && seq.uncomputed() == 1 && !seq.Stalled {
+		if seq.Phase == Running && seq.uncomputed() == 1 && !seq.Stalled {
 			plan.add(seq, budget.forStream(seq.Computed))
 		}
 	}
 	for _, seq := range s.active {
-		if seq.runnable() && seq.uncomputed() > 1 {
+		if seq.Phase == Running && seq.uncomputed() > 1 {
 			plan.add(seq, budget.grant(seq))
 		}
 	}
 	for passed := 0; passed < len(s.waiting); {
 		seq := s.waiting[passed]
-		if seq.Stalled && seq.runnable() { // it would only keep its room from others
+		if seq.Stalled && seq.Phase == Queued { // it would only keep its room from others
 			passed++
 			continue
 		}
-		if (seq.runnable() && budget.spent()) || !s.admit(seq) {
+		if (seq.Phase == Queued && budget.spent()) || !s.admit(seq) {
 			break
 		}
 		plan.Admitted = append(plan.Admitted, seq)
-		if seq.runnable() {
+		if seq.Phase == Running {
 			plan.add(seq, budget.grant(seq))
 		}
 	}
-	plan.ImportStarved = len(s.active) == 0 && slices.ContainsFunc(s.waiting, (*Sequence).Importing)
+	plan.ImportStarved = len(s.active) == 0 && slices.ContainsFunc(s.waiting, func(seq *Sequence) bool { return seq.Phase == QueuedToImport })
 	return plan
 }
 
 func (p *Plan) add(seq *Sequence, tokens int) {
-	if tokens > 0 {
-		end := seq.Computed + tokens
-		p.Chunks = append(p.Chunks, Chunk{Seq: seq, Start: seq.Computed, End: end, Samples: end == len(seq.Tokens)})
+	if tokens == 0 {
+		return
 	}
+	chunk := Chunk{Seq: seq, Start: seq.Computed, End: seq.Computed + tokens, Kind: Decode}
+	if seq.scoring() {
+		chunk.Kind = Score
+	} else if seq.uncomputed() > 1 {
+		chunk.Kind = Prefill
+	}
+	if tokens == seq.uncomputed() {
+		chunk.Sampled = 1
+	}
+	p.Chunks = append(p.Chunks, chunk)
 }
 
 // PlanAhead plans the step after running, which is not yet recorded: one more
@@ -75,19 +107,20 @@ func (p *Plan) add(seq *Sequence, tokens int) {
 // else, such as admit, preempt or work on a prompt.
 //
 // A sequence may be finished while a step of it is in flight. Its blocks can
-// then only go to a later step, which the device runs later; the caller must let
-// every step land before it calls Plan, which may give blocks to a transfer.
+// then only go to a later step, which the device runs later; the caller must wait
+// for every step before it calls Plan, which may give blocks to a transfer.
 func (s *Scheduler) PlanAhead(running *Plan, goesOn func(*Sequence) bool) *Plan {
 	ahead, stepping, short := &Plan{}, 0, 0
 	for i, chunk := range running.Chunks {
-		if !chunk.Samples || chunk.Seq.leg == Export {
+		if chunk.Sampled == 0 || chunk.Kind == Score || chunk.Seq.Destination == Export {
 			return nil
 		}
-		if chunk.Seq.state != active {
+		if chunk.Seq.Phase != Running {
 			continue
 		}
-		if stepping++; goesOn(chunk.Seq) {
-			ahead.Chunks = append(ahead.Chunks, Chunk{Seq: chunk.Seq, Start: chunk.End, End: chunk.End + 1, Samples: true})
+		stepping++
+		if goesOn(chunk.Seq) {
+			ahead.Chunks = append(ahead.Chunks, Chunk{Seq: chunk.Seq, Start: chunk.End, End: chunk.End + 1, Kind: Decode, Sampled: 1})
 			ahead.Carried = append(ahead.Carried, i)
 			short += max(0, s.blocksFor(chunk.End+1)-len(chunk.Seq.Blocks))
 		}
@@ -95,7 +128,7 @@ func (s *Scheduler) PlanAhead(running *Plan, goesOn func(*Sequence) bool) *Plan 
 	// What could not be admitted still cannot, unless a sequence or a prompt has ended,
 	// or it was only stalled.
 	madeRoom := len(ahead.Chunks) < len(running.Chunks) ||
-		slices.ContainsFunc(running.Chunks, func(chunk Chunk) bool { return chunk.End-chunk.Start > 1 })
+		slices.ContainsFunc(running.Chunks, func(chunk Chunk) bool { return chunk.Kind != Decode })
 	if len(ahead.Chunks) == 0 || stepping != s.Load().Running || (len(s.waiting) > 0 && madeRoom) ||
 		slices.ContainsFunc(s.waiting, func(seq *Sequence) bool { return seq.Stalled }) {
 		return nil
@@ -115,8 +148,8 @@ func (s *Scheduler) PlanAhead(running *Plan, goesOn func(*Sequence) bool) *Plan 
 // Record notes that a plan's chunks were computed, and how long that took.
 func (s *Scheduler) Record(plan *Plan, took time.Duration) {
 	for _, chunk := range plan.Chunks {
-		if chunk.Seq.state == active {
-			chunk.Seq.advance(chunk.End, &chunk.Seq.Sources.Computed)
+		if chunk.Seq.Phase == Running {
+			chunk.Seq.advance(chunk.End, &chunk.Seq.Counts.Computed)
 			s.publish(chunk.Seq)
 		}
 	}
@@ -143,8 +176,12 @@ func (s *Scheduler) admit(seq *Sequence) bool {
 		return false
 	}
 	seq.Blocks, seq.published = blocks, len(cached)
-	seq.advance(len(cached)*s.cfg.BlockSize, &seq.Sources.Cache)
-	s.move(seq, active)
+	seq.advance(len(cached)*s.cfg.BlockSize, &seq.Counts.Cache)
+	if seq.Phase == QueuedToImport {
+		s.move(seq, Importing)
+	} else {
+		s.move(seq, Running)
+	}
 	return true
 }
 
@@ -152,7 +189,7 @@ func (s *Scheduler) admit(seq *Sequence) bool {
 // cost of the least urgent. So the most urgent always gets to finish.
 func (s *Scheduler) growActive(plan *Plan) {
 	isShort := func(seq *Sequence) bool {
-		return seq.state == active && seq.runnable() && len(seq.Blocks)*s.cfg.BlockSize < len(seq.Tokens)
+		return seq.Phase == Running && len(seq.Blocks)*s.cfg.BlockSize < len(seq.Tokens)
 	}
 	var short []*Sequence // apart, as preemption changes s.active
 	for _, seq := range s.active {
@@ -177,13 +214,13 @@ func (s *Scheduler) growActive(plan *Plan) {
 func (s *Scheduler) preempt() *Sequence {
 	var victim *Sequence
 	for _, seq := range s.active {
-		if seq.leg != Export && seq.runnable() && (victim == nil || seq.Priority >= victim.Priority) {
+		if seq.Destination == Local && seq.Phase == Running && (victim == nil || seq.Priority >= victim.Priority) {
 			victim = seq
 		}
 	}
-	s.deactivate(victim)
+	s.leave(victim, active)
 	s.release(victim)
-	victim.state = waiting
+	victim.Phase = Queued
 	s.enqueue(victim, func(other *Sequence) bool { return other.Priority >= victim.Priority })
 	return victim
 }

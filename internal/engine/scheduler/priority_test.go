@@ -7,7 +7,7 @@ import (
 
 func addWithPriorities(s *Scheduler, promptTokens int, priorities ...int32) (added []*Sequence) {
 	for i, priority := range priorities {
-		seq := counting(100*i+int(priority), promptTokens, Whole, false)
+		seq := counting(100*i+int(priority), promptTokens, Compute, Local)
 		seq.Priority = priority
 		s.Add(seq)
 		added = append(added, seq)
@@ -41,12 +41,12 @@ func TestTheLastPriorityIsPreemptedHoweverOld(t *testing.T) {
 
 func TestAScoredPromptReadsNoCacheAndGoesInBoundedChunks(t *testing.T) {
 	s := New(Config{Blocks: 100, BlockSize: 4, MaxSequences: 8, MaxBatchTokens: 1000, PrefixCaching: true})
-	first := counting(1, 100, Whole, false)
+	first := counting(1, 100, Compute, Local)
 	s.Add(first)
 	step(s)
 	s.Finish(first)
 	for range 2 {
-		scored := counting(1, 100, Whole, false)
+		scored := counting(1, 100, Compute, Local)
 		scored.ScoresPrompt = true
 		s.Add(scored)
 	}

@@ -50,8 +50,14 @@ func (w *world) arrive() {
 	for i := range tokens {
 		tokens[i] = int32(w.random.IntN(16) / 15) // mostly alike, so that prefixes are shared
 	}
-	leg := Leg(w.random.IntN(3))
-	seq := NewSequence(kvpool.Name{}, tokens, leg, leg == Import && w.random.IntN(2) == 0)
+	source, destination := Compute, Local
+	switch w.random.IntN(3) {
+	case 1:
+		destination = Export
+	case 2:
+		source = []KVSource{ImportWithToken, Import}[w.random.IntN(2)]
+	}
+	seq := NewSequence(kvpool.Name{}, tokens, source, destination)
 	seq.Priority, seq.ScoresPrompt = w.random.Int32N(3), !seq.awaitsToken && w.random.IntN(4) == 0
 	w.limits[seq] = len(tokens) + 2 + w.random.IntN(room-len(tokens)-1)
 	w.all = append(w.all, seq)
@@ -66,9 +72,9 @@ func (w *world) step() {
 	}
 	w.Record(plan, 0)
 	for _, chunk := range plan.Chunks {
-		if chunk.Samples {
+		if chunk.Sampled > 0 {
 			w.Append(chunk.Seq, int32(w.random.IntN(2)))
-			if chunk.Seq.leg == Export || len(chunk.Seq.Tokens) == w.limits[chunk.Seq] {
+			if chunk.Seq.Destination == Export || len(chunk.Seq.Tokens) == w.limits[chunk.Seq] {
 				w.Finish(chunk.Seq)
 			}
 		}
@@ -82,21 +88,21 @@ func (w *world) nudge(seq *Sequence, fail bool) {
 		w.Supply(seq, 1)
 	case !seq.pinned:
 	case fail:
-		if seq.Importing() { // a failed transfer leaves rubbish, even after a cancel
+		if seq.Source != Compute { // a failed transfer leaves rubbish, even after a cancel
 			for position := seq.Computed; position < seq.initial && seq.Blocks != nil; position++ {
 				*w.slot(seq, position) = 0
 			}
 		}
 		w.Unpin(seq)
-	case seq.leg == Export && seq.state == finished:
+	case seq.Destination == Export && seq.Phase == AwaitingUnpin:
 		w.check(seq, seq.Computed)
 		w.Unpin(seq)
-	case seq.leg == Import && seq.Blocks != nil:
+	case seq.Source != Compute && seq.Blocks != nil:
 		w.fill(seq, seq.Computed, seq.initial)
 		w.Imported(seq, w.random.IntN(4) > 0)
-	case seq.leg == Import && seq.state == finished:
+	case seq.Source != Compute && seq.Phase == AwaitingUnpin:
 		w.Unpin(seq)
-	case seq.leg == Import:
+	case seq.Source != Compute:
 		w.Reserve(seq)
 	}
 }
@@ -118,7 +124,7 @@ func TestRandomTrafficKeepsAccountsAndContentsAndEnds(t *testing.T) {
 			if err := w.Audit(w.all); err != nil {
 				t.Fatalf("seed %d, turn %d: %v", seed, turn, err)
 			}
-			w.all = slices.DeleteFunc(w.all, func(seq *Sequence) bool { return seq.state == finished && !seq.pinned })
+			w.all = slices.DeleteFunc(w.all, func(seq *Sequence) bool { return seq.Phase == Finished })
 		}
 		if load := w.Load(); load.Blocks.Held+load.Running+load.Queued+load.Deferred != 0 {
 			t.Fatalf("seed %d: left with %+v", seed, load)
@@ -144,7 +150,7 @@ func (w *world) turn(trouble bool) {
 
 func TestAuditFindsALeak(t *testing.T) {
 	s := small(4)
-	s.Add(counting(1, 3, Whole, false))
+	s.Add(counting(1, 3, Compute, Local))
 	step(s)
 	if s.Audit(nil) == nil {
 		t.Fatal("a block with no owner passed the audit")

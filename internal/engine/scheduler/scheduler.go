@@ -8,8 +8,6 @@
 package scheduler
 
 import (
-	"slices"
-	"sort"
 	"time"
 
 	"github.com/baton-serving/baton/internal/device"
@@ -66,7 +64,7 @@ func (s *Scheduler) Load() Load {
 	load := Load{Queued: len(s.waiting), Deferred: s.parked, Blocks: s.pool.Counts(), SecondsPerToken: s.cost.secondsPerWork}
 	load.BatchFull = len(s.active) >= s.cfg.MaxSequences
 	for _, seq := range s.active {
-		if seq.runnable() {
+		if seq.Phase == Running {
 			load.Running++
 			load.Backlog += max(0, seq.uncomputed()-1)
 		} else {
@@ -80,24 +78,24 @@ func (s *Scheduler) Load() Load {
 // An import is not queued until Reserve.
 func (s *Scheduler) Add(seq *Sequence) {
 	s.parked++
-	if seq.leg != Import {
-		s.move(seq, waiting)
+	if seq.Source == Compute {
+		s.move(seq, Queued)
 	}
 }
 
 // Reserve queues an import whose exporter has made its offer. A later Plan
 // lists it as admitted, with Computed at the end of its cached prefix.
 func (s *Scheduler) Reserve(seq *Sequence) {
-	if seq.state == parked && seq.Importing() {
-		s.move(seq, waiting)
+	if seq.Phase == AwaitingKV {
+		s.move(seq, QueuedToImport)
 	}
 }
 
 // Imported records that verified KV fills an admitted import's blocks.
 func (s *Scheduler) Imported(seq *Sequence, sameNumerics bool) {
-	if seq.state == active {
+	if seq.Phase == Importing {
 		seq.foreign = !sameNumerics
-		seq.advance(min(seq.initial, seq.reusable()), &seq.Sources.Transfer)
+		seq.advance(min(seq.initial, seq.reusable()), &seq.Counts.Transfer)
 		s.publish(seq)
 	}
 	s.Unpin(seq)
@@ -107,14 +105,36 @@ func (s *Scheduler) Imported(seq *Sequence, sameNumerics bool) {
 // Imported goes on to compute what it lacks.
 func (s *Scheduler) Unpin(seq *Sequence) {
 	seq.pinned = false
-	s.settle(seq)
+	switch seq.Phase {
+	case AwaitingKV, QueuedToImport:
+		if seq.awaitsToken {
+			s.move(seq, AwaitingToken)
+		} else {
+			s.move(seq, Queued)
+		}
+	case Importing:
+		if seq.awaitsToken {
+			s.move(seq, AdmittedAwaitingToken)
+		} else {
+			s.move(seq, Running)
+		}
+	case AwaitingUnpin:
+		s.move(seq, Finished)
+	default: // an export that ended early leaves its sequence to go on
+	}
 }
 
 // Supply gives a sequence the token that it awaits.
 func (s *Scheduler) Supply(seq *Sequence, token int32) {
 	seq.awaitsToken = false
 	s.Append(seq, token)
-	s.settle(seq)
+	switch seq.Phase {
+	case AwaitingToken:
+		s.move(seq, Queued)
+	case AdmittedAwaitingToken:
+		s.move(seq, Running)
+	default: // the token came before the transfer ended, or after Finish
+	}
 }
 
 // Append adds a token that is known and not yet computed.
@@ -122,21 +142,10 @@ func (s *Scheduler) Append(seq *Sequence, token int32) { seq.Tokens = append(seq
 
 // Finish ends a sequence, whether it completed, was cancelled or failed.
 func (s *Scheduler) Finish(seq *Sequence) {
-	s.move(seq, finished)
-	s.settle(seq)
-}
-
-// settle acts on a change in what a sequence is waiting for.
-func (s *Scheduler) settle(seq *Sequence) {
-	switch {
-	case seq.state == finished && !seq.pinned:
-		s.release(seq)
-	case seq.state == parked && seq.runnable():
-		s.move(seq, waiting)
-	case seq.state == waiting && !seq.pinned && seq.awaitsToken:
-		// With no offer standing, blocks taken now could be held against a
-		// prefill worker that is itself waiting for room here.
-		s.move(seq, parked)
+	if seq.pinned {
+		s.move(seq, AwaitingUnpin)
+	} else {
+		s.move(seq, Finished)
 	}
 }
 
@@ -144,50 +153,6 @@ func (s *Scheduler) settle(seq *Sequence) {
 func (s *Scheduler) release(seq *Sequence) {
 	s.pool.Release(seq.Blocks)
 	seq.Blocks, seq.Computed, seq.published, seq.foreign = nil, 0, 0, false
-}
-
-func (s *Scheduler) move(seq *Sequence, to state) {
-	switch seq.state {
-	case parked:
-		s.parked--
-	case waiting:
-		s.waiting = without(s.waiting, seq)
-	case active:
-		s.deactivate(seq)
-	case finished:
-	}
-	switch seq.state = to; to {
-	case parked:
-		s.parked++
-	case waiting:
-		s.enqueue(seq, func(other *Sequence) bool { return other.Priority > seq.Priority })
-	case active:
-		if s.active = append(s.active, seq); seq.leg != Export {
-			s.streams++
-		}
-	case finished:
-	}
-}
-
-func (s *Scheduler) deactivate(seq *Sequence) {
-	if s.active = without(s.active, seq); seq.leg != Export {
-		s.streams--
-	}
-}
-
-// enqueue puts seq before the first waiting sequence that it overtakes.
-func (s *Scheduler) enqueue(seq *Sequence, overtakes func(*Sequence) bool) {
-	place := sort.Search(len(s.waiting), func(i int) bool { return overtakes(s.waiting[i]) })
-	s.waiting = slices.Insert(s.waiting, place, seq)
-}
-
-func without(queue []*Sequence, seq *Sequence) []*Sequence {
-	i := slices.Index(queue, seq)
-	if i == 0 {
-		queue[0] = nil
-		return queue[1:]
-	}
-	return slices.Delete(queue, i, i+1)
 }
 
 // publish names the blocks that have become complete.

@@ -15,12 +15,12 @@ func small(blocks int) *Scheduler {
 }
 
 // counting returns a sequence of the tokens first, first+1, ...
-func counting(first, count int, leg Leg, awaitsToken bool) *Sequence {
+func counting(first, count int, source KVSource, destination KVDestination) *Sequence {
 	tokens := make([]int32, count)
 	for i := range tokens {
 		tokens[i] = int32(first + i)
 	}
-	return NewSequence(kvpool.Name{}, tokens, leg, awaitsToken)
+	return NewSequence(kvpool.Name{}, tokens, source, destination)
 }
 
 // step runs one plan, in which each sequence that samples draws token 0, and
@@ -31,7 +31,7 @@ func step(s *Scheduler) (*Plan, [][2]int) {
 	var spans [][2]int
 	for _, chunk := range plan.Chunks {
 		spans = append(spans, [2]int{chunk.Start, chunk.End})
-		if chunk.Samples {
+		if chunk.Sampled > 0 {
 			s.Append(chunk.Seq, 0)
 		}
 	}
@@ -56,9 +56,9 @@ func expectBlocks(t *testing.T, s *Scheduler, want kvpool.Counts) {
 
 func TestLongPromptIsChunkedAroundARunningStream(t *testing.T) {
 	s := small(32)
-	s.Add(counting(100, 3, Whole, false))
+	s.Add(counting(100, 3, Compute, Local))
 	expectStep(t, s, [2]int{0, 3})
-	s.Add(counting(200, 20, Whole, false))
+	s.Add(counting(200, 20, Compute, Local))
 	expectStep(t, s, [2]int{3, 4}, [2]int{0, 9})
 	expectStep(t, s, [2]int{4, 5}, [2]int{9, 18})
 	expectStep(t, s, [2]int{5, 6}, [2]int{18, 20})
@@ -66,24 +66,24 @@ func TestLongPromptIsChunkedAroundARunningStream(t *testing.T) {
 
 func TestPrefixHitLeavesTheLastTokenToCompute(t *testing.T) {
 	s := small(8)
-	first := counting(1, 8, Whole, false)
+	first := counting(1, 8, Compute, Local)
 	s.Add(first)
 	expectStep(t, s, [2]int{0, 8})
 	s.Finish(first)
 	expectBlocks(t, s, kvpool.Counts{Free: 6, Cached: 2})
 
-	again := counting(1, 8, Whole, false)
+	again := counting(1, 8, Compute, Local)
 	s.Add(again)
 	expectStep(t, s, [2]int{4, 8})
-	if want := (Sources{Computed: 4, Cache: 4}); again.Sources != want {
-		t.Errorf("sources = %+v, want %+v", again.Sources, want)
+	if want := (PromptCounts{Computed: 4, Cache: 4}); again.Counts != want {
+		t.Errorf("sources = %+v, want %+v", again.Counts, want)
 	}
 }
 
 func TestSaltKeepsPrefixesApart(t *testing.T) {
 	s := small(8)
 	for _, salt := range []string{"a", "b"} {
-		seq := NewSequence(kvpool.Root([32]byte{}, salt), []int32{1, 2, 3, 4, 5, 6}, Whole, false)
+		seq := NewSequence(kvpool.Root([32]byte{}, salt), []int32{1, 2, 3, 4, 5, 6}, Compute, Local)
 		s.Add(seq)
 		expectStep(t, s, [2]int{0, 6})
 		s.Finish(seq)
@@ -92,7 +92,7 @@ func TestSaltKeepsPrefixesApart(t *testing.T) {
 
 func TestYoungestIsPreemptedAndResumes(t *testing.T) {
 	s := small(4)
-	old, young := counting(100, 4, Whole, false), counting(200, 4, Whole, false)
+	old, young := counting(100, 4, Compute, Local), counting(200, 4, Compute, Local)
 	s.Add(old)
 	s.Add(young)
 	for range 5 {
@@ -103,14 +103,14 @@ func TestYoungestIsPreemptedAndResumes(t *testing.T) {
 	}
 	s.Finish(old)
 	expectStep(t, s, [2]int{4, 9}) // its first block was still cached
-	if want := (Sources{Computed: 4}); young.Sources != want {
-		t.Errorf("sources = %+v, want %+v", young.Sources, want)
+	if want := (PromptCounts{Computed: 4}); young.Counts != want {
+		t.Errorf("sources = %+v, want %+v", young.Counts, want)
 	}
 }
 
 func TestExportKeepsItsBlocksUntilUnpinned(t *testing.T) {
 	s := small(4)
-	export := counting(1, 6, Export, false)
+	export := counting(1, 6, Compute, Export)
 	s.Add(export)
 	step(s)
 	s.Finish(export)
@@ -121,7 +121,7 @@ func TestExportKeepsItsBlocksUntilUnpinned(t *testing.T) {
 
 func TestImportTakesNoBlocksBeforeTheOfferAndComputesNoPrompt(t *testing.T) {
 	s := small(4)
-	seq := counting(1, 6, Import, true)
+	seq := counting(1, 6, ImportWithToken, Local)
 	s.Add(seq)
 	expectStep(t, s)
 	expectBlocks(t, s, kvpool.Counts{Free: 4})
@@ -131,8 +131,8 @@ func TestImportTakesNoBlocksBeforeTheOfferAndComputesNoPrompt(t *testing.T) {
 	expectStep(t, s)
 	s.Supply(seq, 9)
 	expectStep(t, s, [2]int{6, 7})
-	if want := (Sources{Transfer: 6}); seq.Sources != want {
-		t.Errorf("sources = %+v, want %+v", seq.Sources, want)
+	if want := (PromptCounts{Transfer: 6}); seq.Counts != want {
+		t.Errorf("sources = %+v, want %+v", seq.Counts, want)
 	}
 }
 
@@ -146,7 +146,7 @@ func TestOnlyVerifiedKVOfLikeNumericsIsCached(t *testing.T) {
 		"failed":         {(*Scheduler).Unpin, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s, seq := small(4), counting(1, 11, Import, true)
+			s, seq := small(4), counting(1, 11, ImportWithToken, Local)
 			s.Add(seq)
 			s.Reserve(seq)
 			step(s)
@@ -159,7 +159,7 @@ func TestOnlyVerifiedKVOfLikeNumericsIsCached(t *testing.T) {
 
 func TestImportBehindExportsIsReportedAsStarved(t *testing.T) {
 	s := small(2)
-	export, starved := counting(1, 8, Export, false), counting(50, 8, Import, true)
+	export, starved := counting(1, 8, Compute, Export), counting(50, 8, ImportWithToken, Local)
 	s.Add(export)
 	s.Add(starved)
 	s.Reserve(starved)
@@ -175,7 +175,7 @@ func TestImportBehindExportsIsReportedAsStarved(t *testing.T) {
 func TestStepsSettleNearTheTarget(t *testing.T) {
 	const target, perToken = 500 * time.Millisecond, 4 * time.Millisecond
 	s := New(Config{Blocks: 1024, BlockSize: 16, MaxSequences: 8, MaxBatchTokens: 2048, StepTarget: target})
-	seq := counting(0, 8000, Whole, false)
+	seq := counting(0, 8000, Compute, Local)
 	s.Add(seq)
 	for steps := 0; seq.Computed < 7500; steps++ {
 		plan := s.Plan()

@@ -7,33 +7,34 @@ import (
 	"github.com/baton-serving/baton/internal/engine/kvpool"
 )
 
-// Leg says what a sequence has to do with a hand-off.
-type Leg int
+// KVSource says where a sequence gets the KV that the prefix cache lacks, for the
+// tokens that it starts with.
+type KVSource uint8
 
-// The legs.
+// The sources.
 const (
-	// Whole is computed here from start to end.
-	Whole Leg = iota
-	// Export is computed up to its first token. Its blocks stay until Unpin.
-	Export
-	// Import gets the KV of its known tokens from elsewhere, and goes on here.
+	// Compute means that the KV is computed here.
+	Compute KVSource = iota
+	// Import means that another worker sends it. The last token is computed again, for its logits.
 	Import
+	// ImportWithToken means that the other worker also samples the next token, which Supply brings.
+	ImportWithToken
 )
 
-type state int
+// KVDestination says where that KV is needed.
+type KVDestination uint8
 
+// The destinations.
 const (
-	// parked holds no blocks and is in no queue, as it waits for another worker.
-	parked state = iota
-	waiting
-	// active holds blocks and one of the MaxSequences places.
-	active
-	finished
+	// Local means that the sequence generates its output here.
+	Local KVDestination = iota
+	// Export means that it ends after one token, and another worker reads its blocks until Unpin.
+	Export
 )
 
-// Sources counts prompt tokens by where their KV came from. Each is counted
+// PromptCounts counts prompt tokens by where their KV came from. Each is counted
 // once, however often it is preempted.
-type Sources struct{ Computed, Cache, Transfer int }
+type PromptCounts struct{ Computed, Cache, Transfer int }
 
 // Sequence is one request as the scheduler sees it: tokens known, and how many
 // of them are computed. Callers read it and leave changes to the Scheduler,
@@ -42,8 +43,12 @@ type Sequence struct {
 	Tokens   []int32
 	Computed int
 	Blocks   []device.BlockID
-	// Sources covers the tokens that were known when the sequence was added.
-	Sources Sources
+	// Source and Destination never change, so any goroutine may read them.
+	Source      KVSource
+	Destination KVDestination
+	Phase       Phase
+	// Counts covers the tokens that were known when the sequence was added.
+	Counts PromptCounts
 	// Priority and ScoresPrompt may be set before Add. A lower priority is admitted
 	// sooner and preempted later.
 	Priority int32
@@ -53,12 +58,10 @@ type Sequence struct {
 	// blocks, and is left out of plans. Others may be admitted before it.
 	Stalled bool
 
-	leg   Leg
-	state state
 	// pinned means that a transfer may be using the blocks. They are then neither
 	// preempted nor released, even if the sequence has finished.
 	pinned bool
-	// awaitsToken means that the next token is sampled elsewhere.
+	// awaitsToken means that Supply has yet to be called. It may come in any phase.
 	awaitsToken bool
 	// foreign marks KV from other kernels. Neither it nor anything computed on
 	// top of it may enter the prefix cache.
@@ -69,29 +72,24 @@ type Sequence struct {
 	published int
 }
 
-// NewSequence returns a sequence that owns tokens. With awaitsToken, which is
-// for imports, it does not run until Supply has given it one more.
-func NewSequence(root kvpool.Name, tokens []int32, leg Leg, awaitsToken bool) *Sequence {
+// NewSequence returns a sequence that owns tokens. It may import or export, but not both.
+func NewSequence(root kvpool.Name, tokens []int32, source KVSource, destination KVDestination) *Sequence {
 	return &Sequence{
-		Tokens: tokens, leg: leg, pinned: leg != Whole, awaitsToken: awaitsToken,
+		Tokens: tokens, Source: source, Destination: destination,
+		pinned: source != Compute || destination == Export, awaitsToken: source == ImportWithToken,
 		initial: len(tokens), root: root,
 	}
 }
 
 func (s *Sequence) uncomputed() int { return len(s.Tokens) - s.Computed }
 
-// Importing reports whether the sequence is an import whose transfer has not ended.
-func (s *Sequence) Importing() bool { return s.leg == Import && s.pinned }
-
-func (s *Sequence) runnable() bool { return !s.Importing() && !s.awaitsToken }
-
-// Scoring reports whether the sequence is computing a prompt that it must score.
-func (s *Sequence) Scoring() bool { return s.ScoresPrompt && len(s.Tokens) == s.initial }
+// scoring reports whether the sequence is computing a prompt that it must score.
+func (s *Sequence) scoring() bool { return s.ScoresPrompt && len(s.Tokens) == s.initial }
 
 // reusable is how many tokens may come from a cache or a transfer. A token must
 // be computed here if its logits are needed here.
 func (s *Sequence) reusable() int {
-	if s.Scoring() {
+	if s.scoring() {
 		return 0
 	}
 	if s.awaitsToken {
@@ -100,11 +98,11 @@ func (s *Sequence) reusable() int {
 	return len(s.Tokens) - 1
 }
 
-// advance moves Computed forward and credits what is new to source.
-func (s *Sequence) advance(to int, source *int) {
+// advance moves Computed forward and credits what is new to counter.
+func (s *Sequence) advance(to int, counter *int) {
 	s.Computed = to
-	counted := s.Sources.Computed + s.Sources.Cache + s.Sources.Transfer
-	*source += max(0, min(to, s.initial)-counted)
+	counted := s.Counts.Computed + s.Counts.Cache + s.Counts.Transfer
+	*counter += max(0, min(to, s.initial)-counted)
 }
 
 // blockNames returns the names of the first count complete blocks.

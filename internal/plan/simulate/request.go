@@ -64,24 +64,24 @@ func (c *cluster) arrive(r *request) {
 	}
 	switch route := c.router.Choose(c.fleet, asked); {
 	case route.Shape != routing.Split:
-		r.decode = c.workers[route.Decode].accept(r, tokens, scheduler.Whole, route.Uncached)
+		r.decode = c.workers[route.Decode].accept(r, tokens, scheduler.Compute, scheduler.Local, route.Uncached)
 	case turn.OutputTokens == 1:
-		r.decode = c.workers[route.Prefill].accept(r, tokens, scheduler.Whole, route.Uncached)
+		r.decode = c.workers[route.Prefill].accept(r, tokens, scheduler.Compute, scheduler.Local, route.Uncached)
 	default:
-		r.prefill = c.workers[route.Prefill].accept(r, tokens, scheduler.Export, route.Uncached)
-		r.decode = c.workers[route.Decode].accept(r, tokens, scheduler.Import, 0)
+		r.prefill = c.workers[route.Prefill].accept(r, tokens, scheduler.Compute, scheduler.Export, route.Uncached)
+		r.decode = c.workers[route.Decode].accept(r, tokens, scheduler.ImportWithToken, scheduler.Local, 0)
 	}
 }
 
-func (w *worker) accept(r *request, tokens []int32, kind scheduler.Leg, owed int) *leg {
-	l := &leg{r, w, scheduler.NewSequence(kvpool.Name{}, tokens, kind, kind == scheduler.Import), len(tokens), owed}
+func (w *worker) accept(r *request, tokens []int32, source scheduler.KVSource, destination scheduler.KVDestination, owed int) *leg {
+	l := &leg{r, w, scheduler.NewSequence(kvpool.Name{}, tokens, source, destination), len(tokens), owed}
 	w.legs[l.seq] = l
 	w.waitingTokens += l.waiting
 	w.owedTokens += l.owed
 	w.reportLoad()
 	// An import does nothing until its export is admitted, and must be there by then.
 	delay := time.Duration(0)
-	if kind != scheduler.Import {
+	if source == scheduler.Compute {
 		delay = duration(w.cost(func(costs *costmodel.Costs) float64 { return costs.PerRequest }))
 	}
 	w.cluster.at(w.cluster.now+delay, func() { w.post(func() { w.scheduler.Add(l.seq) }) })
@@ -95,7 +95,7 @@ func (l *leg) admitted() {
 	switch {
 	case l == l.prefill:
 		l.decode.worker.post(func() { l.decode.worker.scheduler.Reserve(l.decode.seq) })
-	case l.seq.Importing():
+	case l.seq.Phase == scheduler.Importing:
 		var wire time.Duration
 		if speed := c.hardware.LinkBytesPerSecond; speed > 0 {
 			wire = duration(float64(l.lacking()) * c.hardware.KVBytesPerToken / speed)
@@ -139,7 +139,7 @@ func (l *leg) sampled() {
 	w, c, o, wanted := l.worker, l.worker.cluster, l.outcome(), l.turns[0].OutputTokens
 	elapsed := c.now - o.Start
 	if o.OutputTokens++; o.OutputTokens == 1 {
-		o.TTFT, o.CachedTokens, o.Gaps = elapsed, l.seq.Sources.Cache, make([]time.Duration, 0, wanted-1)
+		o.TTFT, o.CachedTokens, o.Gaps = elapsed, l.seq.Counts.Cache, make([]time.Duration, 0, wanted-1)
 		w.owedTokens -= l.owed
 	} else {
 		o.Gaps = append(o.Gaps, elapsed-o.E2E)

@@ -90,7 +90,7 @@ func (w *worker) step() {
 		c.busyOnHost[w.host]--
 		w.scheduler.Record(plan, took)
 		for _, chunk := range plan.Chunks {
-			if chunk.Samples {
+			if chunk.Sampled > 0 {
 				w.legs[chunk.Seq].sampled()
 			}
 		}
@@ -102,8 +102,8 @@ func (w *worker) step() {
 func (w *worker) account(plan *scheduler.Plan) float64 {
 	var all, streams costmodel.Step
 	for _, chunk := range plan.Chunks {
-		if all.Add(chunk.Start, chunk.End, chunk.Samples); chunk.End-chunk.Start == 1 {
-			streams.Add(chunk.Start, chunk.End, chunk.Samples)
+		if all.Add(chunk.Start, chunk.End, chunk.Sampled > 0); chunk.End-chunk.Start == 1 {
+			streams.Add(chunk.Start, chunk.End, chunk.Sampled > 0)
 		}
 	}
 	c, seconds := w.cluster, w.seconds(all)

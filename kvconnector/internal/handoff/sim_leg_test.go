@@ -24,23 +24,25 @@ type simLeg struct {
 	givenUp, reserved, aborting bool
 }
 
-func (w *simWorker) start(r *simRequest, kind scheduler.Leg) *simLeg {
-	leg := &simLeg{simWorker: w, request: r, pinned: kind != scheduler.Whole}
-	leg.seq = scheduler.NewSequence(r.root, slices.Clone(r.tokens[:r.promptTokens]), kind, kind == scheduler.Import && r.route == byProxy)
+func (w *simWorker) start(r *simRequest, source scheduler.KVSource, destination scheduler.KVDestination) *simLeg {
+	leg := &simLeg{simWorker: w, request: r, pinned: source != scheduler.Compute || destination == scheduler.Export}
+	if source == scheduler.Import && r.route == byProxy {
+		source = scheduler.ImportWithToken
+	}
+	leg.seq = scheduler.NewSequence(r.root, slices.Clone(r.tokens[:r.promptTokens]), source, destination)
 	leg.seq.Priority = r.priority
 	// Opening a transfer waits for the node, which first runs what was posted before.
 	w.node.commands.runAll()
 	w.node.busy = true
 	var err error
-	switch kind {
-	case scheduler.Export:
+	switch {
+	case destination == scheduler.Export:
 		if _, early := w.node.exporter.early[r.id]; early {
 			w.counts[claimedEarly]++
 		}
 		leg.export, err = w.node.exporter.open(r.id, r.prompt(), w.now)
-	case scheduler.Import:
+	case source != scheduler.Compute:
 		leg.claim, err = w.node.importer.open(r.id, r.prompt(), strconv.Itoa(r.from), w.now)
-	case scheduler.Whole:
 	}
 	w.require(err == nil, "a new transfer id was refused")
 	w.legs = append(w.legs, leg)
@@ -60,7 +62,7 @@ func (l *simLeg) finish() {
 }
 
 func (l *simLeg) handOverBlocks() {
-	if l.export == nil && !l.seq.Importing() {
+	if l.export == nil && l.seq.Phase != scheduler.Importing {
 		return
 	}
 	view := &simView{leg: l, blocks: slices.Clone(l.seq.Blocks)}

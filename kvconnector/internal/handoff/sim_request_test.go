@@ -83,11 +83,11 @@ func (r *simRequest) ready() bool {
 func (r *simRequest) act() {
 	switch {
 	case r.canStartPrefill() && (!r.canStartDecode() || r.oneIn(2)):
-		r.owesPrefill, r.prefill = false, r.workers[r.from].start(r, scheduler.Export)
+		r.owesPrefill, r.prefill = false, r.workers[r.from].start(r, scheduler.Compute, scheduler.Export)
 	case r.canStartDecode() && r.route == undivided:
-		r.owesDecode, r.decode = false, r.workers[r.to].start(r, scheduler.Whole)
+		r.owesDecode, r.decode = false, r.workers[r.to].start(r, scheduler.Compute, scheduler.Local)
 	case r.canStartDecode():
-		r.owesDecode, r.decode = false, r.workers[r.to].start(r, scheduler.Import)
+		r.owesDecode, r.decode = false, r.workers[r.to].start(r, scheduler.Import, scheduler.Local)
 	case r.canSupply():
 		r.supplied = true
 		r.decode.engine.commands.post(func() { r.decode.engine.scheduler.Supply(r.decode.seq, r.tokens[r.promptTokens]) })

@@ -157,7 +157,7 @@ func (e *simEngine) computeLayer() {
 func (e *simEngine) land() {
 	e.scheduler.Record(e.plan, 0)
 	for _, chunk := range e.plan.Chunks {
-		if leg := e.legOf(chunk.Seq); chunk.Samples {
+		if leg := e.legOf(chunk.Seq); chunk.Sampled > 0 {
 			e.scheduler.Append(leg.seq, leg.request.tokens[len(leg.seq.Tokens)])
 			if leg.sampled = true; leg.export != nil || len(leg.seq.Tokens) == len(leg.request.tokens) {
 				leg.finish()
