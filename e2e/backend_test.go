@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-// Baton's workers speak both of vLLM's exchanges, so here they stand in for its
+// Baton's workers implement both of vLLM's hand-off protocols, so here they stand in for its
 // workers. `make interop` runs the real ones.
 
 func startVLLMPool(t *testing.T, backend string) cluster {
@@ -22,33 +22,22 @@ func startVLLMPool(t *testing.T, backend string) cluster {
 	return c
 }
 
-func expectStatus(p *process, path string, want int) {
-	p.t.Helper()
-	response, err := http.Get("http://" + p.HTTP + path)
-	if err != nil {
-		p.t.Fatal(err)
-	}
-	if response.Body.Close(); response.StatusCode != want {
-		p.t.Errorf("%s answered %d, want %d", path, response.StatusCode, want)
-	}
-}
-
 func TestAVLLMPoolAlone(t *testing.T) {
 	t.Parallel()
 	c, reference := startVLLMPool(t, "vllm-mooncake"), setup{}.worker(t)
-	expectStatus(c.proxy, "/ready", http.StatusOK)
-	expectStatus(c.proxy, "/v1/models", http.StatusOK)
-	request := probe(1, 50, 8).with(streamed)
+	c.proxy.expectStatus("/ready", http.StatusOK)
+	c.proxy.expectStatus("/v1/models", http.StatusOK)
+	request := completion(1, 50, 8).with(streamed)
 	expectAnswer(c.proxy, reference.mustPost(request), request)
 	if imported := c.decode.promptTokens("transfer"); imported != 49 {
 		t.Errorf("decode imported %v tokens, want all but the last", imported)
 	}
-	if got := c.proxy.openRaw(t.Context(), "/tokenize", []byte(`{"prompt":"a"}`)).finish(); got.field("count") == nil {
+	if got := c.proxy.postRaw("/tokenize", `{"prompt":"a"}`); got.field("count") == nil {
 		t.Errorf("/tokenize gave %v", got.chunks)
 	}
 
 	// A model of Baton's own pool is unavailable, not unknown, while its worker is away.
-	own, other := setup{}.worker(t, "--served-model-name", "own", "--proxy", c.proxy.Discovery), probe(2, 5, 2).with(body{"model": "own"})
+	own, other := setup{}.worker(t, "--served-model-name", "own", "--proxy", c.proxy.Discovery), completion(2, 5, 2).with(body{"model": "own"})
 	c.proxy.awaitWorkers(c.prefill, c.decode, own)
 	c.proxy.mustPost(other)
 	own.kill()
@@ -63,7 +52,7 @@ func TestAVLLMPoolAlone(t *testing.T) {
 	c.proxy.awaitMetric(1, "baton_proxy_fallbacks_total", `reason="no_prefill"`)
 	c.decode.kill()
 	c.proxy.awaitWorkers()
-	expectStatus(c.proxy, "/ready", http.StatusServiceUnavailable)
+	c.proxy.expectStatus("/ready", http.StatusServiceUnavailable)
 }
 
 func TestACanaryMovesRequestsToBatonsPool(t *testing.T) {
@@ -77,35 +66,34 @@ func TestACanaryMovesRequestsToBatonsPool(t *testing.T) {
 		pools := map[string]int{}
 		for range 4 {
 			seed++
-			pools[c.proxy.mustPost(probe(seed, 20, 2)).header.Get("X-Baton-Pool")]++
+			pools[c.proxy.mustPost(completion(seed, 20, 2)).header.Get("X-Baton-Pool")]++
 		}
 		if pools["baton"] != want || pools["vllm"] != 4-want {
 			t.Errorf("the pools served %v, want %d of 4 from Baton's", pools, want)
 		}
 	}
 	expectShare(0)
-	if output, err := commandOutput(t, "weights", "--url", c.proxy.HTTP, "vllm=3", "baton=1"); err != nil || !strings.Contains(output, "vllm=3,baton=1") {
+	if output, err := c.proxy.cli("weights", "vllm=3", "baton=1"); err != nil || !strings.Contains(output, "vllm=3,baton=1") {
 		t.Fatalf("got %q, %v", output, err)
 	}
 	expectShare(1)
 	c.decode.awaitTransfers(7, "ok")
 	canary.awaitMetric(1, "vllm:request_success_total")
-	change := c.proxy.openRaw(t.Context(), "/admin/weights", []byte(`{"baton":1}`), "X-Forwarded-For", "127.0.0.2").finish()
+	change := c.proxy.postRaw("/admin/weights", `{"baton":1}`, "X-Forwarded-For", "127.0.0.2")
 	if err := change.refuses(http.StatusForbidden, "admin"); err != nil {
 		t.Error(err)
 	}
 
-	// A proxy that drains sees a stream of the vLLM pool to its end.
+	// A proxy that drains finishes a stream of the vLLM pool.
 	c.proxy.awaitMetric(0, "baton_proxy_requests_in_flight")
 	c.decode.signal(syscall.SIGSTOP)
-	held := make(chan reply)
-	go func() { held <- c.proxy.post(probe(99, 20, 8).with(streamed)) }()
+	held := c.proxy.postInBackground(completion(99, 20, 8).with(streamed))
 	c.proxy.awaitMetric(1, "baton_proxy_requests_in_flight")
-	c.proxy.signal(syscall.SIGTERM)
+	c.proxy.terminate()
 	c.proxy.awaitLog("draining")
-	expectStatus(c.proxy, "/ready", http.StatusServiceUnavailable)
+	c.proxy.expectStatus("/ready", http.StatusServiceUnavailable)
 	c.decode.signal(syscall.SIGCONT)
-	if err := (<-held).failure(); err != nil {
+	if err := held().failure(); err != nil {
 		t.Error(err)
 	}
 	<-c.proxy.Exited()

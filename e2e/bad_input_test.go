@@ -1,12 +1,9 @@
 package e2e
 
 import (
-	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
-	"time"
 )
 
 func TestBadRequestsAreRefusedAlikeEverywhere(t *testing.T) {
@@ -26,8 +23,8 @@ func TestBadRequestsAreRefusedAlikeEverywhere(t *testing.T) {
 		{body{"prompt": "a", "temperature": -1}, 400, "temperature"},
 		{body{"prompt": "a", "model": "other"}, 404, "model"},
 		{body{"messages": "hi"}, 400, "messages"},
-		{probe(1, 101, 1), 400, "input_tokens"},
-		{probe(1, 60, 41), 400, "input_tokens"},
+		{completion(1, 101, 1), 400, "input_tokens"},
+		{completion(1, 60, 41), 400, "input_tokens"},
 	} {
 		for _, request := range []body{test.request, test.request.with(streamed)} {
 			for _, p := range []*process{c.proxy, c.prefill} {
@@ -38,13 +35,13 @@ func TestBadRequestsAreRefusedAlikeEverywhere(t *testing.T) {
 			}
 		}
 	}
-	if err := c.proxy.openRaw(t.Context(), "/v1/completions", []byte(`{"prompt": "a`)).finish().refuses(http.StatusBadRequest, "JSON"); err != nil {
+	if err := c.proxy.postRaw("/v1/completions", `{"prompt": "a`).refuses(http.StatusBadRequest, "JSON"); err != nil {
 		t.Error(err)
 	}
-	if err := c.proxy.post(probe(1, 5, 5).with(prefillLeg("mine"))).refuses(http.StatusBadRequest, "kv_transfer_params"); err != nil {
+	if err := c.proxy.post(completion(1, 5, 5).with(prefillLeg("mine"))).refuses(http.StatusBadRequest, "kv_transfer_params"); err != nil {
 		t.Error(err)
 	}
-	c.proxy.mustPost(probe(1, 60, 40))
+	c.proxy.mustPost(completion(1, 60, 40))
 	awaitClean(c.prefill, c.decode)
 }
 
@@ -52,8 +49,8 @@ func TestAPromptTooLongForPrefillIsServedByDecode(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, setup{}.withFlags("--num-gpu-blocks-override", "4"), setup{})
 	c.prefill.awaitLog("WARN", "smaller than --max-model-len")
-	expectAnswer(c.proxy, c.decode.mustPost(probe(1, 100, 5)), probe(1, 100, 5))
-	c.proxy.mustPost(probe(1, 60, 200)) // prefill needs no room for the output
+	expectAnswer(c.proxy, c.decode.mustPost(completion(1, 100, 5)), completion(1, 100, 5))
+	c.proxy.mustPost(completion(1, 60, 200)) // prefill needs no room for the output
 	c.proxy.awaitMetric(1, "baton_proxy_fallbacks_total", `reason="no_prefill"`)
 	awaitClean(c.prefill, c.decode)
 }
@@ -63,12 +60,8 @@ func TestAPIKeyGuardsAllButHealthAndMetrics(t *testing.T) {
 	keyed := setup{}.withEnv("BATON_API_KEY=secret")
 	for _, p := range []*process{keyed.proxy(t), keyed.worker(t)} {
 		for path, open := range map[string]bool{"/health": true, "/ready": true, "/metrics": true, "/version": false, "/v1/models": false} {
-			response, err := http.Get("http://" + p.HTTP + path)
-			if err != nil {
-				t.Fatal(err)
-			}
-			if response.Body.Close(); (response.StatusCode != http.StatusUnauthorized) != open {
-				t.Errorf("%s%s answered %s with no key", p.Name, path, response.Status)
+			if status, _ := p.get(path); (status != http.StatusUnauthorized) != open {
+				t.Errorf("%s%s answered %d with no key", p.Name, path, status)
 			}
 		}
 		if got := p.post(hello, "Authorization", "Bearer secret"); got.status == http.StatusUnauthorized {
@@ -109,20 +102,4 @@ func TestStartUpFailsWithOneClearLine(t *testing.T) {
 			t.Error(err)
 		}
 	}
-}
-
-// failsToStart says what is wrong unless the command fails, with one line that has words.
-func (s setup) failsToStart(t *testing.T, commandLine, words string) error {
-	p := s.launch(t, strings.Fields(commandLine)...)
-	p.killed = true
-	select {
-	case <-p.Exited():
-	case <-time.After(patience):
-		return fmt.Errorf("%s went on", commandLine)
-	}
-	lines := slices.DeleteFunc(p.grep(""), func(line string) bool { return strings.Contains(line, "level=INFO") })
-	if exit := p.Stop(); exit == nil || len(lines) != 1 || !strings.Contains(lines[0], words) {
-		return fmt.Errorf("%s logged %q, want a failure and one line with %q", commandLine, lines, words)
-	}
-	return nil
 }

@@ -2,21 +2,10 @@ package e2e
 
 import (
 	"encoding/json"
-	"os"
-	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 )
-
-// commandOutput runs baton to its end.
-func commandOutput(t *testing.T, args ...string) (string, error) {
-	cmd := exec.CommandContext(t.Context(), baton, args...)
-	cmd.Env = slices.Concat(os.Environ(), baseEnv)
-	output, err := cmd.CombinedOutput()
-	return string(output), err
-}
 
 func TestAVLLMConfigFileStartsAWorkerOrACluster(t *testing.T) {
 	t.Parallel()
@@ -28,16 +17,16 @@ func TestAVLLMConfigFileStartsAWorkerOrACluster(t *testing.T) {
 		server := setup{}.launch(t, command, "--config", filepath.Join(dir, "vllm.yaml"), "--served-model-name", "a", "b",
 			"--port", "0", "--threads", "1", "--enable-auto-tool-choice", "--tool-call-parser", "hermes").ready()
 		server.awaitLog("has no effect", "--tensor-parallel-size")
-		request := probe(1, 40, 2).with(body{"model": "b"})
+		request := completion(1, 40, 2).with(body{"model": "b"})
 		server.mustPost(request)
 		if got := server.mustPost(request); got.field("model") != "a" || got.field("usage", "prompt_tokens_details", "cached_tokens") != 0.0 {
 			t.Errorf("%s: got %v", command, got.chunks)
 		}
-		if err := server.post(probe(1, 70, 2)).refuses(400, "64"); err != nil {
+		if err := server.post(completion(1, 70, 2)).refuses(400, "64"); err != nil {
 			t.Errorf("%s: %v", command, err)
 		}
 	}
-	if output, err := commandOutput(t, "serve", "baton-tiny", "-tp", "2"); err == nil || !strings.Contains(output, "--tensor-parallel-size 2 cannot be honoured") {
+	if _, output, err := (setup{}).run(t, "serve", "baton-tiny", "-tp", "2"); err == nil || !strings.Contains(output, "--tensor-parallel-size 2 cannot be honoured") {
 		t.Errorf("got %q, %v", output, err)
 	}
 }
@@ -45,7 +34,7 @@ func TestAVLLMConfigFileStartsAWorkerOrACluster(t *testing.T) {
 func TestVersionHelpAndCompletion(t *testing.T) {
 	t.Parallel()
 	var info struct{ Version, Platform string }
-	if output, err := commandOutput(t, "version", "--json"); err != nil || json.Unmarshal([]byte(output), &info) != nil || info.Version == "" {
+	if output, _, err := (setup{}).run(t, "version", "--json"); err != nil || json.Unmarshal([]byte(output), &info) != nil || info.Version == "" {
 		t.Errorf("got %q, %v", output, err)
 	}
 	for line, want := range map[string]string{
@@ -57,7 +46,7 @@ func TestVersionHelpAndCompletion(t *testing.T) {
 		"__complete up --connector z":     "zmq\n",
 		"__complete proxy --backend vllm": "vllm-mooncake\n",
 	} {
-		if output, err := commandOutput(t, strings.Fields(line)...); err != nil || !strings.Contains(output, want) {
+		if output, _, err := (setup{}).run(t, strings.Fields(line)...); err != nil || !strings.Contains(output, want) {
 			t.Errorf("baton %s: got %.300q, %v; want %q", line, output, err, want)
 		}
 	}

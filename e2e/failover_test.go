@@ -14,21 +14,6 @@ import (
 	"github.com/baton-serving/baton/kvconnector"
 )
 
-func (s setup) join(proxy *process, role string) *process {
-	proxy.t.Helper()
-	return s.worker(proxy.t, "--role", role, "--proxy", proxy.Discovery)
-}
-
-// postAside sends a request, and returns the function that waits for its reply.
-func (p *process) postAside(request body) func() reply {
-	answered := make(chan reply, 1)
-	go func() { answered <- p.post(request) }()
-	return func() reply { return <-answered }
-}
-
-// beyondHold has a prompt for which a worker that is held has no room.
-var beyondHold = probe(1, 2*heldLength, 8)
-
 func TestNoRequestFailsWhenAllWorkersButOneFreeze(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, setup{}, setup{})
@@ -39,10 +24,10 @@ func TestNoRequestFailsWhenAllWorkersButOneFreeze(t *testing.T) {
 	defer clients.Wait()
 	defer done.Store(true)
 	for client := range uint64(24) {
-		want := survivor.mustPost(probe(client, 40, 3))
+		want := survivor.mustPost(completion(client, 40, 3))
 		clients.Go(func() {
 			for !done.Load() {
-				expectAnswer(c.proxy, want, probe(client, 40, 3))
+				expectAnswer(c.proxy, want, completion(client, 40, 3))
 			}
 		})
 	}
@@ -58,7 +43,7 @@ func TestAPromptOutlivesPrefillAndThenDecode(t *testing.T) {
 	want := c.decode.mustPost(beyondHold)
 	c.prefill.hold()
 	c.decode.hold()
-	answer := c.proxy.postAside(beyondHold)
+	answer := c.proxy.postInBackground(beyondHold)
 	c.proxy.awaitLog("request routed", "split")
 	c.prefill.kill()
 	c.proxy.awaitLog("request routed", "no_prefill")
@@ -69,12 +54,12 @@ func TestAPromptOutlivesPrefillAndThenDecode(t *testing.T) {
 	}
 }
 
-func TestASmallWorkerShrinksNobodysContext(t *testing.T) {
+func TestASmallWorkerDoesNotShrinkTheContext(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, setup{}, setup{})
-	short, cramped := setup{}.withFlags("--max-model-len", "64").join(c.proxy, "prefill"), setup{}.withFlags("--num-gpu-blocks-override", "8").join(c.proxy, "decode")
-	c.proxy.awaitWorkers(c.prefill, c.decode, short, cramped)
-	long := probe(1, 500, 4)
+	short, fewBlocks := setup{}.withFlags("--max-model-len", "64").join(c.proxy, "prefill"), smallPool.join(c.proxy, "decode")
+	c.proxy.awaitWorkers(c.prefill, c.decode, short, fewBlocks)
+	long := completion(1, 500, 4)
 	// This chat has no max_tokens, and cannot stop before it has outgrown both small workers.
 	chat := body{"messages": []body{{"role": "user", "content": "Hi"}}, "temperature": 0, "min_tokens": 200, "stop": []string{" "}}
 	for _, request := range []body{long, chat} {
@@ -85,21 +70,21 @@ func TestASmallWorkerShrinksNobodysContext(t *testing.T) {
 	}
 	c.proxy.awaitMetric(0, "baton_proxy_fallbacks_total")
 
-	// The client is not to blame when the workers that had room for it die.
+	// When the only workers with room for a request have died, it gets 503 and not 400.
 	killTogether(c.prefill, c.decode)
-	c.proxy.awaitWorkers(short, cramped)
+	c.proxy.awaitWorkers(short, fewBlocks)
 	if err := errors.Join(
 		c.proxy.post(long).refuses(http.StatusServiceUnavailable, "room for 504 tokens"),
 		c.proxy.post(chat).refuses(http.StatusServiceUnavailable, "room for 2048 tokens"),
-		c.proxy.post(probe(1, 2048, 1)).refuses(http.StatusBadRequest, "maximum context length"),
-		c.proxy.post(probe(1, 40, 60)).differsFrom(cramped.mustPost(probe(1, 40, 60))),
+		c.proxy.post(completion(1, 2048, 1)).refuses(http.StatusBadRequest, "maximum context length"),
+		c.proxy.post(completion(1, 40, 60)).differsFrom(fewBlocks.mustPost(completion(1, 40, 60))),
 	); err != nil {
 		t.Error(err)
 	}
 	c.proxy.awaitMetric(0, "baton_proxy_fallbacks_total") // prefill needs no room for the answer
 }
 
-func TestARestartedProxyDeniesNoModelThatHasYetToReturn(t *testing.T) {
+func TestARestartedProxyGives503ForAModelThatHasYetToRegister(t *testing.T) {
 	t.Parallel()
 	port := freePort(t)
 	proxy := setup{}.proxy(t, "--discovery-port", port)
@@ -130,22 +115,22 @@ func TestANewTemplateTakesOverAndStatusSaysSo(t *testing.T) {
 	if expectAnswer(proxy, decode.mustPost(chat), chat).differsFrom(old.mustPost(chat)) == nil {
 		t.Error("the old template gives the same answer")
 	}
-	if status := proxy.mustTell("status"); strings.Count(status, "is in use") != 1 || !strings.Contains(status, old.HTTP+" has template") {
+	if status := proxy.mustCLI("status"); strings.Count(status, "is in use") != 1 || !strings.Contains(status, old.HTTP+" has template") {
 		t.Errorf("the status does not single out %s:\n%s", old.HTTP, status)
 	}
 }
 
-func TestAPauseOfTheWholeHostIsHeldAgainstNobody(t *testing.T) {
+func TestAPauseOfTheWholeHostCountsAsNoFailure(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, holdable, setup{}, "--fallback=false")
 	want := setup{}.worker(t).mustPost(beyondHold)
 	c.prefill.hold()
-	answer := c.proxy.postAside(beyondHold)
+	answer := c.proxy.postInBackground(beyondHold)
 	c.decode.awaitMetric(1, "baton_kv_transfers_in_flight")
 	for _, p := range []*process{c.prefill, c.proxy, c.decode} {
 		p.signal(syscall.SIGSTOP)
 	}
-	// These sleeps are the fault itself. Decode wakes first, and looks at its clock before it hears from prefill.
+	// These sleeps are the fault itself. Decode resumes first, so it checks its peer timeout before prefill can answer.
 	time.Sleep(kvconnector.DefaultPeerTimeout)
 	c.decode.signal(syscall.SIGCONT)
 	time.Sleep(time.Second)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net/http"
-	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -51,7 +50,9 @@ func TestWorkersAndProxyMayRestartAtTheSameAddress(t *testing.T) {
 	reference, discoveryPort := setup{}.worker(t), freePort(t)
 	fixed := setup{}.withFlags("--kv-port", freePort(t), "--grpc-port", freePort(t))
 	c := startCluster(t, fixed, setup{}, "--discovery-port", discoveryPort)
-	ask := func(seed uint64) { expectAnswer(c.proxy, reference.mustPost(probe(seed, 50, 5)), probe(seed, 50, 5)) }
+	ask := func(seed uint64) {
+		expectAnswer(c.proxy, reference.mustPost(completion(seed, 50, 5)), completion(seed, 50, 5))
+	}
 	ask(1)
 
 	c.prefill.kill()
@@ -59,10 +60,10 @@ func TestWorkersAndProxyMayRestartAtTheSameAddress(t *testing.T) {
 	c.proxy.awaitMetric(1, "baton_proxy_fallbacks_total", `reason="no_prefill"`)
 	c.decode.awaitMetric(1, "baton_unsplit_requests_total")
 
-	c.prefill = fixed.worker(t, "--role", "prefill", "--proxy", c.proxy.Discovery)
+	c.prefill = fixed.join(c.proxy, "prefill")
 	c.proxy.awaitWorkers(c.prefill, c.decode)
 	ask(3)
-	// The answer can overtake decode's ack, and a dead proxy aborts what is still open.
+	// The answer can arrive before decode's ack, and a dead proxy aborts what is still open.
 	c.prefill.awaitTransfers(1, "ok")
 
 	c.proxy.kill()
@@ -79,26 +80,17 @@ func TestAProxyWithNoWorkerIsAliveAndNotReady(t *testing.T) {
 	if err := proxy.post(hello).refuses(http.StatusServiceUnavailable, "ready"); err != nil {
 		t.Error(err)
 	}
-	for path, healthy := range map[string]bool{"/health": true, "/ready": false} {
-		response, err := proxy.api().Do(t.Context(), http.MethodGet, path, nil)
-		if err == nil {
-			response.Body.Close()
-		}
-		if (err == nil) != healthy || (err != nil && !strings.Contains(err.Error(), "503")) {
-			t.Errorf("%s: %v", path, err)
-		}
-	}
+	proxy.expectStatus("/health", http.StatusOK)
+	proxy.expectStatus("/ready", http.StatusServiceUnavailable)
 }
 
 func TestAFailedTransferIsRecomputedAndCounted(t *testing.T) {
 	needsLinux(t)
 	t.Parallel()
-	kvPort, grpcPort := freePort(t), freePort(t)
-	startRelay(t, "127.0.0.2:"+grpcPort, "127.0.0.1:"+grpcPort)
-	startRelay(t, "127.0.0.2:"+kvPort, "127.0.0.1:"+kvPort).damageAt.Store(50_000)
-	relayed := setup{}.withFlags("--connector", "zmq", "--advertise-host", "127.0.0.2", "--kv-port", kvPort, "--grpc-port", grpcPort)
-	c := startCluster(t, relayed.withFlags("--send-type", "GET"), setup{})
-	expectAnswer(c.proxy, setup{}.worker(t).mustPost(probe(1, 200, 8)), probe(1, 200, 8))
+	prefill, link := setup{}.withFlags("--connector", "zmq", "--send-type", "GET").relayed(t)
+	link.damageAt.Store(50_000)
+	c := startCluster(t, prefill, setup{})
+	expectAnswer(c.proxy, setup{}.worker(t).mustPost(completion(1, 200, 8)), completion(1, 200, 8))
 	c.decode.awaitTransfers(1, "recomputed")
 	c.proxy.awaitMetric(1, "baton_proxy_fallbacks_total", `reason="transfer_failed"`)
 	c.proxy.awaitLog("WARN", "checksum differs")
@@ -107,17 +99,17 @@ func TestAFailedTransferIsRecomputedAndCounted(t *testing.T) {
 
 func TestWorkersThatCannotExchangeKVAreNotPaired(t *testing.T) {
 	t.Parallel()
-	want := setup{}.worker(t).mustPost(probe(1, 90, 8))
-	for cause, odd := range map[string]setup{
+	want := setup{}.worker(t).mustPost(completion(1, 90, 8))
+	for cause, mismatched := range map[string]setup{
 		"dtype differs":      setup{}.withFlags("--dtype", "float32"),
 		"block size differs": setup{}.withFlags("--block-size", "32"),
 	} {
-		c := startCluster(t, odd, setup{})
+		c := startCluster(t, mismatched, setup{})
 		c.proxy.awaitLog("WARN", "will not be paired", cause)
-		expectAnswer(c.proxy, want, probe(1, 90, 8)) // all of it is decode's
+		expectAnswer(c.proxy, want, completion(1, 90, 8)) // all of it is decode's
 		c.proxy.awaitMetric(1, "baton_proxy_fallbacks_total", `reason="no_prefill"`)
 
-		strict := startCluster(t, odd, setup{}, "--fallback=false")
+		strict := startCluster(t, mismatched, setup{}, "--fallback=false")
 		if err := strict.proxy.post(hello).refuses(http.StatusServiceUnavailable, cause); err != nil {
 			t.Error(err)
 		}
@@ -142,7 +134,7 @@ func TestAStreamThatHasOutgrownPrefillGoesOnOnAnotherDecode(t *testing.T) {
 	t.Parallel()
 	want := setup{}.worker(t).mustPost(longStream)
 	c := startCluster(t, setup{}.withFlags("--num-gpu-blocks-override", "7"), holdable)
-	other := holdable.worker(t, "--role", "decode", "--proxy", c.proxy.Discovery)
+	other := holdable.join(c.proxy, "decode")
 	c.proxy.awaitWorkers(c.prefill, c.decode, other)
 	other.hold()
 	got := c.interrupt(t, func(busy *process) {
@@ -169,7 +161,7 @@ func TestClientsThatLeaveAtAnyPointLeakNothing(t *testing.T) {
 			random := rand.New(rand.NewPCG(client, 0))
 			for range 25 {
 				ctx, leave := context.WithTimeout(t.Context(), time.Millisecond<<random.IntN(9))
-				c.proxy.open(ctx, probe(random.Uint64(), 1+random.IntN(500), 1000).with(body{"stream": random.IntN(2) == 0})).finish()
+				c.proxy.open(ctx, completion(random.Uint64(), 1+random.IntN(500), 1000).with(body{"stream": random.IntN(2) == 0})).finish()
 				leave()
 			}
 		})
@@ -180,7 +172,7 @@ func TestClientsThatLeaveAtAnyPointLeakNothing(t *testing.T) {
 	if c.decode.metric("baton_kv_transfers_total", `outcome="aborted"`) == 0 {
 		t.Error("no client left during a hand-off")
 	}
-	wholePool := probe(1, 1590, 10)
+	wholePool := completion(1, 1590, 10)
 	expectAnswer(c.proxy, setup{}.worker(t).mustPost(wholePool), wholePool)
 	c.decode.awaitMetric(100, "baton_kv_blocks")
 }

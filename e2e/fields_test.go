@@ -25,7 +25,7 @@ var (
 	cityQuestion = []body{{"role": "user", "content": "Name the capital of France."}}
 )
 
-func fitting(schema body) body {
+func schemaFormat(schema body) body {
 	return body{"response_format": body{"type": "json_schema", "json_schema": body{"name": "answer", "schema": schema}}}
 }
 
@@ -62,7 +62,7 @@ func randomRequest(seed uint64) body {
 	m.sometimes(6, body{"truncate_prompt_tokens": 1 + m.IntN(30)}, body{"cache_salt": "salt"})
 	m.sometimes(1, body{}, body{"prompt_logprobs": m.IntN(4)}, streamed,
 		body{"stream": true, "stream_options": body{"include_usage": true, "continuous_usage_stats": true}})
-	m.sometimes(3, fitting(citySchema), body{"response_format": body{"type": "json_object"}},
+	m.sometimes(3, schemaFormat(citySchema), body{"response_format": body{"type": "json_object"}},
 		body{"structured_outputs": body{"json": citySchema}}, body{"structured_outputs": body{"choice": []string{"yes", "né", "no way"}}})
 	if m.IntN(2) == 0 {
 		m.addPrompt()
@@ -123,7 +123,7 @@ func TestRandomRequestsGetTheSameResponseSplitOrNot(t *testing.T) {
 		}
 	}
 
-	prefill, decode := unlike(model.withFlags("--num-gpu-blocks-override", "20"))
+	prefill, decode := batchedDifferently(model.withFlags("--num-gpu-blocks-override", "20"))
 	c := startCluster(t, prefill, decode)
 	var all sync.WaitGroup
 	for client := range clients {
@@ -157,7 +157,7 @@ func TestAJSONStreamOutlivesItsDecodeWorker(t *testing.T) {
 	t.Parallel()
 	const cities = 8
 	request := body{"prompt": tokens(1, 100), "max_tokens": 1900, "temperature": 1.5, "seed": 1}.with(streamed).
-		with(fitting(body{"type": "array", "items": citySchema, "minItems": cities, "maxItems": cities}))
+		with(schemaFormat(body{"type": "array", "items": citySchema, "minItems": cities, "maxItems": cities}))
 	want, c := setup{}.worker(t).mustPost(request), startCluster(t, setup{}, holdable)
 	c.decode.hold()
 	running := c.proxy.openHeld(request)
@@ -173,23 +173,20 @@ func TestAJSONStreamOutlivesItsDecodeWorker(t *testing.T) {
 func TestPromptLogprobsAreThoseOfGenerating(t *testing.T) {
 	t.Parallel()
 	worker, prompt := setup{}.worker(t), tokens(1, 60)
-	logprobs := func(r reply) []any {
-		return r.answer().Choices[0][0].(map[string]any)["logprobs"].(map[string]any)["token_logprobs"].([]any)
-	}
-	generated := worker.mustPost(probe(1, len(prompt), 100).with(sampled).with(body{"return_token_ids": true}))
-	for _, id := range generated.answer().Choices[0][0].(map[string]any)["token_ids"].([]any) {
+	generated := worker.mustPost(completion(1, len(prompt), 100).with(sampled).with(body{"return_token_ids": true}))
+	for _, id := range generated.firstChoice()["token_ids"].([]any) {
 		prompt = append(prompt, int(id.(float64)))
 	}
 	scoring := body{"prompt": prompt, "echo": true, "logprobs": 1, "max_tokens": 0}
 	want := worker.mustPost(scoring)
-	if got := logprobs(want)[60:]; !reflect.DeepEqual(got, logprobs(generated)) {
-		t.Errorf("scored %v, but generated %v", got, logprobs(generated))
+	if got := want.logprobs("token_logprobs")[60:]; !reflect.DeepEqual(got, generated.logprobs("token_logprobs")) {
+		t.Errorf("scored %v, but generated %v", got, generated.logprobs("token_logprobs"))
 	}
 
-	// Another router discards prefill's reply, so decode must find the scores itself.
+	// Another router discards prefill's reply, so decode must compute the prompt's logprobs itself.
 	prefill, decode := setup{}.worker(t, "--role", "prefill"), setup{}.worker(t, "--role", "decode")
-	handoff := prefill.mustPost(scoring.with(body{"kv_transfer_params": body{"do_remote_decode": true}})).field("kv_transfer_params")
-	expectAnswer(decode, want, scoring.with(body{"kv_transfer_params": handoff}))
+	handoff := prefill.mustPost(scoring.with(body{"kv_transfer_params": body{"do_remote_decode": true}})).handoff()
+	expectAnswer(decode, want, scoring.with(handoff))
 	decode.awaitLog("WARN", "computes the prompt again")
 	awaitClean(prefill, decode)
 }
@@ -199,13 +196,13 @@ func TestGPUDrawsOnTheHostDoNotDependOnTheBatch(t *testing.T) {
 	t.Parallel()
 	first, second := gpus(t)
 	prefill, decode := first.withFlags("--batch-invariant"), second.withFlags("--batch-invariant")
-	hot := probe(1, 5, 4).with(sampled)
+	hot := completion(1, 5, 4).with(sampled)
 	reference := record(prefill.worker(t), []body{
 		hot,
 		hot.with(penalised).with(body{"min_p": 0.2, "logit_bias": body{"9": 5}}),
 		hot.with(body{"ignore_eos": false, "min_tokens": 2, "logit_bias": body{"2": 100}}),
 		hot.with(body{"structured_outputs": body{"choice": []string{"ok"}}}),
-		probe(2, 9, 3).with(body{"echo": true}),
+		completion(2, 9, 3).with(body{"echo": true}),
 	})
 	if count, text := reference.replies[2].field("usage", "completion_tokens"), reference.replies[3].collect("text"); count != 3.0 || text != "ok" {
 		t.Errorf("min_tokens 2 ended after %v tokens, and the only choice came out as %q", count, text)

@@ -23,10 +23,8 @@ func eachFrontEnd(t *testing.T, s setup, check func(p *process)) {
 }
 
 func userSays(text string) body {
-	return body{"messages": []body{{"role": "user", "content": text}}, "temperature": 0, "return_token_ids": true}
+	return chatOf("user", text).with(body{"temperature": 0, "return_token_ids": true})
 }
-
-func firstChoice(r reply) map[string]any { return r.field("choices").([]any)[0].(map[string]any) }
 
 // turnsIn counts the tiny model's <|im_start|> in the prompt of a chat.
 func turnsIn(r reply) (turns int) {
@@ -55,14 +53,14 @@ func TestAFolderMeansTheSameOnAWorkerAndThroughTheProxy(t *testing.T) {
 	})
 	eachFrontEnd(t, setup{model: dir}, func(p *process) {
 		question := userSays("What is the capital of France?")
-		if choice := firstChoice(p.mustPost(question)); choice["finish_reason"] != "stop" || !strings.Contains(fmt.Sprint(choice["message"]), "Paris") {
-			t.Errorf("the question is not heard, or the answer does not end with its turn: %v", choice)
+		if choice := p.mustPost(question).firstChoice(); choice["finish_reason"] != "stop" || !strings.Contains(fmt.Sprint(choice["message"]), "Paris") {
+			t.Errorf("the question is not in the prompt, or the answer does not end with its turn: %v", choice)
 		}
 		endless := question.with(body{"logit_bias": body{"1": 100}})
 		if got := p.mustPost(endless).field("usage", "completion_tokens"); fmt.Sprint(got) != "40" {
 			t.Errorf("%v tokens, want max_new_tokens", got)
 		}
-		if choice := firstChoice(p.mustPost(endless.with(body{"stop": "<|im_start|>"}))); choice["stop_reason"] != "<|im_start|>" {
+		if choice := p.mustPost(endless.with(body{"stop": "<|im_start|>"})).firstChoice(); choice["stop_reason"] != "<|im_start|>" {
 			t.Errorf("a special token is no stop string: %v", choice)
 		}
 		if turns := turnsIn(p.mustPost(userSays(forgedTurn))); turns != 2 {
@@ -102,7 +100,7 @@ func TestAnUnknownArchitectureIsRefusedBeforeItsWeights(t *testing.T) {
 	defer hub.Close()
 	s := setup{model: "acme/mamba"}.withEnv("HF_ENDPOINT="+hub.URL, "HF_HOME="+t.TempDir(), "HF_HUB_CACHE=", "HF_HUB_OFFLINE=0")
 	worker := s.launchWorker(t)
-	worker.killed = true // it is meant to fail
+	worker.mayFail = true
 	worker.awaitLog("MambaForCausalLM", "is not supported")
 }
 

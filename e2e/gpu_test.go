@@ -14,7 +14,7 @@ import (
 
 // The TestGPU tests run on the stand-in libraries, or with BATON_TEST_GPU=real on hardware.
 
-// gpus returns a setup on each of two GPUs, or twice on the one that there is.
+// gpus returns a setup for each of two GPUs. On a host with one GPU, both use it.
 func gpus(t *testing.T) (first, second setup) {
 	t.Helper()
 	standin.Use(t)
@@ -46,8 +46,8 @@ func TestGPUClusterAnswersAsOneWorkerDoes(t *testing.T) {
 	reference := first.worker(t, "--batch-invariant", "--enforce-eager")
 	// The interpreter computes far slower than the CPU device.
 	work := workload{
-		record(reference, []body{probe(1, 40, 3), probe(1, 33, 2)}),
-		record(reference, []body{probe(2, 1, 4), probe(3, 17, 4).with(sampled).with(streamed), probe(4, 16, 3).with(sampled).with(penalised)}),
+		record(reference, []body{completion(1, 40, 3), completion(1, 33, 2)}),
+		record(reference, []body{completion(2, 1, 4), completion(3, 17, 4).with(sampled).with(streamed), completion(4, 16, 3).with(sampled).with(penalised)}),
 	}
 	if standin.Real() {
 		work = recordWorkload(reference, 600, 20, 3)
@@ -67,22 +67,18 @@ func TestGPUClusterAnswersAsOneWorkerDoes(t *testing.T) {
 	}
 }
 
-// agreesWithinRounding compares the logprobs of two greedy answers, up to where a near tie parts them.
+// agreesWithinRounding compares the logprobs of two greedy answers, up to the first token at which a near tie makes them differ.
 func agreesWithinRounding(got, want reply) error {
 	if err := got.failure(); err != nil {
 		return err
 	}
-	logprobsOf := func(r reply) map[string]any {
-		return r.answer().Choices[0][0].(map[string]any)["logprobs"].(map[string]any)
-	}
-	ours, theirs := logprobsOf(got), logprobsOf(want)
-	for i, token := range theirs["tokens"].([]any) {
-		a, _ := ours["token_logprobs"].([]any)[i].(float64) // null for the first token of a prompt
-		b, _ := theirs["token_logprobs"].([]any)[i].(float64)
+	for i, token := range want.logprobs("tokens") {
+		a, _ := got.logprobs("token_logprobs")[i].(float64) // null for the first token of a prompt
+		b, _ := want.logprobs("token_logprobs")[i].(float64)
 		if math.Abs(a-b) > 0.1 {
 			return fmt.Errorf("token %d has the logprob %v, want %v", i, a, b)
 		}
-		if ours["tokens"].([]any)[i] != token {
+		if got.logprobs("tokens")[i] != token {
 			break
 		}
 	}
@@ -92,7 +88,7 @@ func agreesWithinRounding(got, want reply) error {
 func TestGPUPairsWithACPUWithinRounding(t *testing.T) {
 	t.Parallel()
 	gpu, _ := gpus(t)
-	request := probe(1, 35, 4)
+	request := completion(1, 35, 4)
 	want := setup{}.worker(t).mustPost(request)
 	for _, ends := range [][2]setup{{gpu, {}}, {{}, gpu}} {
 		c := startCluster(t, ends[0].withFlags("--connector", "zmq"), ends[1])
@@ -118,7 +114,7 @@ func TestGPUUpGivesEachWorkerAGPU(t *testing.T) {
 	standin.Use(t)
 	up := setup{}.withEnv("BATON_LIBCUDA="+os.Getenv("BATON_LIBCUDA")).
 		launch(t, "up", "baton-tiny", "--port", "0", "--decode", "2", "--gpu-memory-utilization", "0.8", "--max-num-batched-tokens", "256").ready()
-	up.mustPost(probe(1, 20, 3))
+	up.mustPost(completion(1, 20, 3))
 	up.awaitLog("[decode-", "paired with KV peer", "transport=cuda-ipc")
 	if chosen := up.grep("--device auto chose cuda"); len(chosen) != 3 {
 		t.Errorf("%d of 3 workers chose a GPU", len(chosen))

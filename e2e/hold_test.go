@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"net/netip"
 	"regexp"
 	"strconv"
@@ -25,8 +26,12 @@ const (
 
 // holdable gives workers a pool that is quick to fill, and a lease that outlasts a test.
 func (s setup) holdable() setup {
-	return s.withFlags("--num-gpu-blocks-override", strconv.Itoa(holdableBlocks),
-		"--kv-transfer-config", `{"kv_connector_extra_config":{"kv_lease_duration":3600}}`)
+	return s.withFlags("--num-gpu-blocks-override", strconv.Itoa(holdableBlocks)).withLease(3600)
+}
+
+// withLease sets for how many seconds a worker keeps an export that nobody claims.
+func (s setup) withLease(seconds int) setup {
+	return s.withFlags("--kv-transfer-config", fmt.Sprintf(`{"kv_connector_extra_config":{"kv_lease_duration":%d}}`, seconds))
 }
 
 var holdable = setup{}.holdable()
@@ -40,7 +45,7 @@ func (p *process) hold() {
 	}
 	p.awaitLog("worker is ready")
 	address := regexp.MustCompile(`grpc\W+([\d.:]+)`).FindStringSubmatch(p.grep("worker is ready")[0])[1]
-	connection, err := rpc.Dial(netip.MustParseAddrPort(address), trust.Policy{})
+	connection, err := rpc.Dial(netip.MustParseAddrPort(address), trust.Policy{Key: p.setup.clusterKey})
 	if err != nil {
 		p.t.Fatal(err)
 	}
@@ -55,16 +60,16 @@ func (p *process) hold() {
 			KvTransferParams: &pb.KVTransferParams{TransferId: "hold", DoRemoteDecode: true},
 		}}})
 	}
-	for said := new(pb.GenerateResponse); err == nil && said.GetToken() == nil; {
-		said, err = leg.Recv()
+	for response := new(pb.GenerateResponse); err == nil && response.GetToken() == nil; {
+		response, err = leg.Recv()
 	}
 	if err != nil {
 		p.t.Fatal(err)
 	}
 }
 
-// openHeld streams a completion of token ids to workers that hold it, and reads all
-// that they can make. The token after the last with KV needs no block yet.
+// openHeld streams a completion of token ids from a held worker, and reads every token that
+// the worker has room for. That is one past heldLength, since the newest token needs no KV yet.
 func (p *process) openHeld(request body, headers ...string) *call {
 	p.t.Helper()
 	running := p.open(p.t.Context(), request, headers...)
@@ -76,11 +81,14 @@ func (p *process) openHeld(request body, headers ...string) *call {
 	return running
 }
 
-// longStream is sampled, so that going on from the wrong place would show.
-var longStream = probe(1, 100, 1900).with(streamed).with(body{"temperature": 1.5, "seed": 3, "logprobs": 0})
+// beyondHold has a prompt for which a held worker has no room.
+var beyondHold = completion(1, 2*heldLength, 8)
 
-// interrupt holds longStream on the cluster's holdable decode worker, and gives that
-// worker to stop. The stream cannot go on there until the worker's release.
+// longStream is sampled, so that resuming at the wrong position changes the answer.
+var longStream = completion(1, 100, 1900).with(streamed).with(body{"temperature": 1.5, "seed": 3, "logprobs": 0})
+
+// interrupt holds longStream on the cluster's holdable decode worker, and calls stop
+// with that worker. The stream cannot go on there until the worker is released.
 func (c cluster) interrupt(t *testing.T, stop func(*process)) reply {
 	t.Helper()
 	c.decode.hold()
@@ -89,3 +97,9 @@ func (c cluster) interrupt(t *testing.T, stop func(*process)) reply {
 	stop(c.decode)
 	return running.finish()
 }
+
+// unclaimedExport is a prefill leg that nobody claims. It fills the pool of a smallPool worker.
+var (
+	unclaimedExport = completion(9, 120, 1).with(body{"kv_transfer_params": body{"do_remote_decode": true, "transfer_id": "unclaimed"}})
+	smallPool       = setup{}.withFlags("--num-gpu-blocks-override", "8")
+)

@@ -18,15 +18,13 @@ const (
 	plainIDs = "VLLM_DISABLE_REQUEST_ID_RANDOMIZATION"
 )
 
-var hello = body{"messages": []body{{"role": "user", "content": "Hello!"}}, "max_tokens": 5, "ignore_eos": true}
-
 func TestIDs(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, setup{}, setup{})
 
 	t.Run("come back in the header and in every chunk", func(t *testing.T) {
 		for _, id := range []string{"abc", `a "quoted\" id`, strings.Repeat("x", 256)} {
-			for prefix, request := range map[string]body{"cmpl-": probe(1, 20, 3).with(streamed), "chatcmpl-": hello} {
+			for prefix, request := range map[string]body{"cmpl-": completion(1, 20, 3).with(streamed), "chatcmpl-": hello} {
 				got := c.proxy.mustPost(request, idHeader, id)
 				wrong := func(chunk body) bool { return chunk["id"] != prefix+id }
 				if got.header.Get(idHeader) != id || slices.ContainsFunc(got.chunks, wrong) {
@@ -72,11 +70,11 @@ func TestIDs(t *testing.T) {
 		var all sync.WaitGroup
 		var want []reply
 		for seed := range uint64(16) {
-			want = append(want, reference.mustPost(probe(seed, 50, 30)))
+			want = append(want, reference.mustPost(completion(seed, 50, 30)))
 		}
 		for seed := range uint64(16) {
 			all.Go(func() {
-				if err := c.proxy.post(probe(seed, 50, 30), idHeader, "shared").differsFrom(want[seed]); err != nil {
+				if err := c.proxy.post(completion(seed, 50, 30), idHeader, "shared").differsFrom(want[seed]); err != nil {
 					t.Error(err)
 				}
 			})
@@ -88,7 +86,7 @@ func TestIDs(t *testing.T) {
 func TestHandOffWithoutRandomRequestIDs(t *testing.T) {
 	t.Parallel()
 	reference, plain := setup{}.worker(t), setup{}.withEnv(plainIDs+"=1")
-	short, long := probe(1, 40, 5), probe(2, 40, 50).with(streamed)
+	short, long := completion(1, 40, 5), completion(2, 40, 50).with(streamed)
 	wantShort, wantLong := reference.mustPost(short), reference.mustPost(long)
 	for name, ends := range map[string][2]setup{"both": {plain, plain}, "prefill": {plain, {}}, "decode": {{}, plain}} {
 		t.Run(name, func(t *testing.T) {
@@ -108,8 +106,7 @@ func TestHandOffWithoutRandomRequestIDs(t *testing.T) {
 			}
 			// With prefill stopped, the first request is sure to be live.
 			c.prefill.signal(syscall.SIGSTOP)
-			first := make(chan reply)
-			go func() { first <- c.proxy.post(long, idHeader, "taken") }()
+			first := c.proxy.postInBackground(long, idHeader, "taken")
 			c.decode.awaitLog("request accepted", "id=taken")
 			duplicate := c.proxy.post(short, idHeader, "taken")
 			if name != "prefill" { // a worker refuses it too, with no proxy to help
@@ -118,7 +115,7 @@ func TestHandOffWithoutRandomRequestIDs(t *testing.T) {
 				}
 			}
 			c.prefill.signal(syscall.SIGCONT)
-			if err := errors.Join(duplicate.refuses(http.StatusBadRequest, "is in use"), (<-first).differsFrom(wantLong)); err != nil {
+			if err := errors.Join(duplicate.refuses(http.StatusBadRequest, "is in use"), first().differsFrom(wantLong)); err != nil {
 				t.Error(err)
 			}
 			awaitClean(c.prefill, c.decode)

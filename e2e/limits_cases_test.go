@@ -54,10 +54,7 @@ func membersOf(count int, value any) body {
 func limitCases() []limitCase {
 	brief := body{"prompt": "Hi", "max_tokens": 2}
 	cut := body{"max_tokens": 2, "truncate_prompt_tokens": 8}
-	said := func(role string, content any) body {
-		return body{"messages": []body{{"role": role, "content": content}}}
-	}
-	hi := said("user", "Hi").with(cut)
+	hi := chatOf("user", "Hi").with(cut)
 	// These have as many values as the size can hold.
 	dense := func(bytes int) []int { return make([]int, bytes/2-100) }
 	words := func(bytes int) string { return strings.Repeat("q7 ", bytes/3+1)[:bytes] }
@@ -73,10 +70,10 @@ func limitCases() []limitCase {
 		}),
 		{name: "a body of small values", at: func(int) body { return brief.with(body{"other": dense(32 * mebibyte)}) }},
 		{name: "a prompt that fills the body", past: body{"prompt": words(31 * mebibyte)}, refusal: "maximum context length"},
-		{name: "a message that fills the body", path: chatPath, past: said("user", words(31*mebibyte)), refusal: "maximum context length"},
+		{name: "a message that fills the body", path: chatPath, past: chatOf("user", words(31*mebibyte)), refusal: "maximum context length"},
 		sized("members", "", 65536, "limit of 65536", func(size int) body { return brief.with(membersOf(size-len(brief), 0)) }),
-		sized("context", "", 2047, "maximum context length", func(size int) body { return probe(1, size, 1) }),
-		sized("n", "", 128, "128", func(size int) body { return probe(1, 2000, 8).with(body{"n": size}) }),
+		sized("context", "", 2047, "maximum context length", func(size int) body { return completion(1, size, 1) }),
+		sized("n", "", 128, "128", func(size int) body { return completion(1, 2000, 8).with(body{"n": size}) }),
 		sized("prompts", "", 2048, "limit of 2048", func(size int) body { return brief.with(body{"prompt": slices.Repeat([]string{"Hi"}, size)}) }),
 		sized("choices", "", 32, "4096", func(size int) body { return brief.with(body{"n": 128, "prompt": slices.Repeat([]string{"Hi"}, size)}) }),
 		sized("copies of a schema", "", 1, "limit is 128", func(size int) body {
@@ -86,10 +83,10 @@ func limitCases() []limitCase {
 			return cut.with(body{"messages": slices.Repeat([]body{{"role": "user", "content": words(200)}}, size)})
 		}),
 		sized("parts", chatPath, 4096, "limit of 4096", func(size int) body {
-			return cut.with(said("user", slices.Repeat([]body{{"type": "text", "text": words(1000)}}, size)))
+			return cut.with(chatOf("user", slices.Repeat([]body{{"type": "text", "text": words(1000)}}, size)))
 		}),
 		sized("stop strings", "", 128, "limit of 128", func(size int) body {
-			return probe(1, 10, 16).with(body{"n": 128, "stop": slices.Repeat([]string{words(1024)}, size)})
+			return completion(1, 10, 16).with(body{"n": 128, "stop": slices.Repeat([]string{words(1024)}, size)})
 		}),
 		sized("stop tokens", "", 1024, "limit of 1024", func(size int) body { return brief.with(body{"n": 128, "stop_token_ids": make([]int, size)}) }),
 		sized("tools", chatPath, 1024, "limit of 1024", func(size int) body {
@@ -114,13 +111,13 @@ func limitCases() []limitCase {
 			return hi.with(body{"n": 128, "logprobs": true, "top_logprobs": 20, "max_tokens": size, "ignore_eos": true})
 		}),
 		sized("a reply of prompt logprobs", "", 24, "not streamed", func(size int) body {
-			return probe(1, 2047, 1).with(body{"echo": true, "logprobs": 20, "prompt": slices.Repeat([][]int{tokens(1, 2047)}, size)})
+			return completion(1, 2047, 1).with(body{"echo": true, "logprobs": 20, "prompt": slices.Repeat([][]int{tokens(1, 2047)}, size)})
 		}),
 		sized("a reply of echoes", chatPath, 63, "not streamed", func(size int) body {
-			return cut.with(said("assistant", words(mebibyte+1))).with(body{"echo": true, "n": size})
+			return cut.with(chatOf("assistant", words(mebibyte+1))).with(body{"echo": true, "n": size})
 		}),
 		{name: "streams that nobody reads", unread: 20 * time.Second, at: func(int) body {
-			return probe(1, 10, 2000).with(body{"n": 128, "logprobs": 20, "stream": true})
+			return completion(1, 10, 2000).with(body{"n": 128, "logprobs": 20, "stream": true})
 		}},
 		sized("bytes of a schema", "", 1, "the limit is", func(size int) body { return schema(body{"title": words(size*mebibyte - 200)}) }),
 		sized("properties", "", 1000, "1000 properties", func(size int) body { return schema(body{"properties": membersOf(size, body{})}) }),

@@ -5,12 +5,9 @@ package e2e
 import (
 	"bytes"
 	"context"
-	"encoding/json"
-	"fmt"
 	"io"
 	"net/http"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,8 +17,8 @@ import (
 )
 
 const (
-	// memoryCap is held against each process's peak resident memory. A real cap is
-	// easier to keep, since nothing here makes a process give memory back.
+	// memoryCap bounds each process's peak resident memory. This is stricter than a real
+	// cap, under which a process would collect its garbage sooner.
 	memoryCap  = 1e9
 	refusalCPU = 100 * time.Millisecond
 	together   = 8
@@ -55,10 +52,10 @@ func TestRequestsAtTheLimitsFitTheMemoryCap(t *testing.T) {
 }
 
 func sendTogether(t *testing.T, processes []*process, c limitCase) {
-	front, bystander := processes[0], probe(1, 20, 20).with(streamed)
-	want := front.mustPost(bystander)
+	front, unrelated := processes[0], completion(1, 20, 20).with(streamed)
+	want := front.mustPost(unrelated)
 	for _, p := range processes {
-		if err := os.WriteFile(p.procFile("clear_refs"), []byte("5"), 0); err != nil { // starts the peak again
+		if err := os.WriteFile(p.procFile("clear_refs"), []byte("5"), 0); err != nil { // resets the peak
 			t.Fatal(err)
 		}
 	}
@@ -72,7 +69,7 @@ func sendTogether(t *testing.T, processes []*process, c limitCase) {
 	go func() { clients.Wait(); sent() }()
 	others := 0
 	for ; others == 0 || sending.Err() == nil; others++ {
-		if err := front.post(bystander).differsFrom(want); err != nil {
+		if err := front.post(unrelated).differsFrom(want); err != nil {
 			t.Errorf("another stream: %v", err)
 			break
 		}
@@ -81,8 +78,9 @@ func sendTogether(t *testing.T, processes []*process, c limitCase) {
 
 	var peaks []int
 	for _, p := range processes {
-		peak := p.peakBytes(t)
-		if peaks = append(peaks, peak/1e6); peak > memoryCap {
+		peak := p.peakBytes()
+		peaks = append(peaks, peak/1e6)
+		if peak > memoryCap {
 			t.Errorf("%s took %d MB", p.Name, peak/1e6)
 		}
 	}
@@ -112,20 +110,16 @@ func TestRequestsPastTheLimitsAreRefusedCheaply(t *testing.T) {
 			}
 		}
 		took := (front.cpuTime(t) - before) / rounds
-		if t.Logf("%s: %v", c.name, took); took >= refusalCPU {
+		t.Logf("%s: %v", c.name, took)
+		if took >= refusalCPU {
 			t.Errorf("%s: a refusal takes %v of CPU", c.name, took)
 		}
 	}
 }
 
-func encode(request body) []byte {
-	data, _ := json.Marshal(request)
-	return data
-}
-
 // send returns the status, or 0 if the exchange broke.
 func (p *process) send(t *testing.T, c limitCase, data []byte) int {
-	ctx, cancel := context.WithTimeout(t.Context(), 10*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 10*waitLimit)
 	defer cancel()
 	req, _ := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+p.HTTP+c.path, bytes.NewReader(data))
 	response, err := http.DefaultClient.Do(req)
@@ -150,26 +144,8 @@ func (p *process) send(t *testing.T, c limitCase, data []byte) int {
 	return response.StatusCode
 }
 
-func (p *process) procFile(name string) string {
-	return fmt.Sprintf("/proc/%d/%s", p.Process.Pid, name)
-}
-
-func (p *process) peakBytes(t *testing.T) int {
-	status, err := os.ReadFile(p.procFile("status"))
-	found := regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindSubmatch(status)
-	if found == nil {
-		t.Fatalf("%s has ended: %v", p.Name, err)
-	}
-	kilobytes, _ := strconv.Atoi(string(found[1]))
-	return kilobytes << 10
-}
-
 func (p *process) cpuTime(t *testing.T) (total time.Duration) {
-	stat, err := os.ReadFile(p.procFile("stat"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	_, afterName, _ := strings.Cut(string(stat), ") ")
+	_, afterName, _ := strings.Cut(readFile(t, p.procFile("stat")), ") ")
 	for _, field := range strings.Fields(afterName)[11:13] { // user and system
 		ticks, _ := strconv.Atoi(field)
 		total += time.Duration(ticks) * 10 * time.Millisecond

@@ -38,7 +38,7 @@ func withUnreadLog(t *testing.T, args ...string) (p *process, log *os.File, stop
 		t.Fatal(err)
 	}
 	return p, log, func() error {
-		defer time.AfterFunc(patience, func() { _ = cmd.Process.Kill() }).Stop()
+		defer time.AfterFunc(waitLimit, func() { _ = cmd.Process.Kill() }).Stop()
 		_ = cmd.Process.Signal(syscall.SIGTERM)
 		return cmd.Wait()
 	}
@@ -57,7 +57,7 @@ func TestServingGoesOnWhateverTheReaderOfTheLogDoes(t *testing.T) {
 				}
 				// Each choice logs its id twice, so this is more than the pipe and the queue hold.
 				for range 16 {
-					p.mustPost(probe(1, 1, 1).with(body{"n": 128}), "X-Request-Id", longID)
+					p.mustPost(completion(1, 1, 1).with(body{"n": 128}), "X-Request-Id", longID)
 				}
 				if err := p.post(body{}).refuses(http.StatusBadRequest, "prompt"); err != nil {
 					t.Error(err)

@@ -8,7 +8,7 @@ import (
 )
 
 // architecture is the tiny model's shape and tokenizer as another family, with
-// seeded weights. keys come last in its config, and so win.
+// seeded weights. keys come last in its config, so they override the tiny model's.
 func architecture(t *testing.T, class, keys string) setup {
 	t.Helper()
 	dir := editedModel(t, "config.json", func(config string) string {
@@ -38,8 +38,8 @@ func TestRequestsEndWithinASlidingWindow(t *testing.T) {
 	t.Parallel()
 	worker := architecture(t, "MistralForCausalLM", `"sliding_window": 64`).worker(t, "--max-model-len", "100")
 	worker.awaitLog("sliding window", "max_model_len=64")
-	worker.mustPost(probe(1, 60, 4))
-	if err := worker.post(probe(1, 60, 5)).refuses(http.StatusBadRequest, "64"); err != nil {
+	worker.mustPost(completion(1, 60, 4))
+	if err := worker.post(completion(1, 60, 5)).refuses(http.StatusBadRequest, "64"); err != nil {
 		t.Error(err)
 	}
 }
@@ -61,6 +61,6 @@ func TestAModelLargerThanTheRAMIsRefused(t *testing.T) {
 	needsLinux(t)
 	const petabytes = `"hidden_size": 1048576, "intermediate_size": 1048576, "num_hidden_layers": 200`
 	worker := architecture(t, "LlamaForCausalLM", petabytes).launchWorker(t)
-	worker.killed = true // it is meant to fail
+	worker.mayFail = true
 	worker.awaitLog("does not fit in RAM")
 }

@@ -34,11 +34,10 @@ func TestKVBothWorkersTakeEitherLegInMooncakesStyle(t *testing.T) {
 	reference.ready()
 	for seed, pair := range [][2]*process{{first, second}, {second, first}} {
 		prefill, decode := pair[0], pair[1]
-		request, transferID := probe(uint64(seed), 50, 8), "xfer-"+prefill.HTTP
-		prefilled := make(chan reply)
-		go func() { prefilled <- prefill.post(request.with(prefillLeg(transferID))) }()
+		request, transferID := completion(uint64(seed), 50, 8), "xfer-"+prefill.HTTP
+		prefilled := prefill.postInBackground(request.with(prefillLeg(transferID)))
 		expectAnswer(decode, reference.mustPost(request), request.with(mooncakeDecodeLeg(t, bootstraps[prefill], transferID)))
-		if err := (<-prefilled).failure(); err != nil {
+		if err := prefilled().failure(); err != nil {
 			t.Error(err)
 		}
 		if imported := decode.promptTokens("transfer"); imported != 49 {
@@ -48,7 +47,7 @@ func TestKVBothWorkersTakeEitherLegInMooncakesStyle(t *testing.T) {
 	awaitClean(first, second)
 
 	guarded := setup{}.worker(t, "--role", "decode", "--kv-peers", "127.9.9.0/24")
-	if err := guarded.post(probe(3, 5, 2).with(mooncakeDecodeLeg(t, first.HTTP, "t"))).refuses(http.StatusBadRequest, "--kv-peers"); err != nil {
+	if err := guarded.post(completion(3, 5, 2).with(mooncakeDecodeLeg(t, first.HTTP, "t"))).refuses(http.StatusBadRequest, "--kv-peers"); err != nil {
 		t.Error(err)
 	}
 }

@@ -4,41 +4,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 )
-
-// tell runs an operator's command against a proxy, and returns all that it prints.
-func (p *process) tell(args ...string) (string, error) {
-	cmd := exec.CommandContext(p.t.Context(), baton, append(args, "--url", p.HTTP)...)
-	cmd.Env = append(os.Environ(), p.Env...)
-	out, err := cmd.CombinedOutput()
-	return string(out), err
-}
-
-func (p *process) mustTell(args ...string) string {
-	p.t.Helper()
-	out, err := p.tell(args...)
-	if err != nil {
-		p.t.Fatalf("%q: %v: %s", args, err, out)
-	}
-	return out
-}
-
-func (p *process) awaitStatus(words string) {
-	p.t.Helper()
-	eventually(p.t, func() error {
-		if out := p.mustTell("status"); !strings.Contains(strings.Join(strings.Fields(out), " "), words) {
-			return fmt.Errorf("the status lacks %q:\n%s", words, out)
-		}
-		return nil
-	})
-}
 
 func TestRoleAndCordonHoldForEveryProxy(t *testing.T) {
 	t.Parallel()
@@ -51,24 +22,24 @@ func TestRoleAndCordonHoldForEveryProxy(t *testing.T) {
 
 	b.hold()
 	running := two.openHeld(longStream)
-	one.mustTell("role", a.HTTP, "decode")
-	one.mustTell("role", b.HTTP, "prefill")
+	one.mustCLI("role", a.HTTP, "decode")
+	one.mustCLI("role", b.HTTP, "prefill")
 	b.release()
 	if err := running.finish().differsFrom(want); err != nil {
 		t.Error(err)
 	}
 	two.awaitStatus(a.HTTP + " decode ready")
 	two.awaitStatus(b.HTTP + " prefill ready")
-	two.mustPost(probe(2, 100, 4))
+	two.mustPost(completion(2, 100, 4))
 	if got := a.promptTokens("transfer"); got != 100 || a.metric("baton_worker_role", `current="decode"`) != 1 {
 		t.Errorf("the former prefill worker imported %v tokens, want 100", got)
 	}
 
-	one.mustTell("cordon", b.HTTP)
+	one.mustCLI("cordon", b.HTTP)
 	two.awaitStatus(b.HTTP + " prefill cordoned")
-	two.mustPost(probe(3, 100, 4))
+	two.mustPost(completion(3, 100, 4))
 	two.awaitMetric(1, "baton_proxy_fallbacks_total", `reason="no_prefill"`)
-	two.mustTell("uncordon", b.HTTP)
+	two.mustCLI("uncordon", b.HTTP)
 	one.awaitWorkers(a, b)
 
 	for words, args := range map[string][]string{
@@ -76,7 +47,7 @@ func TestRoleAndCordonHoldForEveryProxy(t *testing.T) {
 		"must be prefill, decode":   {"role", a.HTTP, "boss"},
 		"no request in flight":      {"abort", "nothing"},
 	} {
-		if out, err := one.tell(args...); err == nil || !strings.Contains(out, words) {
+		if out, err := one.cli(args...); err == nil || !strings.Contains(out, words) {
 			t.Errorf("%q printed %q, want an error with %q", args, out, words)
 		}
 	}
@@ -84,15 +55,15 @@ func TestRoleAndCordonHoldForEveryProxy(t *testing.T) {
 
 func TestRequestsCanBeListedAndAborted(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, jammedPool, setup{})
-	c.prefill.mustPost(jam, "X-Request-Id", "first")
+	c := startCluster(t, smallPool, setup{})
+	c.prefill.mustPost(unclaimedExport, "X-Request-Id", "first")
 	replies := make(chan reply)
 	for _, id := range []string{"second", "third"} {
-		go func() { replies <- c.proxy.post(probe(1, 50, 3), "X-Request-Id", id) }()
+		go func() { replies <- c.proxy.post(completion(1, 50, 3), "X-Request-Id", id) }()
 	}
 	var list clusterapi.InFlight
 	eventually(t, func() error {
-		if err := json.Unmarshal([]byte(c.proxy.mustTell("requests", "--json")), &list); err != nil {
+		if err := json.Unmarshal([]byte(c.proxy.mustCLI("requests", "--json")), &list); err != nil {
 			return err
 		}
 		var got []string
@@ -105,11 +76,11 @@ func TestRequestsCanBeListedAndAborted(t *testing.T) {
 		}
 		return nil
 	})
-	c.proxy.mustTell("abort", "second")
+	c.proxy.mustCLI("abort", "second")
 	if err := (<-replies).refuses(499, "an operator aborted"); err != nil {
 		t.Error(err)
 	}
-	c.proxy.mustTell("abort", "jam")
+	c.proxy.mustCLI("abort", "unclaimed")
 	if err := (<-replies).failure(); err != nil {
 		t.Error(err)
 	}
@@ -120,10 +91,8 @@ func TestRequestsCanBeListedAndAborted(t *testing.T) {
 func TestUpHasAKeyThatOnlyItsUserCanUse(t *testing.T) {
 	t.Parallel()
 	up := setup{}.launch(t, "up", "baton-tiny", "--port", "0").ready()
-	if out := up.mustTell("requests"); !strings.Contains(out, "No requests") {
+	if out := up.mustCLI("requests"); !strings.Contains(out, "No requests") {
 		t.Error(out)
 	}
-	if _, err := up.api().Do(t.Context(), http.MethodGet, clusterapi.RequestsPath, nil); err == nil || !strings.Contains(err.Error(), "401") { //nolint:bodyclose // there is none
-		t.Errorf("an admin call with no key gave %v", err)
-	}
+	up.expectStatus(clusterapi.RequestsPath, http.StatusUnauthorized)
 }

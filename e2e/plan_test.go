@@ -12,19 +12,19 @@ func TestPlanCalibratesAndRanks(t *testing.T) {
 	t.Parallel()
 	file := filepath.Join(t.TempDir(), "calibration.json")
 	plan := append(strings.Fields("plan --input-len 100 --output-len 8 --num-prompts 20 --request-rate 1 --goodput ttft:90000 tpot:90000 --calibration"), file)
-	if _, stderr, err := runToEnd(t, plan...); err == nil || !strings.Contains(stderr, "--calibrate") {
+	if _, stderr, err := (setup{}).run(t, plan...); err == nil || !strings.Contains(stderr, "--calibrate") {
 		t.Errorf("with no calibration: %v: %s", err, stderr)
 	}
 	// The small pool keeps the probes small.
-	measured := resultKeys(t, append(plan, tinymodel.Name, "--calibrate", "--rounds", "1", "--kv-cache-memory-bytes", "2M")...)
+	measured := setup{}.runJSON(t, append(plan, tinymodel.Name, "--calibrate", "--rounds", "1", "--kv-cache-memory-bytes", "2M")...)
 	layouts := measured["layouts"].([]any)
 	if measured["estimated"] != false || len(layouts) != 5 || layouts[0].(map[string]any)["attainment"] != 1.0 {
 		t.Errorf("got %v", measured)
 	}
-	if _, stderr, err := runToEnd(t, append(plan, "another-model")...); err == nil || !strings.Contains(stderr, "a calibration of "+tinymodel.Name) {
+	if _, stderr, err := (setup{}).run(t, append(plan, "another-model")...); err == nil || !strings.Contains(stderr, "a calibration of "+tinymodel.Name) {
 		t.Errorf("with another model: %v: %s", err, stderr)
 	}
-	if stdout, stderr, err := runToEnd(t, append(plan, tinymodel.Name, "--gpu", "l4", "--layouts", "1P3D,4U")...); err != nil || !strings.Contains(stdout, "ESTIMATE") {
+	if stdout, stderr, err := (setup{}).run(t, append(plan, tinymodel.Name, "--gpu", "l4", "--layouts", "1P3D,4U")...); err != nil || !strings.Contains(stdout, "ESTIMATE") {
 		t.Errorf("with a data sheet: %v: %s%s", err, stdout, stderr)
 	}
 }

@@ -14,21 +14,23 @@ import (
 	"time"
 
 	"github.com/baton-serving/baton/internal/cluster/clusterapi"
+	"github.com/baton-serving/baton/internal/cluster/trust"
 	"github.com/baton-serving/baton/internal/host/supervise"
 	"github.com/baton-serving/baton/internal/model/tinymodel"
 	"github.com/baton-serving/baton/internal/testkit/testnet"
 )
 
-// patience bounds every wait. It is never a measurement.
-const patience = 90 * time.Second
+// waitLimit bounds every wait. It is long, because no test measures time by it.
+const waitLimit = 90 * time.Second
 
-// baseEnv keeps a test from the hub and from any GPU that it has not asked for.
+// baseEnv keeps a test away from the hub and from any GPU that it has not asked for.
 var baseEnv = []string{"HF_HUB_OFFLINE=1", "BATON_LIBCUDA=/no/driver", "GORACE=atexit_sleep_ms=0"}
 
 // setup is how processes are started. The zero value is the tiny model on a CPU.
 type setup struct {
 	binary, model string
 	env, flags    []string
+	clusterKey    trust.Key
 }
 
 func (s setup) withFlags(flags ...string) setup {
@@ -41,13 +43,19 @@ func (s setup) withEnv(env ...string) setup {
 	return s
 }
 
+func (s setup) withClusterKey(key trust.Key) setup {
+	s.clusterKey = key
+	return s.withEnv(trust.KeyVariable + "=" + key.Secret())
+}
+
 // process is a running baton.
 type process struct {
-	t *testing.T
+	t     *testing.T
+	setup setup
 	*supervise.Child
 	supervise.Addresses
-	// killed excuses any exit, and leaving says that the test has asked for one.
-	killed, leaving bool
+	// mayFail allows an exit status other than 0. stopping says that the test has sent SIGTERM or SIGINT.
+	mayFail, stopping bool
 	// release undoes hold.
 	release func()
 
@@ -58,10 +66,10 @@ type process struct {
 // launch starts a process that the test's end stops. It must then exit with 0.
 func (s setup) launch(t *testing.T, args ...string) *process {
 	t.Helper()
-	p := &process{t: t}
+	p := &process{t: t, setup: s}
 	var err error
 	p.Child, err = supervise.Start(supervise.Spec{
-		Name: strings.Join(args, " "), Program: cmp.Or(s.binary, baton), Args: args, StopTimeout: patience / 3,
+		Name: strings.Join(args, " "), Program: cmp.Or(s.binary, baton), Args: args, StopTimeout: waitLimit / 3,
 		Env: slices.Concat(baseEnv, []string{"XDG_RUNTIME_DIR=" + t.TempDir()}, s.env),
 		Log: func(line string) {
 			p.mu.Lock()
@@ -74,13 +82,13 @@ func (s setup) launch(t *testing.T, args ...string) *process {
 	}
 	t.Cleanup(func() {
 		_ = p.Process.Signal(syscall.SIGCONT)
-		if p.leaving { // a second signal would end it at once
+		if p.stopping { // a second signal would end it at once
 			select {
 			case <-p.Exited():
-			case <-time.After(patience):
+			case <-time.After(waitLimit):
 			}
 		}
-		if err := p.Stop(); err != nil && !p.killed {
+		if err := p.Stop(); err != nil && !p.mayFail {
 			t.Errorf("%s: %v", p.Name, err)
 		}
 		if races := p.grep("DATA RACE"); len(races) > 0 {
@@ -95,7 +103,7 @@ func (s setup) launch(t *testing.T, args ...string) *process {
 
 func (p *process) ready() *process {
 	p.t.Helper()
-	return p.readyWithin(patience)
+	return p.readyWithin(waitLimit)
 }
 
 func (p *process) readyWithin(limit time.Duration) *process {
@@ -123,6 +131,12 @@ func (s setup) worker(t *testing.T, flags ...string) *process {
 func (s setup) proxy(t *testing.T, flags ...string) *process {
 	t.Helper()
 	return s.launch(t, append([]string{"proxy", "--port", "0", "--discovery-port", "0"}, flags...)...).ready()
+}
+
+// join starts a worker that registers with proxy.
+func (s setup) join(proxy *process, role string) *process {
+	proxy.t.Helper()
+	return s.worker(proxy.t, "--role", role, "--proxy", proxy.Discovery)
 }
 
 // cluster is a proxy with one worker of each role.
@@ -158,17 +172,19 @@ func (p *process) api() clusterapi.Client { return clusterapi.NewClient("http://
 
 func (p *process) signal(signal syscall.Signal) {
 	p.t.Helper()
-	p.leaving = p.leaving || signal == syscall.SIGTERM || signal == syscall.SIGINT
+	p.stopping = p.stopping || signal == syscall.SIGTERM || signal == syscall.SIGINT
 	if err := supervise.Signal(p.Process, signal); err != nil {
 		p.t.Fatal(err)
 	}
 }
 
+func (p *process) terminate() { p.signal(syscall.SIGTERM) }
+
 func (p *process) kill() { killTogether(p) }
 
 func killTogether(processes ...*process) {
 	for _, p := range processes {
-		p.killed = true
+		p.mayFail = true
 		p.signal(syscall.SIGKILL)
 	}
 	for _, p := range processes {
@@ -237,7 +253,7 @@ func awaitClean(workers ...*process) {
 
 func eventually(t *testing.T, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(waitLimit)
 	for err := check(); err != nil; err = check() {
 		if time.Now().After(deadline) {
 			t.Fatal(err)

@@ -7,7 +7,7 @@ var int8Weights = setup{}.withFlags("--quantization", "int8")
 func TestAnInt8ClusterAnswersAsOneInt8WorkerDoes(t *testing.T) {
 	t.Parallel()
 	work := recordWorkload(int8Weights.worker(t), 300, 12, 1)
-	prefill, decode := unlike(int8Weights.withFlags("--connector", "zmq"))
+	prefill, decode := batchedDifferently(int8Weights.withFlags("--connector", "zmq"))
 	if err := work.sameAnswer(startCluster(t, prefill, decode), "zmq"); err != nil {
 		t.Error(err)
 	}
@@ -20,7 +20,7 @@ func TestAnInt8StreamNeverGoesOnAt16Bits(t *testing.T) {
 	t.Parallel()
 	want := int8Weights.worker(t).mustPost(longStream)
 	c := startCluster(t, int8Weights, int8Weights.holdable())
-	unquantized := setup{}.worker(t, "--role", "decode", "--proxy", c.proxy.Discovery)
+	unquantized := setup{}.join(c.proxy, "decode")
 	c.proxy.awaitWorkers(c.prefill, c.decode, unquantized)
 	c.proxy.awaitLog("WARN", "will not be paired")
 	if err := c.interrupt(t, (*process).kill).differsFrom(want); err != nil {
@@ -37,6 +37,6 @@ func TestGPURefusesInt8(t *testing.T) {
 	gpu, _ := gpus(t)
 	refused := gpu.launchWorker(t, "--quantization", "int8")
 	refused.awaitLog("--quantization int8 runs on a CPU only")
-	refused.killed = true // it is not to exit with 0
+	refused.mayFail = true
 	<-refused.Exited()
 }

@@ -12,7 +12,7 @@ func TestRealScoresToolsAndJSON(t *testing.T) {
 	chat := body{"messages": cityQuestion, "temperature": 0, "max_tokens": 60, "request_id": "real"}
 	reference := record(s.worker(t), []body{
 		{"prompt": "The capital of France is Paris", "prompt_logprobs": 1, "max_tokens": 1, "temperature": 0},
-		chat.with(fitting(citySchema)),
+		chat.with(schemaFormat(citySchema)),
 		chat.with(body{"tools": cityTools[:1], "tool_choice": "required", "parallel_tool_calls": false}),
 	})
 	c := startCluster(t, s, s)
@@ -20,14 +20,13 @@ func TestRealScoresToolsAndJSON(t *testing.T) {
 		t.Errorf("decode imported %v tokens: %v", c.decode.promptTokens("transfer"), err)
 	}
 
-	choice := func(i int) map[string]any { return reference.replies[i].answer().Choices[0][0].(map[string]any) }
-	scores := choice(0)["prompt_logprobs"].([]any)
+	scores := reference.replies[0].firstChoice()["prompt_logprobs"].([]any)
 	for _, last := range scores[len(scores)-1].(map[string]any) {
 		if entry := last.(map[string]any); entry["decoded_token"] != " Paris" || entry["rank"] != 1.0 {
 			t.Errorf("the prompt's last token has the entry %v", entry)
 		}
 	}
-	call := choice(2)["message"].(map[string]any)["tool_calls"].([]any)[0].(map[string]any)["function"].(map[string]any)
+	call := reference.replies[2].firstChoice()["message"].(map[string]any)["tool_calls"].([]any)[0].(map[string]any)["function"].(map[string]any)
 	for _, text := range []string{reference.replies[1].collect("message", "content"), call["arguments"].(string)} {
 		var answer struct{ City string }
 		if err := json.Unmarshal([]byte(text), &answer); err != nil || answer.City != "Paris" {

@@ -34,7 +34,7 @@ func TestGPUClusterGivesTransformersTokensWithSmolLM(t *testing.T) {
 	promptTokens := 0
 	for _, want := range cases[:prompts] {
 		got := c.proxy.mustPost(body{"prompt": want.Prompt, "max_tokens": tokensEach, "temperature": 0, "return_token_ids": true})
-		choice := got.answer().Choices[0][0].(map[string]any)
+		choice := got.firstChoice()
 		t.Logf("%v %q", choice["token_ids"], choice["text"])
 		if fmt.Sprint(choice["token_ids"]) != fmt.Sprint(want.Greedy[:tokensEach]) {
 			t.Errorf("transformers gives %v", want.Greedy[:tokensEach])

@@ -3,10 +3,7 @@
 package e2e
 
 import (
-	"fmt"
 	"os"
-	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/baton-serving/baton/internal/model/hub"
@@ -37,7 +34,7 @@ func TestRealClusterAnswersAsOneWorkerDoes(t *testing.T) {
 	work := recordWorkload(s.worker(t), 300, 8, 1)
 	for _, sendType := range sendTypes {
 		t.Run(sendType, func(t *testing.T) {
-			prefill, decode := unlike(s.withFlags("--connector", "zmq", "--send-type", sendType))
+			prefill, decode := batchedDifferently(s.withFlags("--connector", "zmq", "--send-type", sendType))
 			if err := work.sameAnswer(startCluster(t, prefill, decode), "zmq"); err != nil {
 				t.Error(err)
 			}
@@ -49,13 +46,12 @@ func TestRealWorkerStaysWithinItsMemory(t *testing.T) {
 	needsLinux(t)
 	const weights, pool, allowance = 269e6, 48e6, 150e6
 	worker := downloaded(t, smolLM).worker(t, "--threads", "0", "--kv-cache-memory-bytes", "48m")
-	if err := record(worker, []body{probe(1, 2000, 20)}).replay(worker, false); err != nil {
+	if err := record(worker, []body{completion(1, 2000, 20)}).replay(worker, false); err != nil {
 		t.Fatal(err)
 	}
-	_, peak, _ := strings.Cut(readFile(t, fmt.Sprintf("/proc/%d/status", worker.Process.Pid)), "VmHWM:")
-	kib, err := strconv.ParseFloat(strings.Fields(peak)[0], 64)
-	t.Logf("peak memory: %.0f MB", kib*1024/1e6)
-	if limit := 1.2*weights + pool + allowance; err != nil || kib*1024 > limit {
-		t.Errorf("peak memory is over %.0f MB (%v)", limit/1e6, err)
+	peak := float64(worker.peakBytes())
+	t.Logf("peak memory: %.0f MB", peak/1e6)
+	if limit := 1.2*weights + pool + allowance; peak > limit {
+		t.Errorf("peak memory is over %.0f MB", limit/1e6)
 	}
 }

@@ -12,10 +12,10 @@ import (
 	"github.com/baton-serving/baton/internal/testkit/testnet"
 )
 
-// longestMessage bounds a read that may be all protocol and no KV. Damage is put off past it.
+// longestMessage is the size of the longest protocol message. Only a longer read is damaged, so that the flipped bit is in KV.
 const longestMessage = 1024
 
-// relay stands between a dialler and a port of the test's own, to spoil what comes back.
+// relay forwards connections to a port of the test's own, and can damage or stall the replies.
 type relay struct {
 	port string
 	// passed counts the bytes that have come back.
@@ -36,13 +36,13 @@ func startRelay(t *testing.T, address, target string) *relay {
 			hangUp := func() { near.Close(); far.Close() }
 			context.AfterFunc(ctx, hangUp)
 			copying.Go(func() { _, _ = io.Copy(far, near); hangUp() })
-			copying.Go(func() { r.bringBack(ctx, near, far); hangUp() })
+			copying.Go(func() { r.copyReplies(ctx, near, far); hangUp() })
 		})
 	})
 	return r
 }
 
-func (r *relay) bringBack(ctx context.Context, near, far net.Conn) {
+func (r *relay) copyReplies(ctx context.Context, near, far net.Conn) {
 	buffer := make([]byte, 4096)
 	for {
 		n, err := far.Read(buffer)
@@ -61,4 +61,22 @@ func (r *relay) bringBack(ctx context.Context, near, far net.Conn) {
 			return
 		}
 	}
+}
+
+// advertising makes a worker advertise 127.0.0.2. It calls forward for each of the
+// worker's cluster ports, to pass connections from that address on to the worker.
+func (s setup) advertising(t *testing.T, forward func(flag, address, target string)) setup {
+	for _, flag := range []string{"--kv-port", "--grpc-port"} {
+		port := freePort(t)
+		forward(flag, "127.0.0.2:"+port, "127.0.0.1:"+port)
+		s = s.withFlags(flag, port)
+	}
+	return s.withFlags("--advertise-host", "127.0.0.2")
+}
+
+// relayed makes peers reach a worker through relays, and returns the one that its KV passes.
+func (s setup) relayed(t *testing.T) (setup, *relay) {
+	relays := map[string]*relay{}
+	s = s.advertising(t, func(flag, address, target string) { relays[flag] = startRelay(t, address, target) })
+	return s, relays["--kv-port"]
 }

@@ -25,6 +25,11 @@ func (b body) with(more body) body {
 	return merged
 }
 
+func encode(request body) []byte {
+	data, _ := json.Marshal(request)
+	return data
+}
+
 // reply is a whole response. A plain one has one chunk.
 type reply struct {
 	status int
@@ -48,13 +53,17 @@ func (p *process) open(ctx context.Context, request body, headers ...string) *ca
 	if request["messages"] != nil {
 		path = "/v1/chat/completions"
 	}
-	text, _ := json.Marshal(request)
-	return p.openRaw(ctx, path, text, headers...)
+	return p.do(ctx, http.MethodPost, path, encode(request), headers...)
 }
 
-func (p *process) openRaw(ctx context.Context, path string, text []byte, headers ...string) *call {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	req, _ := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+p.HTTP+path, bytes.NewReader(text))
+// postRaw sends any bytes to any path.
+func (p *process) postRaw(path, text string, headers ...string) reply {
+	return p.do(p.t.Context(), http.MethodPost, path, []byte(text), headers...).finish()
+}
+
+func (p *process) do(ctx context.Context, method, path string, text []byte, headers ...string) *call {
+	ctx, cancel := context.WithTimeout(ctx, waitLimit)
+	req, _ := http.NewRequestWithContext(ctx, method, "http://"+p.HTTP+path, bytes.NewReader(text))
 	req.Close = true
 	for i := 0; i < len(headers); i += 2 {
 		req.Header.Set(headers[i], headers[i+1])
@@ -104,6 +113,35 @@ func (c *call) finish() reply {
 
 func (p *process) post(request body, headers ...string) reply {
 	return p.open(p.t.Context(), request, headers...).finish()
+}
+
+// postInBackground sends a request, and returns the function that waits for its reply.
+func (p *process) postInBackground(request body, headers ...string) func() reply {
+	answered := make(chan reply, 1)
+	go func() { answered <- p.post(request, headers...) }()
+	return func() reply { return <-answered }
+}
+
+// get returns the response to a GET with no key.
+func (p *process) get(path string, headers ...string) (status int, text string) {
+	p.t.Helper()
+	got := p.do(p.t.Context(), http.MethodGet, path, nil, headers...)
+	defer got.hangUp()
+	if got.broken != nil {
+		p.t.Fatal(got.broken)
+	}
+	content, err := io.ReadAll(got.events)
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	return got.status, string(content)
+}
+
+func (p *process) expectStatus(path string, want int) {
+	p.t.Helper()
+	if status, _ := p.get(path); status != want {
+		p.t.Errorf("%s: %s answered %d, want %d", p.Name, path, status, want)
+	}
 }
 
 // mustPost fails the test unless the request is answered in full.
@@ -165,6 +203,17 @@ func (r reply) answer() answer {
 	return a
 }
 
+// firstChoice is the first chunk's part of the choice with index 0.
+func (r reply) firstChoice() map[string]any { return r.answer().Choices[0][0].(map[string]any) }
+
+// logprobs returns one of the lists in a completion's logprobs.
+func (r reply) logprobs(list string) []any {
+	return r.firstChoice()["logprobs"].(map[string]any)[list].([]any)
+}
+
+// handoff is what a router copies from prefill's reply into the decode leg.
+func (r reply) handoff() body { return body{"kv_transfer_params": r.field("kv_transfer_params")} }
+
 // differsFrom says how the reply falls short of the reference's, if it does.
 func (r reply) differsFrom(reference reply) error {
 	if err := r.failure(); err != nil {
@@ -194,9 +243,16 @@ func tokens(seed uint64, count int) []int {
 	return ids
 }
 
-// probe is a greedy request whose logprobs depend on every bit of its KV.
-func probe(seed uint64, promptTokens, maxTokens int) body {
+// completion is a greedy request whose logprobs depend on every bit of its KV.
+func completion(seed uint64, promptTokens, maxTokens int) body {
 	return body{"prompt": tokens(seed, promptTokens), "max_tokens": maxTokens, "temperature": 0, "logprobs": 2, "ignore_eos": true}
 }
 
 var streamed = body{"stream": true, "stream_options": body{"include_usage": true}}
+
+// chatOf is a chat of one message.
+func chatOf(role string, content any) body {
+	return body{"messages": []body{{"role": role, "content": content}}}
+}
+
+var hello = chatOf("user", "Hello!").with(body{"max_tokens": 5, "ignore_eos": true})

@@ -33,7 +33,7 @@ func startPair(t *testing.T, prefill, decode setup) pair {
 	return p
 }
 
-// expectReference sends decode its leg of request, which must get the undivided answer.
+// expectReference sends decode its leg of request, which must get the answer of a colocated worker.
 func (p pair) expectReference(request, leg body) {
 	p.decode.t.Helper()
 	expectAnswer(p.decode, p.reference.mustPost(request), request.with(leg))
@@ -44,8 +44,8 @@ func TestOtherRouters(t *testing.T) {
 	p := startPair(t, setup{}, setup{})
 
 	// One leg after the other, with prefill's id. One claim serves every choice.
-	request := probe(1, 64, 8).with(body{"n": 3, "temperature": 1, "seed": 5})
-	handoff := body{"kv_transfer_params": p.prefill.mustPost(request.with(prefillLeg(nil))).field("kv_transfer_params")}
+	request := completion(1, 64, 8).with(body{"n": 3, "temperature": 1, "seed": 5})
+	handoff := p.prefill.mustPost(request.with(prefillLeg(nil))).handoff()
 	p.expectReference(request, handoff)
 	p.prefill.awaitTransfers(1, "ok")
 	if imported := p.decode.promptTokens("transfer"); imported != 63 {
@@ -57,29 +57,28 @@ func TestOtherRouters(t *testing.T) {
 	p.decode.awaitTransfers(1, "recomputed")
 
 	// Both legs at once, decode first; meanwhile the id cannot be used again.
-	request = probe(2, 70, 8)
-	decoded := make(chan reply)
-	go func() { decoded <- p.decode.post(request.with(decodeLeg("two", p.kvPort))) }()
+	request = completion(2, 70, 8)
+	decoded := p.decode.postInBackground(request.with(decodeLeg("two", p.kvPort)))
 	p.decode.awaitMetric(1, "vllm:num_requests_waiting")
-	reused := p.decode.post(probe(3, 70, 8).with(decodeLeg("two", p.kvPort)))
+	reused := p.decode.post(completion(3, 70, 8).with(decodeLeg("two", p.kvPort)))
 	p.prefill.mustPost(request.with(prefillLeg("two")))
 	if err := errors.Join(
 		reused.refuses(http.StatusBadRequest, "already been used"),
 		p.prefill.post(request.with(prefillLeg("two"))).refuses(http.StatusBadRequest, "already been used"),
-		(<-decoded).differsFrom(p.reference.mustPost(request)),
+		decoded().differsFrom(p.reference.mustPost(request)),
 	); err != nil {
 		t.Error(err)
 	}
 
 	// A claim with another prompt gets its own answer, and leaves the export to its owner.
-	p.prefill.mustPost(probe(4, 70, 1).with(prefillLeg("four")))
-	p.expectReference(probe(5, 70, 8), decodeLeg("four", p.kvPort))
+	p.prefill.mustPost(completion(4, 70, 1).with(prefillLeg("four")))
+	p.expectReference(completion(5, 70, 8), decodeLeg("four", p.kvPort))
 	p.decode.awaitLog("WARN", "prompt digest differs")
-	p.expectReference(probe(4, 70, 8), decodeLeg("four", p.kvPort))
+	p.expectReference(completion(4, 70, 8), decodeLeg("four", p.kvPort))
 	p.decode.awaitTransfers(3, "ok")
 
 	// No parameters: served whole, and counted. The wrong leg: refused.
-	p.expectReference(probe(6, 10, 2), nil)
+	p.expectReference(completion(6, 10, 2), nil)
 	p.decode.awaitMetric(1, "baton_unsplit_requests_total")
 	if err := p.decode.post(request.with(prefillLeg("six"))).refuses(http.StatusBadRequest, "role is decode"); err != nil {
 		t.Error(err)
@@ -91,24 +90,23 @@ func TestDecodeDialsOnlyAllowedPeers(t *testing.T) {
 	t.Parallel()
 	_, port := listen(t, "127.0.0.1:0")
 	decode := setup{}.worker(t, "--role", "decode", "--kv-peers", "127.9.9.0/24")
-	if err := decode.post(probe(1, 5, 2).with(decodeLeg("t", port))).refuses(http.StatusBadRequest, "--kv-peers"); err != nil {
+	if err := decode.post(completion(1, 5, 2).with(decodeLeg("t", port))).refuses(http.StatusBadRequest, "--kv-peers"); err != nil {
 		t.Error(err)
 	}
 }
 
 func TestAnUnclaimedExportExpires(t *testing.T) {
 	t.Parallel()
-	p := startPair(t, setup{}.withFlags("--num-gpu-blocks-override", "8",
-		"--kv-transfer-config", `{"kv_connector_extra_config":{"kv_lease_duration":1}}`), setup{})
-	p.prefill.mustPost(probe(1, 100, 1).with(prefillLeg("late")))
-	p.prefill.mustPost(probe(2, 100, 1)) // it needs the very blocks that the export holds
+	p := startPair(t, smallPool.withLease(1), setup{})
+	p.prefill.mustPost(completion(1, 100, 1).with(prefillLeg("late")))
+	p.prefill.mustPost(completion(2, 100, 1)) // it needs the very blocks that the export holds
 	p.prefill.awaitTransfers(1, "expired")
-	p.expectReference(probe(1, 100, 8), decodeLeg("late", p.kvPort))
+	p.expectReference(completion(1, 100, 8), decodeLeg("late", p.kvPort))
 	p.decode.awaitTransfers(1, "recomputed")
 	awaitClean(p.prefill, p.decode)
 }
 
-func TestSpoiltLinks(t *testing.T) {
+func TestDamagedAndStalledLinks(t *testing.T) {
 	t.Parallel()
 	overTCP := setup{}.withFlags("--connector", "zmq")
 	p := startPair(t, overTCP, overTCP)
@@ -116,17 +114,17 @@ func TestSpoiltLinks(t *testing.T) {
 
 	// One flipped bit.
 	link.damageAt.Store(100_000)
-	p.prefill.mustPost(probe(1, 400, 1).with(prefillLeg("damaged")))
-	p.expectReference(probe(1, 400, 8), decodeLeg("damaged", link.port))
+	p.prefill.mustPost(completion(1, 400, 1).with(prefillLeg("damaged")))
+	p.expectReference(completion(1, 400, 8), decodeLeg("damaged", link.port))
 	p.decode.awaitLog("WARN", "outcome=recomputed", "checksum differs")
 	p.prefill.awaitTransfers(1, "rejected")
 
 	// The client leaves while the KV is held up, and the rest of it comes late.
 	stallAt := link.passed.Load() + 100_000
 	link.stallAt.Store(stallAt)
-	p.prefill.mustPost(probe(2, 400, 1).with(prefillLeg("stalled")))
+	p.prefill.mustPost(completion(2, 400, 1).with(prefillLeg("stalled")))
 	ctx, leave := context.WithCancel(t.Context())
-	go func() { p.decode.open(ctx, probe(2, 400, 8).with(decodeLeg("stalled", link.port))).finish() }()
+	go func() { p.decode.open(ctx, completion(2, 400, 8).with(decodeLeg("stalled", link.port))).finish() }()
 	eventually(t, func() error {
 		if passed := link.passed.Load(); passed < stallAt {
 			return fmt.Errorf("%d bytes have passed", passed)
@@ -135,16 +133,16 @@ func TestSpoiltLinks(t *testing.T) {
 	})
 	leave()
 	awaitClean(p.prefill, p.decode)
-	bystander := probe(3, 400, 100).with(streamed)
-	running := p.decode.open(t.Context(), bystander)
+	unrelated := completion(3, 400, 100).with(streamed)
+	running := p.decode.open(t.Context(), unrelated)
 	link.stallAt.Store(0)
-	if err := running.finish().differsFrom(p.reference.mustPost(bystander)); err != nil {
+	if err := running.finish().differsFrom(p.reference.mustPost(unrelated)); err != nil {
 		t.Error(err)
 	}
 
 	// The link is still good.
-	p.prefill.mustPost(probe(4, 400, 1).with(prefillLeg("after")))
-	p.expectReference(probe(4, 400, 8), decodeLeg("after", link.port))
+	p.prefill.mustPost(completion(4, 400, 1).with(prefillLeg("after")))
+	p.expectReference(completion(4, 400, 8), decodeLeg("after", link.port))
 	p.decode.awaitTransfers(1, "ok")
 }
 
@@ -159,8 +157,8 @@ func TestMismatchedWorkersNameTheField(t *testing.T) {
 		"model fingerprint differs": {"--load-format", "dummy"},
 	} {
 		decode := strict.withFlags(flags...).worker(t, "--role", "decode")
-		prefill.mustPost(probe(1, 40, 1).with(prefillLeg(field)))
-		if err := decode.post(probe(1, 40, 8).with(decodeLeg(field, kvPort))).refuses(http.StatusInternalServerError, field); err != nil {
+		prefill.mustPost(completion(1, 40, 1).with(prefillLeg(field)))
+		if err := decode.post(completion(1, 40, 8).with(decodeLeg(field, kvPort))).refuses(http.StatusInternalServerError, field); err != nil {
 			t.Error(err)
 		}
 		decode.awaitTransfers(1, "rejected")
@@ -172,7 +170,7 @@ func TestADeadPrefillIsAnErrorByADeadline(t *testing.T) {
 	t.Parallel()
 	_, silent := listen(t, "127.0.0.1:0")
 	decode := setup{}.worker(t, "--role", "decode", "--kv-transfer-config", `{"kv_load_failure_policy":"fail"}`)
-	if err := decode.post(probe(1, 40, 8).with(decodeLeg("t", silent))).refuses(http.StatusGatewayTimeout, "has been silent"); err != nil {
+	if err := decode.post(completion(1, 40, 8).with(decodeLeg("t", silent))).refuses(http.StatusGatewayTimeout, "has been silent"); err != nil {
 		t.Error(err)
 	}
 	awaitClean(decode)
@@ -181,11 +179,11 @@ func TestADeadPrefillIsAnErrorByADeadline(t *testing.T) {
 func TestARefusedDecodeLegFreesItsExport(t *testing.T) {
 	t.Parallel()
 	// The lease outlasts the test, so only decode can free the blocks.
-	prefill := setup{}.launchWorker(t, "--role", "prefill", "--kv-transfer-config", `{"kv_connector_extra_config":{"kv_lease_duration":3600}}`)
+	prefill := setup{}.withLease(3600).launchWorker(t, "--role", "prefill")
 	decode, guarded := setup{}.launchWorker(t, "--role", "decode"), setup{}.worker(t, "--role", "decode", "--kv-peers", "127.9.9.0/24")
-	handoff := body{"kv_transfer_params": prefill.ready().mustPost(probe(1, 40, 1).with(prefillLeg(nil))).field("kv_transfer_params")}
+	handoff := prefill.ready().mustPost(completion(1, 40, 1).with(prefillLeg(nil))).handoff()
 	for _, worker := range []*process{guarded, decode.ready()} {
-		if err := worker.post(probe(1, 40, 1_000_000).with(handoff)).refuses(http.StatusBadRequest, "context length"); err != nil {
+		if err := worker.post(completion(1, 40, 1_000_000).with(handoff)).refuses(http.StatusBadRequest, "context length"); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -197,9 +195,9 @@ func TestARefusedDecodeLegFreesItsExport(t *testing.T) {
 
 func TestARouterMayGiveOneWorkerBothLegs(t *testing.T) {
 	t.Parallel()
-	both, request := setup{}.worker(t, "--role", "both", "--no-enable-prefix-caching"), probe(1, 100, 5)
-	params := both.mustPost(request.with(prefillLeg("own"))).field("kv_transfer_params")
-	expectAnswer(both, setup{}.worker(t).mustPost(request), request.with(body{"kv_transfer_params": params}))
+	both, request := setup{}.worker(t, "--role", "both", "--no-enable-prefix-caching"), completion(1, 100, 5)
+	handoff := both.mustPost(request.with(prefillLeg("own"))).handoff()
+	expectAnswer(both, setup{}.worker(t).mustPost(request), request.with(handoff))
 	both.awaitTransfers(2, "ok")
 	awaitClean(both)
 }

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -27,19 +26,19 @@ func variedRequests(seed uint64, longest, maxTokens int) []body {
 		"max_tokens": maxTokens, "logprobs": true, "top_logprobs": 3, "temperature": 0,
 	}
 	return []body{
-		probe(seed, longest, maxTokens),
-		probe(seed, longest/2, maxTokens).with(streamed), // a prefix of the one before
-		probe(seed+1, 1, maxTokens),
-		probe(seed+2, 32, 2),
-		probe(seed+3, 17, maxTokens).with(sampled).with(penalised).with(streamed),
-		probe(seed+4, 47, maxTokens).with(sampled).with(body{"n": 2}),
-		probe(seed+5, 15, maxTokens).with(body{"prompt": []string{fmt.Sprint(seed, " Once upon"), "The capital of France is"}}),
+		completion(seed, longest, maxTokens),
+		completion(seed, longest/2, maxTokens).with(streamed), // a prefix of the one before
+		completion(seed+1, 1, maxTokens),
+		completion(seed+2, 32, 2),
+		completion(seed+3, 17, maxTokens).with(sampled).with(penalised).with(streamed),
+		completion(seed+4, 47, maxTokens).with(sampled).with(body{"n": 2}),
+		completion(seed+5, 15, maxTokens).with(body{"prompt": []string{fmt.Sprint(seed, " Once upon"), "The capital of France is"}}),
 		chat,
 		chat.with(sampled).with(streamed).with(body{"ignore_eos": true}),
 	}
 }
 
-// exchange is requests with an undivided worker's replies to them, one at a time.
+// exchange is requests with a colocated worker's replies to them, one at a time.
 type exchange struct {
 	requests []body
 	replies  []reply
@@ -59,7 +58,8 @@ func (e exchange) replay(to *process, atOnce bool) error {
 	faults := make([]error, len(e.requests))
 	var all sync.WaitGroup
 	for i, request := range e.requests {
-		if all.Go(func() { faults[i] = to.post(request).differsFrom(e.replies[i]) }); !atOnce {
+		all.Go(func() { faults[i] = to.post(request).differsFrom(e.replies[i]) })
+		if !atOnce {
 			all.Wait()
 		}
 	}
@@ -113,8 +113,8 @@ func (w workload) sameAnswer(c cluster, connector string) error {
 	return errors.Join(faults...)
 }
 
-// unlike returns two workers that batch and thread unlike each other and the reference.
-func unlike(s setup) (prefill, decode setup) {
+// batchedDifferently returns two workers whose batch sizes and thread counts differ from each other's and from the reference's.
+func batchedDifferently(s setup) (prefill, decode setup) {
 	return s.withFlags("--max-num-batched-tokens", "53", "--threads", "2"), s.withFlags("--max-num-seqs", "7")
 }
 
@@ -125,7 +125,7 @@ func TestClusterAnswersAsOneWorkerDoes(t *testing.T) {
 		for _, sendType := range sendTypes {
 			t.Run(connector+"/"+sendType, func(t *testing.T) {
 				skipWhereMissing(t, connector)
-				prefill, decode := unlike(setup{}.withFlags("--connector", connector, "--send-type", sendType))
+				prefill, decode := batchedDifferently(setup{}.withFlags("--connector", connector, "--send-type", sendType))
 				if err := work.sameAnswer(startCluster(t, prefill, decode), connector); err != nil {
 					t.Error(err)
 				}
@@ -134,17 +134,17 @@ func TestClusterAnswersAsOneWorkerDoes(t *testing.T) {
 	}
 }
 
-// Each sabotage is one that no checksum and no status code would show.
-func TestSameAnswerFailsWithTheImportSabotaged(t *testing.T) {
+// No checksum and no status code would show either of these faults.
+func TestSameAnswerFailsWithAFaultPlantedInTheImport(t *testing.T) {
 	t.Parallel()
 	work := recordWorkload(setup{}.worker(t), 100, 4, 1)
-	sabotaged := setup{binary: buildSabotaged(t)}
-	for sabotage, symptom := range map[string]string{
+	faulty := setup{binary: buildWithFaults(t)}
+	for fault, symptom := range map[string]string{
 		"drop-layer": "the answer differs from the reference",
 		"recompute":  "decode computed",
 	} {
-		t.Run(sabotage, func(t *testing.T) {
-			c := startCluster(t, setup{}, sabotaged.withFlags("--connector", "zmq").withEnv("SABOTAGE="+sabotage))
+		t.Run(fault, func(t *testing.T) {
+			c := startCluster(t, setup{}, faulty.withFlags("--connector", "zmq").withEnv("PLANTED_FAULT="+fault))
 			if err := work.sameAnswer(c, "zmq"); err == nil || !strings.Contains(err.Error(), symptom) {
 				t.Errorf("the test of the hand-off said %v, want %q", err, symptom)
 			}
@@ -152,8 +152,8 @@ func TestSameAnswerFailsWithTheImportSabotaged(t *testing.T) {
 	}
 }
 
-// buildSabotaged builds a baton with faults planted, so that the product needs no hooks for them.
-func buildSabotaged(t *testing.T) string {
+// buildWithFaults builds a baton with faults planted, so that the product needs no hooks for them.
+func buildWithFaults(t *testing.T) string {
 	t.Helper()
 	original, _ := filepath.Abs("../internal/engine/handoff.go")
 	source, err := os.ReadFile(original)
@@ -163,8 +163,8 @@ func buildSabotaged(t *testing.T) string {
 	planted := string(source)
 	for anchor, fault := range map[string]string{
 		"import (\n": `"os"` + "\n",
-		"WriteBlocks(layer, first, count int, src []byte) error {\n": `if os.Getenv("SABOTAGE") == "drop-layer" && layer == 1 { return nil }` + "\n",
-		"Imported(sameNumerics bool) {\n":                            `if os.Getenv("SABOTAGE") == "recompute" { j.Unpin(); return }` + "\n",
+		"WriteBlocks(layer, first, count int, src []byte) error {\n": `if os.Getenv("PLANTED_FAULT") == "drop-layer" && layer == 1 { return nil }` + "\n",
+		"Imported(sameNumerics bool) {\n":                            `if os.Getenv("PLANTED_FAULT") == "recompute" { j.Unpin(); return }` + "\n",
 	} {
 		if !strings.Contains(planted, anchor) {
 			t.Fatalf("%s no longer has %q", original, anchor)
@@ -172,7 +172,7 @@ func buildSabotaged(t *testing.T) string {
 		planted = strings.Replace(planted, anchor, anchor+fault, 1)
 	}
 	dir := t.TempDir()
-	overlay, _ := json.Marshal(body{"Replace": body{original: filepath.Join(dir, "handoff.go")}})
+	overlay := encode(body{"Replace": body{original: filepath.Join(dir, "handoff.go")}})
 	writeFiles(t, dir, map[string]string{"handoff.go": planted, "overlay.json": string(overlay)})
 	binary, err := testbinary.Build(dir, "-overlay", filepath.Join(dir, "overlay.json"))
 	if err != nil {
@@ -185,12 +185,12 @@ func TestPreemptedRequestsGiveTheSameAnswer(t *testing.T) {
 	t.Parallel()
 	var requests []body
 	for seed := range uint64(8) {
-		requests = append(requests, probe(seed, 40, 150).with(body{"temperature": 1, "seed": seed}))
+		requests = append(requests, completion(seed, 40, 150).with(body{"temperature": 1, "seed": seed}))
 	}
 	reference := record(setup{}.worker(t), requests)
 	tight := setup{}.withFlags("--num-gpu-blocks-override", "24")
 	c := startCluster(t, tight, tight)
-	// On a busy host the requests may reach decode too far apart to crowd it.
+	// On a busy host the requests may reach decode too far apart to fill its pool.
 	eventually(t, func() error {
 		if err := reference.replay(c.proxy, true); err != nil {
 			t.Fatal(err)
@@ -207,7 +207,7 @@ func TestWorkersThatBothExportAndImportDoNotDeadlock(t *testing.T) {
 	t.Parallel()
 	var requests []body
 	for seed := range uint64(24) {
-		requests = append(requests, probe(seed, 100, 4))
+		requests = append(requests, completion(seed, 100, 4))
 	}
 	reference, proxy := record(setup{}.worker(t), requests), setup{}.proxy(t)
 	// Each pool holds just one prompt.
@@ -228,8 +228,8 @@ func TestRequestsThatEndEarly(t *testing.T) {
 		request body
 		tokens  float64
 	}{
-		{probe(1, 300, 1), 1},
-		{probe(1, 300, 2), 2},
+		{completion(1, 300, 1), 1},
+		{completion(1, 300, 2), 2},
 		{story.with(body{"stop": "P"}), 1},
 		{story.with(body{"stop": []string{". The"}}).with(streamed), 3},
 	} {
@@ -239,11 +239,11 @@ func TestRequestsThatEndEarly(t *testing.T) {
 		}
 	}
 	for seed := range uint64(30) {
-		c.proxy.mustPost(probe(10+seed, 200, 1))
+		c.proxy.mustPost(completion(10+seed, 200, 1))
 	}
 	awaitClean(c.prefill, c.decode)
-	c.decode.awaitTransfers(0, "recomputed") // a hand-off that is called off has not failed
-	if cached := c.proxy.mustPost(probe(1, 300, 2)).field("usage", "prompt_tokens_details", "cached_tokens"); cached != 288.0 {
+	c.decode.awaitTransfers(0, "recomputed") // a hand-off that is cancelled has not failed
+	if cached := c.proxy.mustPost(completion(1, 300, 2)).field("usage", "prompt_tokens_details", "cached_tokens"); cached != 288.0 {
 		t.Errorf("cached_tokens = %v, want the 18 whole blocks", cached)
 	}
 }

@@ -101,7 +101,8 @@ func (c *collector) await(t *testing.T, trace string, want ...string) (attribute
 	return attributes
 }
 
-func family(parent string, children ...string) []string {
+// withChildren lists the path of a span and those of its children.
+func withChildren(parent string, children ...string) []string {
 	paths := []string{parent}
 	for _, child := range children {
 		paths = append(paths, parent+"/"+child)
@@ -112,15 +113,15 @@ func family(parent string, children ...string) []string {
 func TestOneRequestCanBeFollowedEverywhere(t *testing.T) {
 	t.Parallel()
 	const plain, failedOver, unsampled = "11111111111111111111111111111111", "22222222222222222222222222222222", "33333333333333333333333333333333"
-	traces, eager := startCollector(t), setup{}.withEnv("OTEL_BSP_SCHEDULE_DELAY=20").withFlags("--log-format", "json")
-	c := startCluster(t, eager.withFlags("--otlp-traces-endpoint", traces.byHTTP), eager.holdable().withEnv("OTEL_EXPORTER_OTLP_ENDPOINT="+traces.byGRPC),
+	traces, tracing := startCollector(t), setup{}.withEnv("OTEL_BSP_SCHEDULE_DELAY=20").withFlags("--log-format", "json")
+	c := startCluster(t, tracing.withFlags("--otlp-traces-endpoint", traces.byHTTP), tracing.holdable().withEnv("OTEL_EXPORTER_OTLP_ENDPOINT="+traces.byGRPC),
 		"--otlp-traces-endpoint", traces.byGRPC, "--log-format", "json")
 
-	c.proxy.mustPost(probe(3, 40, 5), "Traceparent", "00-"+unsampled+"-"+callerSpan+"-00")
-	c.proxy.mustPost(probe(2, 100, 5), "Traceparent", "00-"+plain+"-"+callerSpan+"-01", "X-Request-Id", "mine")
+	c.proxy.mustPost(completion(3, 40, 5), "Traceparent", "00-"+unsampled+"-"+callerSpan+"-00")
+	c.proxy.mustPost(completion(2, 100, 5), "Traceparent", "00-"+plain+"-"+callerSpan+"-01", "X-Request-Id", "mine")
 	attributes := traces.await(t, plain, slices.Concat([]string{"/request/attempt"},
-		family("/request/attempt/prefill leg", "queue", "prefill", "transfer"),
-		family("/request/attempt/decode leg", "queue", "transfer", "decode"))...)
+		withChildren("/request/attempt/prefill leg", "queue", "prefill", "transfer"),
+		withChildren("/request/attempt/decode leg", "queue", "transfer", "decode"))...)
 	var recent clusterapi.Recent
 	if err := c.proxy.api().Call(t.Context(), clusterapi.RecentPath+"?id="+plain, nil, &recent); err != nil || len(recent.Requests) != 1 {
 		t.Fatalf("the trace id finds %+v (%v)", recent, err)
@@ -140,7 +141,7 @@ func TestOneRequestCanBeFollowedEverywhere(t *testing.T) {
 		if closing := p.grep("request finished", plain); len(closing) != 1 || slices.ContainsFunc(p.grep(""), func(line string) bool { return !json.Valid([]byte(line)) }) {
 			t.Errorf("%s has %d closing lines, or a line that is not JSON", p.Name, len(closing))
 		}
-		if exposition := openMetrics(p); !strings.Contains(exposition, `# {trace_id="`+plain) || strings.Contains(exposition, "mine") {
+		if _, exposition := p.get("/metrics", "Accept", "application/openmetrics-text"); !strings.Contains(exposition, `# {trace_id="`+plain) || strings.Contains(exposition, "mine") {
 			t.Errorf("%s has no exemplar with the trace id, or shows the client's id", p.Name)
 		}
 	}
@@ -153,19 +154,6 @@ func TestOneRequestCanBeFollowedEverywhere(t *testing.T) {
 		t.Fatal(err)
 	}
 	traces.await(t, failedOver, slices.Concat([]string{"/request/attempt!", "/request/attempt"},
-		family("/request/attempt!/prefill leg", "queue", "prefill", "transfer"),
-		family("/request/attempt/whole request", "queue", "prefill", "decode"))...)
-}
-
-func openMetrics(p *process) string {
-	p.t.Helper()
-	req, _ := http.NewRequestWithContext(p.t.Context(), http.MethodGet, "http://"+p.HTTP+"/metrics", nil)
-	req.Header.Set("Accept", "application/openmetrics-text")
-	response, err := http.DefaultClient.Do(req)
-	if err != nil {
-		p.t.Fatal(err)
-	}
-	defer response.Body.Close()
-	text, _ := io.ReadAll(response.Body)
-	return string(text)
+		withChildren("/request/attempt!/prefill leg", "queue", "prefill", "transfer"),
+		withChildren("/request/attempt/whole request", "queue", "prefill", "decode"))...)
 }

@@ -55,7 +55,7 @@ func TestNothingOutlivesUp(t *testing.T) {
 		if len(children) != 3 || len(sharedSegmentsOf(t, children)) != 1 {
 			t.Fatalf("up has the children %v, with the shared memory %v", children, sharedSegmentsOf(t, children))
 		}
-		up.killed = signal == syscall.SIGKILL
+		up.mayFail = signal == syscall.SIGKILL
 		up.signal(signal)
 		eventually(t, func() error {
 			if slices.ContainsFunc(children, running) || len(sharedSegmentsOf(t, children)) > 0 {

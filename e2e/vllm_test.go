@@ -26,7 +26,7 @@ func runVLLMCommandLines(t *testing.T, s setup, model string) {
 	c.proxy.ready().awaitWorkers(c.prefill.ready(), c.decode.ready())
 	// The request is sampled, and so may end at its first token, before any hand-off.
 	for try := 0; c.decode.promptTokens("transfer") == 0; try++ {
-		got := c.proxy.openRaw(t.Context(), "/v1/completions", []byte(named(vllmRequest))).finish()
+		got := c.proxy.postRaw("/v1/completions", named(vllmRequest))
 		if err := got.failure(); err != nil || got.field("model") != model || try == 5 {
 			t.Fatalf("try %d: %v, %v", try, got.chunks, err)
 		}
