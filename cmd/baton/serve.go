@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/baton-serving/baton/internal/cluster/discovery"
-	"github.com/baton-serving/baton/internal/host/hostcpu"
+	"github.com/baton-serving/baton/internal/host/hostlimits"
 	"github.com/baton-serving/baton/internal/host/supervise"
 	"github.com/baton-serving/baton/internal/worker"
 )
@@ -62,9 +62,9 @@ func serveCommand(line *commandLine) *cobra.Command {
 			cfg.APIKey, cfg.Version, cfg.Log = common.key(), version, log
 			cfg.RequestMemory = common.requestMemory
 			cfg.DrainTimeout, cfg.TracesEndpoint = common.drainTimeout, common.tracesEndpoint
-			cfg.Model.Threads = cmp.Or(cfg.Model.Threads, hostcpu.Cores())
+			cfg.Model.Threads = cmp.Or(cfg.Model.Threads, hostlimits.Cores())
 			// The engine and the connector spend their time in C. On a single core
-			// each would keep the only P from the network until it was taken back.
+			// each would hold the only P, and the network would wait until Go's runtime retook it.
 			if runtime.GOMAXPROCS(0) < 3 {
 				runtime.GOMAXPROCS(3)
 			}

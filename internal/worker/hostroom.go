@@ -5,7 +5,7 @@ import (
 	"log/slog"
 	"os"
 
-	"github.com/baton-serving/baton/internal/host/hostmemory"
+	"github.com/baton-serving/baton/internal/host/hostlimits"
 )
 
 // skipRoomCheck is for hosts that understate their free memory, as those with ZFS do.
@@ -13,7 +13,7 @@ const skipRoomCheck = "BATON_SKIP_MEMORY_CHECK"
 
 // checkHostRoom refuses weights that the kernel would end the process for, with no word of why.
 func checkHostRoom(bytes int64) error {
-	room, known := hostmemory.Available()
+	room, known := hostlimits.FreeMemory()
 	if !known || bytes <= room.Bytes || os.Getenv(skipRoomCheck) == "1" {
 		return nil
 	}
@@ -23,7 +23,7 @@ func checkHostRoom(bytes int64) error {
 
 // defaultHostPool is hostPoolBytes, or less if the worker would be killed as that fills.
 func defaultHostPool(log *slog.Logger) int64 {
-	room, known := hostmemory.Available()
+	room, known := hostlimits.FreeMemory()
 	if !known || os.Getenv(skipRoomCheck) == "1" {
 		return hostPoolBytes
 	}
@@ -43,7 +43,7 @@ func hostPoolWithin(room int64) int64 {
 
 // warnOfLargeHostPool is for a size that the user has named. It only warns, because a pool takes RAM as it fills, and may never fill.
 func warnOfLargeHostPool(bytes int64, log *slog.Logger) {
-	if room, known := hostmemory.Available(); known && bytes > room.Bytes {
+	if room, known := hostlimits.FreeMemory(); known && bytes > room.Bytes {
 		log.Warn("the KV pool is larger than the RAM that is left, so the worker may be killed as it fills; lower --kv-cache-memory-bytes",
 			"pool_bytes", bytes, "available_bytes", room.Bytes, "bound", room.Bound)
 	}

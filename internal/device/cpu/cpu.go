@@ -26,7 +26,7 @@ import (
 	"sync"
 
 	"github.com/baton-serving/baton/internal/device"
-	"github.com/baton-serving/baton/internal/host/hostcpu"
+	"github.com/baton-serving/baton/internal/host/hostlimits"
 )
 
 // Options configures the device.
@@ -46,7 +46,7 @@ func Open(opts Options) (device.Device, error) {
 	if opts.Threads < 0 || opts.Threads > maxThreads {
 		return nil, fmt.Errorf("threads must be between 1 and %d, or 0 for all cores, not %d", maxThreads, opts.Threads)
 	}
-	threads := cmp.Or(opts.Threads, hostcpu.Cores())
+	threads := cmp.Or(opts.Threads, hostlimits.Cores())
 	kernels := chooseKernels(fastKernels(), checkAgainstPlain, cmp.Or(opts.Log, slog.Default()))
 	return open(kernels, threads)
 }

@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	"github.com/baton-serving/baton/internal/cluster/discovery"
-	"github.com/baton-serving/baton/internal/host/hostcpu"
+	"github.com/baton-serving/baton/internal/host/hostlimits"
 )
 
 // hardware is what a cluster's workers divide among themselves.
@@ -20,7 +20,7 @@ type hardware struct {
 }
 
 func (c Cluster) findHardware() (hardware, error) {
-	found := hardware{cores: usableCores(), quota: hostcpu.Cores()}
+	found := hardware{cores: usableCores(), quota: hostlimits.Cores()}
 	if c.Device == "cpu" {
 		return found, nil
 	}

@@ -1,16 +1,14 @@
-// Package hostcpu tells how many threads this process can keep computing.
-package hostcpu
+package hostlimits
 
 import (
 	"fmt"
 	"io/fs"
 	"os"
 	"runtime"
-
-	"github.com/baton-serving/baton/internal/host/cgroup"
 )
 
-// Cores is bounded by affinity, GOMAXPROCS and the CPU limits of control groups.
+// Cores is how many threads this process can keep computing. It is bounded by
+// affinity, GOMAXPROCS and the CPU limits of control groups.
 //
 // Go's own count rounds a limit up, and to no less than 2. That suits goroutines
 // that mostly wait. Threads that compute would use the period's quota early, and
@@ -25,11 +23,11 @@ func withinLimits(root fs.FS, cores int) int {
 			cores = min(cores, max(1, quota/period))
 		}
 	}
-	for _, folder := range cgroup.Folders(root, cgroup.Unified) {
-		narrow(cgroup.Read(root, folder+"/cpu.max"))
+	for _, folder := range cgroupFolders(root, unifiedController) {
+		narrow(readText(root, folder+"/cpu.max"))
 	}
-	for _, folder := range cgroup.Folders(root, "cpu") {
-		narrow(cgroup.Read(root, folder+"/cpu.cfs_quota_us") + " " + cgroup.Read(root, folder+"/cpu.cfs_period_us"))
+	for _, folder := range cgroupFolders(root, "cpu") {
+		narrow(readText(root, folder+"/cpu.cfs_quota_us") + " " + readText(root, folder+"/cpu.cfs_period_us"))
 	}
 	return cores
 }

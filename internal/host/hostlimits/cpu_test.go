@@ -1,4 +1,4 @@
-package hostcpu
+package hostlimits
 
 import (
 	"testing"

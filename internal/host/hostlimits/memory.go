@@ -1,6 +1,4 @@
-// Package hostmemory tells how much more RAM this process can take before the
-// kernel ends it, by the host's memory and by the limits of its control groups.
-package hostmemory
+package hostlimits
 
 import (
 	"io/fs"
@@ -8,29 +6,28 @@ import (
 	"path"
 	"strconv"
 	"strings"
-
-	"github.com/baton-serving/baton/internal/host/cgroup"
 )
 
 // Room is RAM that is free, or that caches would give up. Swap does not count.
 type Room struct {
 	Bytes int64
-	// Bound names what allows no more, for messages.
+	// Bound names the limit that applies, for messages.
 	Bound string
 }
 
-// Available reports false where the system does not say, as outside Linux.
-func Available() (Room, bool) { return available(os.DirFS("/")) }
+// FreeMemory is how much more RAM this process can take before the kernel kills it.
+// It reports false where the system does not say, as outside Linux.
+func FreeMemory() (Room, bool) { return available(os.DirFS("/")) }
 
 // A hierarchy is one version of the memory controller.
 type hierarchy struct {
 	controller, limit, usage string
-	// reclaimable are the parts of usage, in memory.stat, that give way.
+	// reclaimable are the parts of usage, in memory.stat, that the kernel can reclaim.
 	reclaimable []string
 }
 
 var hierarchies = []hierarchy{
-	{cgroup.Unified, "memory.max", "memory.current", []string{"active_file", "inactive_file", "slab_reclaimable"}},
+	{unifiedController, "memory.max", "memory.current", []string{"active_file", "inactive_file", "slab_reclaimable"}},
 	{"memory", "memory.limit_in_bytes", "memory.usage_in_bytes", []string{"total_active_file", "total_inactive_file"}},
 }
 
@@ -41,7 +38,7 @@ func available(root fs.FS) (Room, bool) {
 	}
 	room := Room{kibibytes << 10, "the host"}
 	for _, h := range hierarchies {
-		for _, dir := range cgroup.Folders(root, h.controller) {
+		for _, dir := range cgroupFolders(root, h.controller) {
 			room = h.narrow(room, root, dir)
 		}
 	}
@@ -64,14 +61,14 @@ func (h hierarchy) narrow(room Room, root fs.FS, dir string) Room {
 }
 
 func readNumber(root fs.FS, name string) (int64, bool) {
-	number, err := strconv.ParseInt(strings.TrimSpace(cgroup.Read(root, name)), 10, 64)
+	number, err := strconv.ParseInt(strings.TrimSpace(readText(root, name)), 10, 64)
 	return number, err == nil
 }
 
 // readTable reads lines that start with a name and a number.
 func readTable(root fs.FS, name string) map[string]int64 {
 	table := map[string]int64{}
-	for line := range strings.Lines(cgroup.Read(root, name)) {
+	for line := range strings.Lines(readText(root, name)) {
 		if fields := strings.Fields(line); len(fields) >= 2 {
 			if number, err := strconv.ParseInt(fields[1], 10, 64); err == nil {
 				table[fields[0]] = number

@@ -1,4 +1,4 @@
-package hostmemory
+package hostlimits
 
 import (
 	"testing"
