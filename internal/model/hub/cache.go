@@ -1,11 +1,13 @@
 package hub
 
 import (
-	"crypto/rand"
+	"cmp"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/google/renameio/v2"
 )
 
 var commitHash = regexp.MustCompile(`^[0-9a-f]{40}$`)
@@ -18,7 +20,7 @@ var commitHash = regexp.MustCompile(`^[0-9a-f]{40}$`)
 //	models--OWNER--NAME/.no_exist/COMMIT/FILE   the commit has no such file
 //	.locks/models--OWNER--NAME/ETAG.lock        held while that blob is written
 //
-// Entries appear by rename, so readers need no lock.
+// Entries appear atomically, so readers need no lock.
 type repoCache struct{ root, lockDir string }
 
 func newRepoCache(cacheDir, name string) repoCache {
@@ -48,9 +50,7 @@ func (c repoCache) setRef(revision, commit string) error {
 	if revision == commit {
 		return nil
 	}
-	return replaceFile(filepath.Join(c.root, "refs", revision), func(temp string) error {
-		return os.WriteFile(temp, []byte(commit), 0o666)
-	})
+	return writeAtomically(filepath.Join(c.root, "refs", revision), commit)
 }
 
 // snapshot is the cached files of one commit.
@@ -70,33 +70,25 @@ func (s snapshot) absentPath(file string) string {
 // has is false for a link whose blob was deleted.
 func (s snapshot) has(file string) bool { return exists(s.path(file)) }
 
-// settled reports whether the hub has nothing to add about file.
+// settled reports whether file is here or is known to be absent.
 func (s snapshot) settled(file string) bool { return s.has(file) || exists(s.absentPath(file)) }
 
-func (s snapshot) markAbsent(file string) error {
-	return replaceFile(s.absentPath(file), func(temp string) error { return os.WriteFile(temp, nil, 0o666) })
-}
+func (s snapshot) markAbsent(file string) error { return writeAtomically(s.absentPath(file), "") }
 
 func (s snapshot) link(file, etag string) error {
-	blob := s.cache.blobPath(etag)
-	target, err := filepath.Rel(filepath.Dir(s.path(file)), blob)
-	if err != nil {
+	dir := filepath.Dir(s.path(file))
+	target, err := filepath.Rel(dir, s.cache.blobPath(etag))
+	if err := cmp.Or(err, os.MkdirAll(dir, 0o777)); err != nil {
 		return err
 	}
-	return replaceFile(s.path(file), func(temp string) error { return os.Symlink(target, temp) })
+	return renameio.Symlink(target, s.path(file))
 }
 
-// replaceFile puts at path, in one step, what create makes under a temporary name.
-func replaceFile(path string, create func(temp string) error) error {
+func writeAtomically(path, text string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
-	temp := path + "." + rand.Text() + ".tmp"
-	defer os.Remove(temp)
-	if err := create(temp); err != nil {
-		return err
-	}
-	return os.Rename(temp, path)
+	return renameio.WriteFile(path, []byte(text), 0o666, renameio.WithTempDir(filepath.Dir(path)))
 }
 
 func exists(path string) bool {

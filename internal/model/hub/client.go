@@ -172,12 +172,14 @@ func (c *client) retry(ctx context.Context, attempt func() (progressed bool, err
 		if busy, ok := errors.AsType[busyError](err); ok {
 			// The hub rounds its wait down.
 			pause = busy.wait + 2*c.retryPause
-			if waited += max(pause, time.Second); waited > c.maxBusyWait {
+			waited += max(pause, time.Second)
+			if waited > c.maxBusyWait {
 				return err
 			}
 			notify(c.progress, "%s answered %s; waiting %v, as it asks", c.endpoint.Host, busy.status, busy.wait)
 		} else {
-			if failures++; !errors.Is(err, ErrUnreachable) || errors.Is(err, errSilent) || failures == maxAttempts {
+			failures++
+			if !errors.Is(err, ErrUnreachable) || errors.Is(err, errSilent) || failures == maxAttempts {
 				return err
 			}
 			pause = time.Duration(failures) * c.retryPause

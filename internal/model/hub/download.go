@@ -40,7 +40,7 @@ func (f *fetcher) ensureBlob(ctx context.Context, remote remoteFile) error {
 	return nil
 }
 
-// download goes on from the unfinished download at earlier, unless that is empty.
+// download resumes the unfinished download at earlier, unless that is empty.
 func (f *fetcher) download(ctx context.Context, remote remoteFile, earlier string) error {
 	partial, err := f.cache.newPartial(remote)
 	if err != nil {
@@ -49,10 +49,11 @@ func (f *fetcher) download(ctx context.Context, remote remoteFile, earlier strin
 	defer partial.file.Close()
 	if earlier != "" {
 		partial.resumeFrom(earlier)
-		f.cache.removePartials(remote.etag, func(written time.Time) bool { return time.Since(written) > f.client.patience() })
+		f.cache.removePartials(remote.etag, func(written time.Time) bool { return time.Since(written) > f.client.abandonAfter() })
 	}
-	partial.meter = newMeter(f.client.progress, f.client.name+"/"+remote.name, remote.size, partial.size)
-	defer partial.meter.close()
+	update, finish := showProgress(f.client.progress, f.client.name+"/"+remote.name, remote.size, partial.size)
+	defer finish()
+	partial.onGrow = update
 
 	// Only a new high-water mark is progress, or a server that ignores ranges and
 	// always fails midway would be retried forever.

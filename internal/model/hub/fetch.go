@@ -78,7 +78,7 @@ func (f *fetcher) fetchIfPresent(ctx context.Context, snap snapshot, file string
 	}
 	err := f.fetch(ctx, snap, file)
 	if errors.Is(err, errNoSuchFile) && !errors.Is(err, errNotInCommit) {
-		// A mirror's passing fault would change the model's answers until the next start.
+		// Ask once more, since a mirror's transient 404 would change the model's answers until the next start.
 		err = f.fetch(ctx, snap, file)
 	}
 	switch {

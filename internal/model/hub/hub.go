@@ -18,7 +18,7 @@ import (
 	"strings"
 )
 
-// ErrUnreachable marks failures in which the hub gave no verdict on the model:
+// ErrUnreachable marks failures in which the hub did not say whether it has the model:
 // no network, a refusing proxy, an outage, or HF_HUB_OFFLINE with nothing cached.
 var ErrUnreachable = errors.New("cannot reach the model hub")
 
@@ -94,7 +94,7 @@ func resolveName(ctx context.Context, settings settings, name string, opts Optio
 	snap, err := fetcher.fetchModel(ctx, revision, opts)
 	switch {
 	case err == nil:
-		// Most such files do not exist, so the same answer at a later start is no news.
+		// Most such files do not exist, so this is reported only at the first start.
 		if unsettled := snap.unsettled(); len(unsettled) > 0 && !usable {
 			notify(opts.Progress, "Going on without %s of %s: %s answers 404 but does not say that the model lacks them, so each start asks again",
 				strings.Join(unsettled, ", "), name, settings.endpoint.Host)

@@ -20,7 +20,7 @@ func (f *fetcher) lockBlob(ctx context.Context, remote remoteFile) (*flock.Flock
 		return nil, err
 	}
 	lock := flock.New(f.cache.lockPath(remote.etag), flock.SetPermissions(0o664))
-	patience := f.client.patience()
+	abandonAfter := f.client.abandonAfter()
 	lastSize, lastMoved := int64(-1), time.Now()
 	for {
 		locked, err := f.client.tryLock(lock)
@@ -39,8 +39,8 @@ func (f *fetcher) lockBlob(ctx context.Context, remote remoteFile) (*flock.Flock
 		if size := f.cache.partialBytes(remote.etag); size != lastSize {
 			lastSize, lastMoved = size, time.Now()
 		}
-		if time.Since(lastMoved) > patience {
-			notify(f.client.progress, "Another process holds %s and has downloaded nothing for %v; going on without it", lock.Path(), patience)
+		if time.Since(lastMoved) > abandonAfter {
+			notify(f.client.progress, "Another process holds %s and has downloaded nothing for %v; going on without it", lock.Path(), abandonAfter)
 			return lock, nil
 		}
 		select {

@@ -8,23 +8,17 @@ import (
 )
 
 const (
-	configFile           = "config.json"
-	generationConfigFile = "generation_config.json"
-	tokenizerFile        = "tokenizer.json"
-	tokenizerConfigFile  = "tokenizer_config.json"
-	chatTemplateFile     = "chat_template.jinja"
-	defaultTemplateFile  = "additional_chat_templates/default.jinja"
-	toolTemplateFile     = "additional_chat_templates/tool_use.jinja"
-	vocabFile            = "vocab.json"
-	mergesFile           = "merges.txt"
-	specialTokensFile    = "special_tokens_map.json"
-	addedTokensFile      = "added_tokens.json"
+	configFile    = "config.json"
+	tokenizerFile = "tokenizer.json"
+	vocabFile     = "vocab.json"
+	mergesFile    = "merges.txt"
 )
 
 // optionalFiles are fetched if the model has them.
 var optionalFiles = []string{
-	generationConfigFile, tokenizerFile, tokenizerConfigFile, chatTemplateFile, defaultTemplateFile, toolTemplateFile,
-	vocabFile, mergesFile, specialTokensFile, addedTokensFile,
+	"generation_config.json", tokenizerFile, "tokenizer_config.json",
+	"chat_template.jinja", "additional_chat_templates/default.jinja", "additional_chat_templates/tool_use.jinja",
+	vocabFile, mergesFile, "special_tokens_map.json", "added_tokens.json",
 }
 
 // weightFiles is in the order in which package checkpoint looks; one is fetched.

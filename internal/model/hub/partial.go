@@ -30,7 +30,7 @@ type partialFile struct {
 	file   *os.File
 	remote remoteFile
 	size   int64
-	meter  meter
+	onGrow func(size int64)
 }
 
 func (c repoCache) newPartial(remote remoteFile) (*partialFile, error) {
@@ -54,7 +54,7 @@ func (p *partialFile) resumeFrom(path string) {
 func (p *partialFile) append(data []byte) error {
 	n, err := p.file.WriteAt(data, p.size)
 	p.size += int64(n)
-	p.meter.set(p.size)
+	p.onGrow(p.size)
 	return err
 }
 

@@ -12,7 +12,7 @@ import (
 var (
 	// errNoSuchFile is any 404, which a mirror or a proxy may give for a file that exists.
 	errNoSuchFile = errors.New("the hub has no such file")
-	// errNotInCommit is the hub's own word that a commit lacks a file, which holds for good.
+	// errNotInCommit is the hub's own statement that a commit lacks a file, which never changes.
 	errNotInCommit = fmt.Errorf("%w", errNoSuchFile)
 
 	// usedUpQuota matches a RateLimit header such as "resolvers";r=0;t=55, with the seconds to wait.
@@ -50,7 +50,7 @@ func (c *client) refusal(response *http.Response, revision string) error {
 	case code == "RevisionNotFound":
 		return fmt.Errorf("the hub has no revision %q of it", revision)
 	case code == "RepoNotFound", number == http.StatusUnauthorized:
-		// The hub does not tell strangers whether a private model exists.
+		// The hub does not tell anonymous callers whether a private model exists.
 		return fmt.Errorf("not found%s: it is not a folder, and %s has no such public model; if it is private, %s", reason, c.endpoint.Host, advice)
 	case code == "EntryNotFound" && response.Header.Get("X-Repo-Commit") == revision:
 		return errNotInCommit

@@ -43,8 +43,9 @@ type settings struct {
 	tryLock     func(*flock.Flock) (bool, error)
 }
 
-// patience is longer than a process that is alive goes on trying a stalled download.
-func (s settings) patience() time.Duration { return (maxAttempts + 1) * s.stallTimeout }
+// abandonAfter is how long another process's download may stand still before it counts as abandoned.
+// A live process gives up on a stalled download sooner.
+func (s settings) abandonAfter() time.Duration { return (maxAttempts + 1) * s.stallTimeout }
 
 func isTrue(value string) bool {
 	return slices.Contains([]string{"1", "ON", "YES", "TRUE"}, strings.ToUpper(value))
