@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // outOfRange stands in for Infinity and NaN. It is valid JSON that no Go number
@@ -20,14 +21,11 @@ const outOfRange = "1e999"
 
 var stringOrNonFinite = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?\bInfinity\b|\bNaN\b`)
 
-// UTF8 returns data as UTF-8 with no byte order mark.
+// UTF8 returns a copy of data as UTF-8 with no byte order mark.
 func UTF8(data []byte) []byte {
-	if bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff}) {
-		if text, err := unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Bytes(data); err == nil {
-			return text
-		}
-	}
-	return bytes.TrimPrefix(data, []byte("\xef\xbb\xbf"))
+	// Neither transformer fails: broken UTF-16 becomes U+FFFD, and other bytes pass as they are.
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return text
 }
 
 // Decode unmarshals data into target. Errors start with name.

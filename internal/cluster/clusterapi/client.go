@@ -1,7 +1,6 @@
 package clusterapi
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"crypto/tls"
@@ -9,11 +8,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
 )
 
 // Client calls one server.
@@ -37,7 +40,7 @@ func (c Client) At(address string) Client {
 // HasKey reports whether the client sends a key.
 func (c Client) HasKey() bool { return c.key != "" }
 
-// Pinned returns a client that takes just one certificate, whatever names are in it.
+// Pinned returns a client that accepts only one certificate, whatever names are in it.
 func (c Client) Pinned(certificate []byte) Client {
 	c.http = &http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{
 		InsecureSkipVerify: true,
@@ -72,7 +75,7 @@ func (c Client) Do(ctx context.Context, method, path string, body io.Reader) (*h
 	if err != nil || reply.StatusCode == http.StatusOK {
 		return reply, err
 	}
-	defer func() { _ = reply.Body.Close() }()
+	defer reply.Body.Close()
 	text, _ := io.ReadAll(io.LimitReader(reply.Body, 1<<10))
 	var refusal struct{ Error struct{ Message string } }
 	if json.Unmarshal(text, &refusal) == nil && refusal.Error.Message != "" {
@@ -81,12 +84,12 @@ func (c Client) Do(ctx context.Context, method, path string, body io.Reader) (*h
 	return nil, fmt.Errorf("%s%s answered %s: %s", c.URL, path, reply.Status, strings.TrimSpace(string(text)))
 }
 
-// Call gets path, or posts order to it unless that is nil, and reads the JSON answer.
-func (c Client) Call(ctx context.Context, path string, order, answer any) error {
+// Call gets path, or posts payload to it unless that is nil, and reads the JSON answer.
+func (c Client) Call(ctx context.Context, path string, payload, answer any) error {
 	method, body := http.MethodGet, []byte(nil)
-	if order != nil {
+	if payload != nil {
 		var err error
-		if body, err = json.Marshal(order); err != nil {
+		if body, err = json.Marshal(payload); err != nil {
 			return err
 		}
 		method = http.MethodPost
@@ -95,7 +98,7 @@ func (c Client) Call(ctx context.Context, path string, order, answer any) error 
 	if err != nil {
 		return err
 	}
-	defer func() { _ = reply.Body.Close() }()
+	defer reply.Body.Close()
 	if err := json.NewDecoder(reply.Body).Decode(answer); err != nil {
 		return fmt.Errorf("%s%s: %w", c.URL, path, err)
 	}
@@ -111,7 +114,7 @@ func (c Client) ReadyWorkers(ctx context.Context) ([]Worker, error) {
 	return slices.DeleteFunc(cluster.Workers, func(w Worker) bool { return w.State != Ready }), nil
 }
 
-// Series is a reading of /metrics, keyed by each line's name and labels.
+// Series is a reading of /metrics, keyed by name and labels, as in `name{a="1", b="2"}`.
 type Series map[string]float64
 
 // Metrics reads /metrics.
@@ -120,17 +123,18 @@ func (c Client) Metrics(ctx context.Context) (Series, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = reply.Body.Close() }()
-	series, lines := Series{}, bufio.NewScanner(reply.Body)
-	for lines.Scan() {
-		line := lines.Text()
-		if cut := strings.LastIndexByte(line, ' '); cut > 0 && line[0] != '#' {
-			if series[line[:cut]], err = strconv.ParseFloat(line[cut+1:], 64); err != nil {
-				return nil, fmt.Errorf("%s/metrics: %w", c.URL, err)
-			}
-		}
+	defer reply.Body.Close()
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(reply.Body)
+	if err != nil {
+		return nil, fmt.Errorf("%s/metrics: %w", c.URL, err)
 	}
-	return series, lines.Err()
+	samples, err := expfmt.ExtractSamples(&expfmt.DecodeOptions{}, slices.Collect(maps.Values(families))...)
+	series := Series{}
+	for _, sample := range samples {
+		series[sample.Metric.String()] = float64(sample.Value)
+	}
+	return series, err
 }
 
 // Sum adds up the series called name that have all of labels, each written as
