@@ -8,7 +8,7 @@ import (
 
 // addedMatcher finds added tokens in text: the leftmost, and of those the longest.
 type addedMatcher struct {
-	// opens spares most bytes of a text the walk into the trie.
+	// opens says which bytes can start a token, so that most bytes need no lookup in the trie.
 	opens [256]bool
 	root  trieNode
 }
@@ -42,7 +42,8 @@ func (m *addedMatcher) insert(text string, token addedToken) {
 func (m *addedMatcher) longest(text string) (token *addedToken, length int) {
 	node := &m.root
 	for i := range len(text) {
-		if node = node.next[text[i]]; node == nil {
+		node = node.next[text[i]]
+		if node == nil {
 			break
 		}
 		if node.token != nil {
@@ -53,7 +54,8 @@ func (m *addedMatcher) longest(text string) (token *addedToken, length int) {
 }
 
 // split reports, in order, the added tokens in p and the non-empty text between them.
-// A token of one character has no inside for a mark, and is passed over if mark follows it.
+// A mark inside a token keeps it from matching. A token of one character cannot
+// contain a mark, so it is skipped if mark follows it.
 func (m *addedMatcher) split(p piece, mark string, onToken func(int32), onText func(piece)) {
 	text := p.text
 	done := 0 // all before it has been reported

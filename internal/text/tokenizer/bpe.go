@@ -42,7 +42,8 @@ func newBPE(m *modelSpec) (*bpe, error) {
 		fuseUnk:    m.FuseUnk,
 		cache:      newWordCache(),
 	}
-	if b.unknown = b.id(m.UnkToken); b.unknown == noToken && m.UnkToken != "" {
+	b.unknown = b.id(m.UnkToken)
+	if b.unknown == noToken && m.UnkToken != "" {
 		return nil, fmt.Errorf("unk_token %q is not in the vocabulary", m.UnkToken)
 	}
 	for value := range b.byteTokens {
@@ -95,10 +96,10 @@ func (b *bpe) appendWord(ids []int32, word string, scratch *mergeScratch) []int3
 	return ids
 }
 
-// appendCharacters appends the tokens of word before any merge. Like the
-// reference, it writes an unknown token only at the next known character.
+// appendCharacters appends the tokens of word before any merge. Like Hugging
+// Face's library, it writes an unknown token only at the next known character.
 func (b *bpe) appendCharacters(ids []int32, word string) []int32 {
-	owesUnknown := false
+	pendingUnknown := false
 	for i, r := range word {
 		char := word[i : i+utf8.RuneLen(r)]
 		id, known := b.vocab[char]
@@ -108,15 +109,15 @@ func (b *bpe) appendCharacters(ids []int32, word string) []int32 {
 			}
 			continue
 		}
-		if owesUnknown && (known || !b.fuseUnk) {
+		if pendingUnknown && (known || !b.fuseUnk) {
 			ids = append(ids, b.unknown)
 		}
 		if known {
 			ids = append(ids, id)
 		}
-		owesUnknown = !known && b.unknown != noToken
+		pendingUnknown = !known && b.unknown != noToken
 	}
-	if owesUnknown {
+	if pendingUnknown {
 		ids = append(ids, b.unknown)
 	}
 	return ids
@@ -145,7 +146,7 @@ func (b *bpe) merge(ids []int32, scratch *mergeScratch) int {
 	links[len(ids)-1].next = -1
 	scratch.links = links
 
-	offer := func(at int32) {
+	queueMerge := func(at int32) {
 		if at < 0 {
 			return
 		}
@@ -158,7 +159,7 @@ func (b *bpe) merge(ids []int32, scratch *mergeScratch) int {
 		}
 	}
 	for at := range int32(len(ids)) {
-		offer(at)
+		queueMerge(at)
 	}
 	for rank, at, ok := queue.pop(); ok; rank, at, ok = queue.pop() {
 		// An earlier merge may have taken either half of this one.
@@ -171,8 +172,8 @@ func (b *bpe) merge(ids []int32, scratch *mergeScratch) int {
 		if next := links[at].next; next >= 0 {
 			links[next].prev = at
 		}
-		offer(links[at].prev)
-		offer(at)
+		queueMerge(links[at].prev)
+		queueMerge(at)
 	}
 
 	count := 0

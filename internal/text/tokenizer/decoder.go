@@ -13,7 +13,7 @@ type Decoder struct {
 	tokenizer   *Tokenizer
 	skipSpecial bool
 
-	started bool   // a token has been spelled
+	started bool   // a token has been decoded
 	toStrip int    // how many leading characters may still be cut
 	pending []byte // the start of a character whose end has not come
 	buffer  []byte
@@ -23,15 +23,17 @@ type Decoder struct {
 // nil. The prompt decides whether their first space is kept, and a character
 // that it leaves unfinished comes out with the token that finishes it.
 func (t *Tokenizer) NewDecoder(prompt []int32, skipSpecial bool) *Decoder {
-	d := &Decoder{tokenizer: t, skipSpecial: skipSpecial, toStrip: t.spelling.stripCount}
-	// Only the two ends of a prompt bear on what follows it.
+	d := &Decoder{tokenizer: t, skipSpecial: skipSpecial, toStrip: t.decoding.stripCount}
+	// Only the start and the end of a prompt affect what follows it.
 	for ; len(prompt) > 0 && (!d.started || d.toStrip > 0); prompt = prompt[1:] {
 		d.buffer = d.appendText(d.buffer[:0], prompt[0])
 	}
 	tail := len(prompt)
-	for d.buffer = d.buffer[:0]; tail > 0 && len(d.buffer) < utf8.UTFMax; {
-		if tail--; d.hasText(prompt[tail]) {
-			d.buffer = t.spelling.appendBytes(d.buffer, t.token(prompt[tail]), false)
+	d.buffer = d.buffer[:0]
+	for tail > 0 && len(d.buffer) < utf8.UTFMax {
+		tail--
+		if d.hasText(prompt[tail]) {
+			d.buffer = t.decoding.appendBytes(d.buffer, t.token(prompt[tail]), false)
 		}
 	}
 	if tail > 0 {
@@ -61,7 +63,7 @@ func (d *Decoder) Push(id int32) string {
 // Flush ends the stream. It returns U+FFFD for a character left unfinished.
 func (d *Decoder) Flush() string {
 	count := len(d.pending)
-	if !d.tokenizer.spelling.byteFallback {
+	if !d.tokenizer.decoding.byteFallback {
 		count = min(count, 1)
 	}
 	d.pending = d.pending[:0]
@@ -73,18 +75,18 @@ func (d *Decoder) appendText(text []byte, id int32) []byte {
 		return text
 	}
 	t := d.tokenizer
-	d.pending = t.spelling.appendBytes(d.pending, t.token(id), !d.started)
+	d.pending = t.decoding.appendBytes(d.pending, t.token(id), !d.started)
 	d.started = true
 
 	rest := d.pending
 	for utf8.FullRune(rest) {
 		r, size := utf8.DecodeRune(rest)
-		// Byte fallback marks each bad byte; byte-level, each broken character.
-		if r == utf8.RuneError && size == 1 && !t.spelling.byteFallback {
+		// Byte fallback gives one U+FFFD for each bad byte, and byte-level one for each broken character.
+		if r == utf8.RuneError && size == 1 && !t.decoding.byteFallback {
 			size = brokenLength(rest)
 		}
 		rest = rest[size:]
-		if d.toStrip > 0 && string(r) == t.spelling.strip {
+		if d.toStrip > 0 && string(r) == t.decoding.strip {
 			d.toStrip--
 			continue
 		}

@@ -22,7 +22,8 @@ func applyLlamaClass(s *spec, config *tokenconfig.Config) {
 	decoders := []*component{{Type: "Replace", Pattern: patternSpec{String: mark}, Content: " "}, {Type: "ByteFallback"}, {Type: "Fuse"}}
 	if trueByDefault(config.AddPrefixSpace) {
 		decoders = append(decoders, &component{Type: "Strip", Content: " ", Start: 1})
-		if scheme = "first"; config.Legacy {
+		scheme = "first"
+		if config.Legacy {
 			scheme = "always" // after every special token too
 		}
 	}

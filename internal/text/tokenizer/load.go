@@ -81,13 +81,13 @@ func parseSpec(data []byte) (*spec, error) {
 func build(s *spec, config *tokenconfig.Config) (*Tokenizer, error) {
 	t := &Tokenizer{eos: noToken}
 	var err error
-	if t.normalize, err = newNormalizer(s.Normalizer); err != nil {
+	if t.normalizers, err = buildSteps(s.Normalizer, newNormalizer); err != nil {
 		return nil, err
 	}
-	if t.preTokenizers, err = newPreTokenizers(s.PreTokenizer); err != nil {
+	if t.preTokenizers, err = buildSteps(s.PreTokenizer, newPreTokenizer); err != nil {
 		return nil, err
 	}
-	if t.spelling, err = newSpelling(s.Decoder); err != nil {
+	if t.decoding, err = newDecoderRules(s.Decoder); err != nil {
 		return nil, err
 	}
 	if t.model, err = newBPE(&s.Model); err != nil {
@@ -118,7 +118,7 @@ func build(s *spec, config *tokenconfig.Config) (*Tokenizer, error) {
 
 	var spelled []byte
 	for _, token := range t.tokens {
-		spelled = t.spelling.appendBytes(spelled[:0], token, false)
+		spelled = t.decoding.appendBytes(spelled[:0], token, false)
 		t.maxTokenBytes = max(t.maxTokenBytes, len(spelled))
 	}
 	t.fingerprint, err = fingerprint(t, s, vocab.added)

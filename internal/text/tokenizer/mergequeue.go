@@ -6,16 +6,16 @@ import "slices"
 //
 // A heap of all a long word's candidates would miss the cache at every level. So
 // they wait in a bucket for each rank, and the heap holds only those that come
-// after their bucket's turn has begun, which are few.
+// after their bucket has been opened, which are few.
 type mergeQueue struct {
 	heap    mergeHeap
 	buckets [][]int32 // positions by rank; none for a short word
-	rank    int32     // whose turn it is
-	turn    []int32   // what is left of its bucket, in order
+	rank    int32     // of the open bucket
+	open    []int32   // what is left of that bucket, in order
 }
 
-// start prepares an empty queue for a word. Buckets pay for a word whose length
-// is of the order of their number.
+// start prepares an empty queue for a word. Buckets are worth their cost only
+// if the word is about as long as there are ranks.
 func (q *mergeQueue) start(length, ranks int) {
 	q.buckets, q.rank = nil, -1
 	if length > max(ranks/8, 64) {
@@ -32,17 +32,18 @@ func (q *mergeQueue) push(rank, position int32) {
 }
 
 func (q *mergeQueue) pop() (rank, position int32, ok bool) {
-	for len(q.heap) == 0 && len(q.turn) == 0 {
-		if q.rank++; int(q.rank) >= len(q.buckets) {
+	for len(q.heap) == 0 && len(q.open) == 0 {
+		q.rank++
+		if int(q.rank) >= len(q.buckets) {
 			return 0, 0, false
 		}
-		q.turn, q.buckets[q.rank] = q.buckets[q.rank], nil
-		slices.Sort(q.turn)
+		q.open, q.buckets[q.rank] = q.buckets[q.rank], nil
+		slices.Sort(q.open)
 	}
-	if len(q.turn) == 0 || len(q.heap) > 0 && q.heap[0] < mergeKey(q.rank, q.turn[0]) {
+	if len(q.open) == 0 || len(q.heap) > 0 && q.heap[0] < mergeKey(q.rank, q.open[0]) {
 		rank, position = q.heap.pop()
 		return rank, position, true
 	}
-	position, q.turn = q.turn[0], q.turn[1:]
+	position, q.open = q.open[0], q.open[1:]
 	return q.rank, position, true
 }

@@ -9,24 +9,14 @@ import (
 // A normalizer rewrites text before it is split.
 type normalizer func(string) string
 
-func newNormalizer(c *component) (normalizer, error) {
-	var steps []normalizer
-	for _, leaf := range c.steps() {
-		step, err := newNormalizerStep(leaf)
-		if err != nil {
-			return nil, err
-		}
-		steps = append(steps, step)
+func (t *Tokenizer) normalize(text string) string {
+	for _, step := range t.normalizers {
+		text = step(text)
 	}
-	return func(text string) string {
-		for _, step := range steps {
-			text = step(text)
-		}
-		return text
-	}, nil
+	return text
 }
 
-func newNormalizerStep(c *component) (normalizer, error) {
+func newNormalizer(c *component) (normalizer, error) {
 	switch c.Type {
 	case "NFC":
 		return norm.NFC.String, nil

@@ -32,18 +32,6 @@ func chain(steps []preTokenizer, last func(piece)) func(piece) {
 	return last
 }
 
-func newPreTokenizers(c *component) ([]preTokenizer, error) {
-	var steps []preTokenizer
-	for _, leaf := range c.steps() {
-		step, err := newPreTokenizer(leaf)
-		if err != nil {
-			return nil, err
-		}
-		steps = append(steps, step)
-	}
-	return steps, nil
-}
-
 func newPreTokenizer(c *component) (preTokenizer, error) {
 	switch c.Type {
 	case "ByteLevel":

@@ -28,7 +28,8 @@ func TestSettingsMatchReference(t *testing.T) {
 		ModelType string `json:"model_type"`
 		Settings  json.RawMessage
 	}
-	if readJSON(t, "testdata/settings.json", &cases); len(cases) == 0 {
+	readJSON(t, "testdata/settings.json", &cases)
+	if len(cases) == 0 {
 		t.Fatal("settings.json has no cases")
 	}
 	for name, c := range cases {
@@ -62,7 +63,8 @@ func checkGolden(t *testing.T, tok *Tokenizer, name string) {
 			tok.Decode(framed, false), tok.Decode(framed, true),
 		}, "|")
 		if fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(got))) != sums[i] {
-			if wrong++; wrong <= 3 {
+			wrong++
+			if wrong <= 3 {
 				t.Errorf("text %d, %q: ids|framed ids|text|text without special tokens = %q", i, text, got)
 			}
 		}

@@ -89,7 +89,7 @@ type templateToken struct {
 	ID string `json:"id"`
 }
 
-// steps returns c's leaves in order, with every Sequence opened.
+// steps returns c's leaves in order, with every Sequence flattened.
 func (c *component) steps() []*component {
 	if c == nil {
 		return nil
@@ -117,9 +117,22 @@ func (c *component) prependScheme() string {
 	return c.PrependScheme
 }
 
+// buildSteps builds each of c's steps.
+func buildSteps[T any](c *component, build func(*component) (T, error)) ([]T, error) {
+	var steps []T
+	for _, leaf := range c.steps() {
+		step, err := build(leaf)
+		if err != nil {
+			return nil, err
+		}
+		steps = append(steps, step)
+	}
+	return steps, nil
+}
+
 func trueByDefault(setting *bool) bool { return setting == nil || *setting }
 
-// mergeList holds the pairs to merge, most urgent first.
+// mergeList holds the pairs to merge, in the order of their ranks.
 type mergeList [][2]string
 
 // UnmarshalJSON reads merges written as ["a b", ...] or as [["a", "b"], ...].

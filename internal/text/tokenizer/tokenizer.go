@@ -12,14 +12,14 @@ import (
 	"unicode/utf8"
 )
 
-// noToken stands where an id is absent.
+// noToken is the id of a token that does not exist.
 const noToken int32 = -1
 
 // Tokenizer encodes and decodes with one model's vocabulary.
 type Tokenizer struct {
 	// The stages of Encode, in order.
 	rawAdded        addedMatcher
-	normalize       normalizer
+	normalizers     []normalizer
 	normalizedAdded addedMatcher
 	preTokenizers   []preTokenizer
 	model           *bpe
@@ -27,7 +27,7 @@ type Tokenizer struct {
 
 	tokens   []string // by id, before the decoder's rules; empty for an unused id
 	special  []bool   // by id
-	spelling spelling
+	decoding decoderRules
 
 	added []addedToken
 	// listedControls is nil unless the settings name the tokens that structure a chat.
@@ -60,7 +60,8 @@ func (t *Tokenizer) encode(text, mark string, addSpecial bool, appendWord func([
 	addToken := func(id int32) { ids = append(ids, id) }
 	addText := chain(t.preTokenizers, func(word piece) { ids = appendWord(ids, word.text, &scratch) })
 	addUnmarked := func(p piece) {
-		if p.text = strings.ReplaceAll(p.text, mark, ""); p.text != "" {
+		p.text = strings.ReplaceAll(p.text, mark, "")
+		if p.text != "" {
 			addText(p)
 		}
 	}
@@ -89,8 +90,11 @@ func (t *Tokenizer) Decode(ids []int32, skipSpecial bool) string {
 // need not be whole characters. An id outside the vocabulary has none. The
 // caller owns the result.
 func (t *Tokenizer) TokenBytes(id int32) []byte {
-	return t.spelling.appendBytes(nil, t.token(id), false)
+	return t.decoding.appendBytes(nil, t.token(id), false)
 }
+
+// IsSpecial reports whether id is a token that decoding can skip, such as BOS.
+func (t *Tokenizer) IsSpecial(id int32) bool { return t.token(id) != "" && t.special[id] }
 
 // MaxTokenBytes returns the length of the longest token, so that a caller can
 // refuse text far beyond the context without encoding it.

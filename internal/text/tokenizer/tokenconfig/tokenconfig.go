@@ -1,7 +1,7 @@
 // Package tokenconfig reads the settings that a Hugging Face folder keeps
 // beside its vocabulary, with the precedence that transformers gives them. The
 // tokenizer and the chat template both use it, so they agree on what bos_token
-// and its kin are.
+// and the other special tokens are.
 package tokenconfig
 
 import (
@@ -22,14 +22,14 @@ const (
 	ModelFile         = "config.json"
 )
 
-// The classes whose code, not only their files, shapes a tokenizer.
+// The classes of transformers whose code adds rules to those in a tokenizer's files.
 const (
 	GPT2Class  = "GPT2Tokenizer" // also OPT's
 	LlamaClass = "LlamaTokenizer"
 	QwenClass  = "Qwen2Tokenizer"
 )
 
-// defaultClasses go by model type.
+// defaultClasses maps a model type to its class, for folders that name none.
 var defaultClasses = map[string]string{"gpt2": GPT2Class, "opt": GPT2Class, "qwen2": QwenClass, "qwen3": QwenClass}
 
 // endOfTextRoles are those that a class gives to <|endoftext|> by default.
@@ -47,7 +47,7 @@ type Token struct {
 	Content string `json:"content"`
 	// SingleWord forbids a match next to a word character.
 	SingleWord bool `json:"single_word"`
-	// LStrip and RStrip make a match swallow the white space on that side.
+	// LStrip and RStrip make a match include the white space on that side.
 	LStrip bool `json:"lstrip"`
 	RStrip bool `json:"rstrip"`
 	// Normalized tokens are matched after the normalizer has run, others before.
@@ -66,6 +66,8 @@ type Config struct {
 	SplitSpecialTokens bool   `json:"split_special_tokens"`
 	// ChatControlTokens, unless nil, lists the added tokens that structure a chat beside the special ones.
 	ChatControlTokens []string `json:"chat_control_tokens"`
+	// ChatTemplate is left for package chattemplate to read.
+	ChatTemplate json.RawMessage `json:"chat_template"`
 	// VersionedFiles take the place of tokenizer.json in some versions of transformers.
 	VersionedFiles []string `json:"fast_tokenizer_files"`
 	// AddPrefixSpace is nil for the class's default.

@@ -6,9 +6,9 @@ import (
 	"strings"
 )
 
-// spelling is the "decoder" of tokenizer.json, reduced to rules that look at one
+// decoderRules is the "decoder" of tokenizer.json, reduced to rules that look at one
 // token at a time. That is what makes decoding incremental.
-type spelling struct {
+type decoderRules struct {
 	spaced       bool // no decoder: tokens are joined by spaces
 	byteLevel    bool
 	byteFallback bool // <0x0A> is a byte
@@ -24,8 +24,8 @@ type replacement struct{ old, new, newInFirstToken string }
 // decoderStages gives the one order in which decoders reduce to such rules.
 var decoderStages = map[string]int{"Replace": 1, "Metaspace": 1, "ByteFallback": 2, "ByteLevel": 2, "Fuse": 3, "Strip": 4}
 
-func newSpelling(decoder *component) (spelling, error) {
-	s := spelling{spaced: decoder == nil}
+func newDecoderRules(decoder *component) (decoderRules, error) {
+	s := decoderRules{spaced: decoder == nil}
 	previous, fused := "", false
 	for _, step := range decoder.steps() {
 		stage, ok := decoderStages[step.Type]
@@ -69,7 +69,7 @@ func newSpelling(decoder *component) (spelling, error) {
 }
 
 // appendBytes appends the bytes of token. first says that it opens the text.
-func (s *spelling) appendBytes(dst []byte, token string, first bool) []byte {
+func (s *decoderRules) appendBytes(dst []byte, token string, first bool) []byte {
 	for _, rule := range s.replacements {
 		with := rule.new
 		if first {
