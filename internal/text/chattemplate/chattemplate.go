@@ -20,14 +20,14 @@ import (
 // limits is far beyond any real conversation, yet stops a runaway template in seconds.
 var limits = jinja.Limits{Steps: 20_000_000, Bytes: 1 << 30, Text: 64 << 20}
 
-// renderingOptions are no variables to transformers, but change how it renders.
+// renderingOptions are arguments that transformers does not pass to the template, since they change how it renders.
 var renderingOptions = []string{"chat_template", "sanitize_control_tokens"}
 
 // Template is a model's chat template.
 type Template struct {
 	// toolUse is chat again, unless requests with tools have their own.
 	chat, toolUse *variant
-	// specialTokens holds bos_token and its kin.
+	// specialTokens holds bos_token, eos_token and the like.
 	specialTokens map[string]any
 }
 
@@ -37,7 +37,7 @@ type variant struct {
 	parsed         *jinja.Template
 	knowsDeveloper bool
 	forms          map[string]ContentForm // by role
-	// err says why there is none to use.
+	// err says why this variant cannot be used.
 	err error
 }
 
@@ -49,7 +49,7 @@ func (t *Template) choose(withTools bool) *variant {
 }
 
 // KnowsDeveloper reports whether the template names the role "developer". One
-// that does not may drop such a message without a word.
+// that does not may silently drop such a message.
 func (t *Template) KnowsDeveloper(withTools bool) bool { return t.choose(withTools).knowsDeveloper }
 
 // ToolSource returns the text of the template for requests with tools, or why it cannot be used.

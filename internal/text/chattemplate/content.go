@@ -9,7 +9,7 @@ import (
 )
 
 // ContentForm is the form in which a template reads a message's content. Given
-// another, it may fail, print a list, or leave the words out.
+// another, it may fail, print a list, or leave the text out.
 type ContentForm int
 
 const (
@@ -32,11 +32,11 @@ func (t *Template) ContentForm(role string, withTools bool) ContentForm {
 	return v.forms["user"]
 }
 
-// The words of a probe are digits, which no filter changes.
-const firstWords, secondWords = "7402915", "8513026"
+// The texts of a probe message are digits, which no filter changes.
+const firstText, secondText = "7402915", "8513026"
 
 var (
-	printedPart = regexp.MustCompile(`['"]text\\?['"]: *\\?['"]` + firstWords)
+	printedPart = regexp.MustCompile(`['"]text\\?['"]: *\\?['"]` + firstText)
 	probeLimits = jinja.Limits{Steps: 200_000, Bytes: 16 << 20, Text: 1 << 20}
 )
 
@@ -44,26 +44,26 @@ var (
 // read parts with no loop, or read them for some roles only.
 func (t *Template) findForms(v *variant, tools []byte) map[string]ContentForm {
 	forms := map[string]ContentForm{}
-	content := func(form ContentForm, words ...string) string {
+	content := func(form ContentForm, texts ...string) string {
 		if form == AsText || form == AsEither {
-			return `"` + words[0] + `"`
+			return `"` + texts[0] + `"`
 		}
-		return `[{"type": "text", "text": "` + strings.Join(words, `"}, {"type": "text", "text": "`) + `"}]`
+		return `[{"type": "text", "text": "` + strings.Join(texts, `"}, {"type": "text", "text": "`) + `"}]`
 	}
 	for _, role := range []string{"user", "assistant", "system", "developer", "tool"} {
-		shows := func(form ContentForm, words ...string) bool {
-			messages := probe(role, content(form, words...), content(forms["user"], "Hi"), content(forms["assistant"], "Well"))
+		shows := func(form ContentForm, texts ...string) bool {
+			messages := probe(role, content(form, texts...), content(forms["user"], "Hi"), content(forms["assistant"], "Well"))
 			text, err := t.render(v, Input{Messages: []byte(messages), Tools: tools, AddGenerationPrompt: true}, probeLimits)
-			return err == nil && strings.Contains(text, words[len(words)-1]) && !printedPart.MatchString(text)
+			return err == nil && strings.Contains(text, texts[len(texts)-1]) && !printedPart.MatchString(text)
 		}
-		switch text, parts := shows(AsText, firstWords), shows(AsParts, firstWords, secondWords); {
+		switch text, parts := shows(AsText, firstText), shows(AsParts, firstText, secondText); {
 		case text && parts && role != "tool": // vLLM joins the parts of a tool's result.
 			forms[role] = AsEither
 		case text:
 			forms[role] = AsText
 		case parts:
 			forms[role] = AsParts
-		case shows(AsOnePart, firstWords):
+		case shows(AsOnePart, firstText):
 			forms[role] = AsOnePart
 		}
 	}

@@ -33,16 +33,16 @@ var ErrNone = errors.New("the model has no chat template")
 // Load parses the templates in files, which maps the names in FileNames to their
 // content and is not retained. Template files win over tokenizer_config.json.
 func Load(files map[string][]byte) (*Template, error) {
-	sources, err := findSources(files)
+	config, err := tokenconfig.Parse(files)
+	if err != nil {
+		return nil, err
+	}
+	sources, err := findSources(files, config)
 	if err != nil {
 		return nil, err
 	}
 	if len(sources) == 0 {
 		return nil, ErrNone
-	}
-	config, err := tokenconfig.Parse(files)
-	if err != nil {
-		return nil, err
 	}
 	t := &Template{specialTokens: map[string]any{}}
 	for role, token := range config.Named {
@@ -51,7 +51,8 @@ func Load(files map[string][]byte) (*Template, error) {
 
 	t.chat = &variant{err: errors.New("the model has a chat template only for requests with tools")}
 	if source, ok := sources[defaultName]; ok {
-		if t.chat = t.parse(source, nil); t.chat.err != nil {
+		t.chat = t.parse(source, nil)
+		if t.chat.err != nil {
 			return nil, t.chat.err
 		}
 	}
@@ -62,10 +63,11 @@ func Load(files map[string][]byte) (*Template, error) {
 	return t, nil
 }
 
-// parse finds the content forms with these tools.
+// parse parses a template, and probes its content forms with these tools.
 func (t *Template) parse(source source, tools []byte) *variant {
 	v := new(variant)
-	if v.source, v.err = sourceText(source.text); v.err == nil {
+	v.source, v.err = sourceText(source.text)
+	if v.err == nil {
 		v.parsed, v.err = jinja.Parse(v.source)
 	}
 	if v.err != nil {
@@ -82,8 +84,8 @@ type source struct {
 	origin string
 }
 
-// findSources returns the templates that have a use, by name.
-func findSources(files map[string][]byte) (map[string]source, error) {
+// findSources returns the default and tool_use templates, by name.
+func findSources(files map[string][]byte, config *tokenconfig.Config) (map[string]source, error) {
 	sources := map[string]source{}
 	for _, file := range TemplateFiles {
 		if text, ok := files[file]; ok && file == toolUseFile {
@@ -96,7 +98,7 @@ func findSources(files map[string][]byte) (map[string]source, error) {
 		return sources, nil
 	}
 	const origin = tokenconfig.File + ": chat_template"
-	configured, err := configuredSources(files, origin)
+	configured, err := configuredSources(config.ChatTemplate, origin)
 	for _, named := range configured {
 		if sources[named.Name].origin != toolUseFile && (named.Name == defaultName || named.Name == toolUseName) {
 			sources[named.Name] = source{[]byte(named.Template), origin}
@@ -110,27 +112,23 @@ type namedSource struct {
 	Template string `json:"template"`
 }
 
-func configuredSources(files map[string][]byte, origin string) (sources []namedSource, err error) {
-	var config struct {
-		Template json.RawMessage `json:"chat_template"`
-	}
-	if data, ok := files[tokenconfig.File]; ok {
-		err = jsonfile.Decode(tokenconfig.File, data, &config)
-	}
+// configuredSources reads chat_template, which is one template or a list of named ones.
+func configuredSources(raw json.RawMessage, origin string) (sources []namedSource, err error) {
 	switch {
-	case err != nil || config.Template == nil || string(config.Template) == `""`:
-	case bytes.HasPrefix(config.Template, []byte(`"`)):
+	case raw == nil || string(raw) == `""`:
+	case bytes.HasPrefix(raw, []byte(`"`)):
 		sources = []namedSource{{Name: defaultName}}
-		err = jsonfile.Decode(origin, config.Template, &sources[0].Template)
+		err = jsonfile.Decode(origin, raw, &sources[0].Template)
 	default:
-		err = jsonfile.Decode(origin, config.Template, &sources)
+		err = jsonfile.Decode(origin, raw, &sources)
 	}
 	return sources, err
 }
 
 // sourceText decodes a template file. Its white space is part of the prompt, and stays.
 func sourceText(file []byte) (string, error) {
-	switch file = jsonfile.UTF8(file); {
+	file = jsonfile.UTF8(file)
+	switch {
 	case len(bytes.TrimSpace(file)) == 0:
 		return "", errors.New("the template is empty")
 	case !utf8.Valid(file):

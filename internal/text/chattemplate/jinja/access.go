@@ -89,7 +89,7 @@ func (r *renderer) slice(subject, start, stop, step any) any {
 	if stride != 1 {
 		r.reserve(len(items), itemBytes)
 	}
-	return like(subject, sliceOf(items, start, stop, stride))
+	return sameKind(subject, sliceOf(items, start, stop, stride))
 }
 
 func sliceOf[T any](items []T, start, stop any, stride int) []T {

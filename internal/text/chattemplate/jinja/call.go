@@ -23,20 +23,20 @@ type call struct {
 	named      []any
 }
 
-// bound holds arguments in the order of the parameters.
-type bound []any
+// boundArguments holds arguments in the order of the parameters.
+type boundArguments []any
 
-// absent stands in a bound for an argument that was left out.
+// absent marks an argument that was left out.
 type absent struct{}
 
 // bind matches the arguments to parameters. One that fits none is an error, so
 // an option that is not implemented is never ignored.
-func (c *call) bind(parameters ...string) bound {
+func (c *call) bind(parameters ...string) boundArguments {
 	if len(c.positional) > len(parameters) {
 		panic(errorf("%s is supported with at most %d arguments", c.name, len(parameters)))
 	}
-	c.step(len(parameters))
-	args := make(bound, len(parameters))
+	c.countSteps(len(parameters))
+	args := make(boundArguments, len(parameters))
 	for i := copy(args, c.positional); i < len(args); i++ {
 		args[i] = absent{}
 	}
@@ -65,7 +65,8 @@ func (c *call) takeSurplusNamed(parameters []string) *Dict {
 	surplus, names, named := new(Dict), c.names, c.named
 	c.names, c.named = nil, nil
 	for i, name := range names {
-		if c.step(len(parameters)); slices.Contains(parameters, name) {
+		c.countSteps(len(parameters))
+		if slices.Contains(parameters, name) {
 			c.names, c.named = append(c.names, name), append(c.named, named[i])
 		} else {
 			surplus.Set(name, named[i])
@@ -74,38 +75,38 @@ func (c *call) takeSurplusNamed(parameters []string) *Dict {
 	return surplus
 }
 
-func (b bound) has(i int) bool {
+func (b boundArguments) has(i int) bool {
 	_, missing := b[i].(absent)
 	return !missing
 }
 
-func (b bound) or(i int, fallback any) any {
+func (b boundArguments) or(i int, fallback any) any {
 	if b.has(i) {
 		return b[i]
 	}
 	return fallback
 }
 
-func (b bound) required(i int) any {
+func (b boundArguments) required(i int) any {
 	if !b.has(i) {
 		panic(errorf("argument %d is missing", i+1))
 	}
 	return b[i]
 }
 
-func (b bound) flag(i int) bool { return truthy(b.or(i, false)) }
+func (b boundArguments) flag(i int) bool { return truthy(b.or(i, false)) }
 
-// text returns the subject as a string, and pays for reading it.
+// text returns the subject as a string, and counts its bytes toward the limits.
 func (c *call) text() string {
 	text := c.str(c.subject)
 	c.scan(text)
 	return text
 }
 
-// list returns the subject's items, which must not be changed, and pays for visiting them.
+// list returns the subject's items, which must not be changed, and counts a step for each.
 func (c *call) list() []any {
 	items := c.items(c.subject)
-	c.step(len(items))
+	c.countSteps(len(items))
 	return items
 }
 

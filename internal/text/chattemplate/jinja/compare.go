@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// holds evaluates one comparison.
-func (r *renderer) holds(operator string, left, right any) bool {
+// compare evaluates one comparison.
+func (r *renderer) compare(operator string, left, right any) bool {
 	switch operator {
 	case "==":
 		return r.equal(left, right)
@@ -69,7 +69,7 @@ func (r *renderer) order(left, right any) int {
 		return cmp.Compare(a, b)
 	}
 	if a, b, ok := both(as[string], left, right); ok {
-		r.spend(min(len(a), len(b)))
+		r.countBytes(min(len(a), len(b)))
 		return strings.Compare(a, b)
 	}
 	if a, b, ok := both(sequence, left, right); ok {
@@ -95,9 +95,10 @@ func (r *renderer) contains(container, item any) bool {
 	return slices.ContainsFunc(r.items(container), func(other any) bool { return r.equal(item, other) })
 }
 
-// both converts two operands alike.
+// both converts two operands, and reports whether both could be converted.
 func both[T any](convert func(any) (T, bool), left, right any) (a, b T, ok bool) {
-	if a, ok = convert(left); ok {
+	a, ok = convert(left)
+	if ok {
 		b, ok = convert(right)
 	}
 	return a, b, ok

@@ -43,7 +43,7 @@ func isKey(value any) bool {
 	return false
 }
 
-// key checks that value can be a key, and pays for hashing it.
+// key checks that value can be a key, and counts the bytes that hashing it reads.
 func (r *renderer) key(value any) any {
 	if !isKey(value) {
 		panic(wrongType(value, "be a key"))
@@ -58,7 +58,7 @@ func (r *renderer) pairs(value any) []any {
 	if !ok {
 		panic(wrongType(value, "be used as a dict"))
 	}
-	r.step(len(dict.keys))
+	r.countSteps(len(dict.keys))
 	pairs := make([]any, len(dict.keys))
 	for i, key := range dict.keys {
 		pairs[i] = tuple{key, dict.values[r.key(key)]}

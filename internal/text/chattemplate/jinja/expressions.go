@@ -86,7 +86,7 @@ func (c comparison) eval(r *renderer, s *scope) any {
 	left := r.eval(c.first, s)
 	for i, operator := range c.operators {
 		right := r.eval(c.operands[i], s)
-		if !r.holds(operator, left, right) {
+		if !r.compare(operator, left, right) {
 			return false
 		}
 		left = right

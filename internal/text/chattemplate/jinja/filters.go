@@ -50,8 +50,8 @@ func init() {
 		"sort":       sortFilter,
 		"dictsort":   dictSort,
 		"unique":     unique,
-		"min":        extreme(slices.MinFunc[[]any]),
-		"max":        extreme(slices.MaxFunc[[]any]),
+		"min":        minOrMax(slices.MinFunc[[]any]),
+		"max":        minOrMax(slices.MaxFunc[[]any]),
 		"sum":        sum,
 	}
 }

@@ -23,7 +23,7 @@ func rangeFunction(c *call) any {
 		if len(items) == maxRange {
 			panic(errorf("range has more than %d items", maxRange))
 		}
-		c.spend(itemBytes)
+		c.countBytes(itemBytes)
 		items = append(items, i)
 	}
 	return items
@@ -36,7 +36,7 @@ func dictFunction(c *call) *Dict {
 			source = c.pairs(source)
 		}
 		for _, entry := range c.items(source) {
-			c.step(1)
+			c.countSteps(1)
 			pair := c.items(entry)
 			if len(pair) != 2 {
 				panic(errorf("%s needs pairs", c.name))

@@ -35,7 +35,7 @@ func (t *Template) Literals() []string { return t.literals }
 
 // The characters from FirstMark to LastMark are those that Unicode keeps for a
 // program's own use. Unlike Python, tojson and repr never escape them, so that a
-// caller can follow a value into the output by one.
+// caller can put one into a value and find it again in the output.
 const (
 	FirstMark = '\uFDD0'
 	LastMark  = '\uFDEF'

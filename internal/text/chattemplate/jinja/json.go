@@ -65,15 +65,15 @@ func readJSON(decoder *json.Decoder, depth int) (any, error) {
 
 // jsonWriter is Python's json.dumps.
 type jsonWriter struct {
-	buffer
-	ascii, sorted, indented bool
-	indent, comma, colon    string
+	printer
+	ascii, sorted bool
+	colon         string
 }
 
 // toJSON is transformers' filter, which unlike Jinja's own neither sorts keys nor escapes HTML.
 func toJSON(c *call) any {
 	args := c.bind("ensure_ascii", "indent", "separators", "sort_keys")
-	w := jsonWriter{buffer: buffer{r: c.renderer}, ascii: args.flag(0), sorted: args.flag(3), comma: ", ", colon: ": "}
+	w := jsonWriter{printer: printer{buffer: buffer{r: c.renderer}, comma: ", "}, ascii: args.flag(0), sorted: args.flag(3), colon: ": "}
 	if indent := args.or(1, nil); indent != nil {
 		w.indented, w.indent, w.comma = true, c.indentation(indent), ","
 	}
@@ -119,28 +119,6 @@ func (w *jsonWriter) writeValue(value any, level int) {
 		})
 	default:
 		panic(wrongType(value, "be written as JSON"))
-	}
-}
-
-func (w *jsonWriter) writeGroup(opening string, items []any, closing string, level int, writeItem func(any)) {
-	w.write(opening)
-	for i, item := range items {
-		if i > 0 {
-			w.write(w.comma)
-		}
-		w.newline(level + 1)
-		writeItem(item)
-	}
-	if len(items) > 0 {
-		w.newline(level)
-	}
-	w.write(closing)
-}
-
-func (w *jsonWriter) newline(level int) {
-	if w.indented {
-		w.r.reserve(level, len(w.indent))
-		w.write("\n", strings.Repeat(w.indent, level))
 	}
 }
 

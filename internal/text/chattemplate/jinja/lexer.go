@@ -107,7 +107,7 @@ func (l *lexer) readText(length int, sign string, block bool) {
 	l.emit(tokenText, text)
 }
 
-// trimAfter drops the white space that a tag's end swallows.
+// trimAfter drops the white space that Jinja removes after a tag.
 func (l *lexer) trimAfter(sign string, block bool) {
 	if sign == "-" {
 		l.skipSpace()

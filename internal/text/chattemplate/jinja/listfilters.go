@@ -31,8 +31,8 @@ func reverse(c *call) any {
 	return generator(items)
 }
 
-// follow looks up a path such as "function.name" or 0 in item. A nil path gives item.
-func (r *renderer) follow(item, path any) any {
+// lookupPath looks up a path such as "function.name" or 0 in item. A nil path gives item.
+func (r *renderer) lookupPath(item, path any) any {
 	if path == nil {
 		return item
 	}
@@ -52,7 +52,7 @@ func (r *renderer) follow(item, path any) any {
 func joinFilter(c *call) any {
 	args := c.bind("d", "attribute")
 	return c.join(c.items(c.subject), c.str(args.or(0, "")), func(item any) string {
-		return c.str(c.follow(item, args.or(1, nil)))
+		return c.str(c.lookupPath(item, args.or(1, nil)))
 	})
 }
 
@@ -80,7 +80,7 @@ func mapFilter(c *call) any {
 	} else {
 		args := c.bind("attribute", "default")
 		convert = func(item any) any {
-			value := c.follow(item, args.required(0))
+			value := c.lookupPath(item, args.required(0))
 			if fallback := args.or(1, nil); fallback != nil && is[undefined](value) {
 				return fallback
 			}
@@ -114,7 +114,7 @@ func selector(keep, byAttribute bool) builtin {
 		}
 		var kept generator
 		for _, item := range c.list() {
-			if truthy(test(c.follow(item, path))) == keep {
+			if truthy(test(c.lookupPath(item, path))) == keep {
 				kept = append(kept, item)
 			}
 		}
@@ -124,7 +124,7 @@ func selector(keep, byAttribute bool) builtin {
 
 // sortKey returns what item is compared by.
 func (r *renderer) sortKey(item, path any, caseSensitive bool) any {
-	key := r.follow(item, path)
+	key := r.lookupPath(item, path)
 	if is[string](key) && !caseSensitive {
 		return lower(r.mustString(key))
 	}
@@ -168,7 +168,7 @@ func unique(c *call) any {
 	return kept
 }
 
-func extreme(pick func([]any, func(a, b any) int) any) builtin {
+func minOrMax(pick func([]any, func(a, b any) int) any) builtin {
 	return func(c *call) any {
 		args, items := c.bind("case_sensitive", "attribute"), c.list()
 		if len(items) == 0 {
@@ -182,7 +182,7 @@ func sum(c *call) any {
 	args := c.bind("attribute", "start")
 	total := args.or(1, 0)
 	for _, item := range c.list() {
-		total = c.add(total, c.follow(item, args.or(0, nil)))
+		total = c.add(total, c.lookupPath(item, args.or(0, nil)))
 	}
 	return total
 }

@@ -2,8 +2,8 @@ package jinja
 
 import "math"
 
-// loopState is the variable "loop". The loop's condition is applied only as far
-// ahead as is asked for, because the body may change what it reads.
+// loopState is the variable "loop". The loop's condition is applied lazily,
+// because the body may change the variables that it reads.
 type loopState struct {
 	items  []any // those that passed
 	source []any // those not yet tried

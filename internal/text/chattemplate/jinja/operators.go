@@ -18,7 +18,7 @@ func (r *renderer) add(left, right any) any {
 	}
 	if a, b, ok := both(sequence, left, right); ok && is[tuple](left) == is[tuple](right) {
 		r.reserve(len(a)+len(b), itemBytes)
-		return like(left, slices.Concat(a, b))
+		return sameKind(left, slices.Concat(a, b))
 	}
 	return arithmetic("+", left, right)
 }
@@ -67,7 +67,7 @@ func (r *renderer) repeat(value, times any) (any, bool) {
 		return value, ok
 	}
 	r.reserve(count, len(items)*itemBytes)
-	return like(value, slices.Repeat(items, count)), true
+	return sameKind(value, slices.Repeat(items, count)), true
 }
 
 func arithmetic(operator string, left, right any) any {

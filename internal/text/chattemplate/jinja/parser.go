@@ -72,7 +72,8 @@ func unexpected(got token, want string) failure {
 
 // nest counts a level of recursion until its result is called.
 func (p *parser) nest() func() {
-	if p.nesting++; p.nesting > maxNesting {
+	p.nesting++
+	if p.nesting > maxNesting {
 		panic(errorf("the template is nested too deeply"))
 	}
 	return func() { p.nesting-- }
@@ -215,8 +216,11 @@ func (p *parser) parseTarget() target {
 		if p.accept("(") {
 			part = p.parseTarget()
 			p.expect(")")
-		} else if part.name = p.expectName(); p.accept(".") {
-			part.attribute = p.expectName()
+		} else {
+			part.name = p.expectName()
+			if p.accept(".") {
+				part.attribute = p.expectName()
+			}
 		}
 		parts = append(parts, part)
 		if p.accept(",") {
@@ -242,11 +246,11 @@ func (p *parser) parseMacro() action {
 	})
 	coming := p.tokens
 	m.body = p.parseCaptured("endmacro")
-	names := func(variable string) bool {
+	uses := func(variable string) bool {
 		return !slices.Contains(m.parameters, variable) &&
 			slices.ContainsFunc(coming[:len(coming)-len(p.tokens)], func(t token) bool { return t.kind == tokenName && t.text == variable })
 	}
-	m.varargs, m.kwargs = names("varargs"), names("kwargs")
+	m.varargs, m.kwargs = uses("varargs"), uses("kwargs")
 	return m
 }
 

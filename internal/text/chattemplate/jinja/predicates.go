@@ -43,7 +43,7 @@ func predicate(test func(any) bool) builtin {
 }
 
 func relation(operator string) builtin {
-	return func(c *call) any { return c.holds(operator, c.subject, c.bind("other").required(0)) }
+	return func(c *call) any { return c.compare(operator, c.subject, c.bind("other").required(0)) }
 }
 
 func isInteger(value any) bool { return is[int](value) || is[hugeInt](value) }

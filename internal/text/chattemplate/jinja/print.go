@@ -21,12 +21,19 @@ func (r *renderer) str(value any) string {
 
 // repr is Python's repr.
 func (r *renderer) repr(value any) string {
-	b := &buffer{r: r}
+	b := printer{buffer: buffer{r: r}, comma: ", "}
 	b.writeRepr(value)
 	return b.String()
 }
 
-func (b *buffer) writeRepr(value any) {
+// printer writes lists and dicts, for both repr and tojson.
+type printer struct {
+	buffer
+	indented      bool
+	indent, comma string
+}
+
+func (b *printer) writeRepr(value any) {
 	b.r.enter()
 	defer b.r.leave()
 	switch v := value.(type) {
@@ -49,15 +56,15 @@ func (b *buffer) writeRepr(value any) {
 	case string:
 		b.write(quote(v))
 	case []any:
-		b.writeItems("[", v, "]", b.writeRepr)
+		b.writeGroup("[", v, "]", 0, b.writeRepr)
 	case tuple:
 		closing := ")"
 		if len(v) == 1 {
 			closing = ",)"
 		}
-		b.writeItems("(", v, closing, b.writeRepr)
+		b.writeGroup("(", v, closing, 0, b.writeRepr)
 	case *Dict:
-		b.writeItems("{", v.keys, "}", func(key any) {
+		b.writeGroup("{", v.keys, "}", 0, func(key any) {
 			b.writeRepr(key)
 			b.write(": ")
 			b.writeRepr(v.values[key])
@@ -67,15 +74,27 @@ func (b *buffer) writeRepr(value any) {
 	}
 }
 
-func (b *buffer) writeItems(opening string, items []any, closing string, writeItem func(any)) {
+// writeGroup writes a list or dict that is nested level deep.
+func (b *printer) writeGroup(opening string, items []any, closing string, level int, writeItem func(any)) {
 	b.write(opening)
 	for i, item := range items {
 		if i > 0 {
-			b.write(", ")
+			b.write(b.comma)
 		}
+		b.newline(level + 1)
 		writeItem(item)
 	}
+	if len(items) > 0 {
+		b.newline(level)
+	}
 	b.write(closing)
+}
+
+func (b *printer) newline(level int) {
+	if b.indented {
+		b.r.reserve(level, len(b.indent))
+		b.write("\n", strings.Repeat(b.indent, level))
+	}
 }
 
 func formatFloat(f float64, infinity, notANumber string) string {

@@ -20,41 +20,42 @@ type renderer struct {
 
 // enter counts a step that may recurse. leave must follow, unless the rendering fails.
 func (r *renderer) enter() {
-	r.step(1)
-	if r.depth++; r.depth > maxDepth {
+	r.countSteps(1)
+	r.depth++
+	if r.depth > maxDepth {
 		panic(errorf("the template recurses too deeply"))
 	}
 }
 
 func (r *renderer) leave() { r.depth-- }
 
-func (r *renderer) step(count int) {
+func (r *renderer) countSteps(count int) {
 	if count > r.limits.Steps-r.steps {
 		panic(errorf("the template takes more than %d steps", r.limits.Steps))
 	}
 	r.steps += count
 }
 
-func (r *renderer) spend(bytes int) {
+func (r *renderer) countBytes(bytes int) {
 	if bytes > r.limits.Bytes-r.bytes {
 		panic(errorf("the template handles more than %d bytes", r.limits.Bytes))
 	}
 	r.bytes += bytes
 }
 
-// scan pays for one pass over value, if it is a string.
+// scan counts one pass over value toward Limits.Bytes, if it is a string.
 func (r *renderer) scan(value any) {
 	if text, ok := value.(string); ok {
-		r.spend(len(text))
+		r.countBytes(len(text))
 	}
 }
 
-// reserve pays for a string or list of count parts of size bytes, before it is built.
+// reserve checks a string or list of count parts of size bytes against the limits, before it is built.
 func (r *renderer) reserve(count, size int) {
 	if size > 0 && count > r.limits.Text/size {
 		panic(r.tooLong())
 	}
-	r.spend(count * size)
+	r.countBytes(count * size)
 }
 
 func (r *renderer) tooLong() failure {
@@ -72,7 +73,7 @@ func (b *buffer) write(parts ...string) {
 		if b.text.Len()+len(part) > b.r.limits.Text {
 			panic(b.r.tooLong())
 		}
-		b.r.spend(len(part))
+		b.r.countBytes(len(part))
 		b.text.WriteString(part)
 	}
 }
@@ -110,7 +111,7 @@ func (r *renderer) run(body []statement, s *scope) flow {
 	defer r.leave()
 	for _, st := range body {
 		r.line = st.line
-		r.step(1)
+		r.countSteps(1)
 		if next := st.action.run(r, s); next != flowOn {
 			return next
 		}

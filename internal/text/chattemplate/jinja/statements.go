@@ -41,7 +41,8 @@ type branch struct {
 
 func (c ifChain) run(r *renderer, s *scope) flow {
 	for _, b := range c.branches {
-		if r.line = b.line; truthy(r.eval(b.condition, s)) {
+		r.line = b.line
+		if truthy(r.eval(b.condition, s)) {
 			return r.run(b.body, s)
 		}
 	}
@@ -100,7 +101,7 @@ type target struct {
 }
 
 func (t target) assign(r *renderer, s *scope, value any) {
-	r.step(1)
+	r.countSteps(1)
 	switch {
 	case t.parts != nil:
 		items := r.items(plain(value))

@@ -39,7 +39,7 @@ var stringMethods = map[string]builtin{
 	},
 }
 
-// isSpace is Python's idea of white space, which includes four separator controls.
+// isSpace is Python's str.isspace, which includes four separator control characters.
 func isSpace(r rune) bool { return unicode.IsSpace(r) || 0x1c <= r && r <= 0x1f }
 
 func onText[T any](f func(string) T) builtin {
@@ -62,7 +62,7 @@ func stripper(trim func(string, func(rune) bool) string) builtin {
 		}
 		set := c.mustString(chars)
 		return trim(c.text(), func(r rune) bool {
-			c.spend(len(set))
+			c.countBytes(len(set))
 			return strings.ContainsRune(set, r)
 		})
 	}
@@ -75,7 +75,7 @@ func affixTest(has func(text, affix string) bool) builtin {
 		if !ok {
 			options = tuple{affix}
 		}
-		c.step(len(options))
+		c.countSteps(len(options))
 		return slices.ContainsFunc(options, func(option any) bool { return has(c.str(c.subject), c.mustString(option)) })
 	}
 }
@@ -120,7 +120,7 @@ func titleFilter(text string) string {
 	return capitalizeWords(text, func(r rune) bool { return isSpace(r) || strings.ContainsRune("-({[<", r) })
 }
 
-// split is str.split, or str.rsplit as its mirror image.
+// split is str.split. With fromRight it is str.rsplit, done by splitting the reversed text.
 func split(c *call, fromRight bool) []string {
 	args := c.bind("sep", "maxsplit")
 	limit := mustInt(args.or(1, -1))
@@ -142,7 +142,7 @@ func split(c *call, fromRight bool) []string {
 			panic(errorf("%s cannot use an empty separator", c.name))
 		}
 		limit = min(limit, strings.Count(text, separator))
-		c.step(limit)
+		c.countSteps(limit)
 		parts = strings.SplitN(text, separator, limit+1)
 	}
 	if fromRight {
@@ -157,10 +157,11 @@ func split(c *call, fromRight bool) []string {
 func (r *renderer) splitWords(text string, limit int) []string {
 	var words []string
 	for {
-		if text = strings.TrimLeftFunc(text, isSpace); text == "" {
+		text = strings.TrimLeftFunc(text, isSpace)
+		if text == "" {
 			return words
 		}
-		r.step(1)
+		r.countSteps(1)
 		end := strings.IndexFunc(text, isSpace)
 		if end < 0 || len(words) == limit {
 			return append(words, text)
@@ -172,7 +173,7 @@ func (r *renderer) splitWords(text string, limit int) []string {
 func (r *renderer) splitLines(text string) []string {
 	var lines []string
 	for text != "" {
-		r.step(1)
+		r.countSteps(1)
 		end := strings.IndexAny(text, "\n\r\v\f\x1c\x1d\x1e\u0085\u2028\u2029")
 		if end < 0 {
 			return append(lines, text)
@@ -213,7 +214,7 @@ func replace(c *call, toString func(any) string) string {
 }
 
 func (r *renderer) join(items []any, separator string, toString func(any) string) string {
-	r.step(len(items))
+	r.countSteps(len(items))
 	out := buffer{r: r}
 	for i, item := range items {
 		if i > 0 {

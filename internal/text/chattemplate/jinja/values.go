@@ -6,8 +6,8 @@ import "unicode/utf8"
 // *function, a *loopState or one of these. Only a namespace ever changes, so
 // lists can share memory.
 type (
-	// undefined is a missing variable or attribute: false, empty and blank, but
-	// an error to look into or compute with.
+	// undefined is a missing variable or attribute. It is false, has no items and
+	// prints as nothing. Indexing it or computing with it is an error.
 	undefined struct{ name string }
 	tuple     []any
 	// generator is what Jinja's lazy filters give: always true, and of no length.
@@ -94,9 +94,9 @@ func sequence(value any) ([]any, bool) {
 	return list, ok
 }
 
-// like returns items as a tuple if model is one, else as a list.
-func like(model any, items []any) any {
-	if is[tuple](model) {
+// sameKind returns items as a tuple if original is one, else as a list.
+func sameKind(original any, items []any) any {
+	if is[tuple](original) {
 		return tuple(items)
 	}
 	return items
@@ -158,7 +158,7 @@ func (r *renderer) items(value any) []any {
 	case *Dict:
 		return v.keys
 	case string:
-		r.step(len(v))
+		r.countSteps(len(v))
 		var chars []any
 		for _, char := range v {
 			chars = append(chars, string(char))
@@ -169,12 +169,12 @@ func (r *renderer) items(value any) []any {
 }
 
 func (r *renderer) length(value any) int {
-	switch v := value.(type) {
-	case string:
-		r.scan(v)
-		return utf8.RuneCountInString(v)
-	case undefined, []any, tuple, *Dict:
-		return len(r.items(v))
+	if text, ok := value.(string); ok {
+		r.scan(text)
+		return utf8.RuneCountInString(text)
 	}
-	panic(wrongType(value, "give a length"))
+	if !hasLength(value) {
+		panic(wrongType(value, "give a length"))
+	}
+	return len(r.items(value))
 }
