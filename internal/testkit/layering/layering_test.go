@@ -5,6 +5,7 @@ import (
 	"go/parser"
 	"go/token"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"slices"
@@ -83,30 +84,89 @@ func within(name string, roots ...string) bool {
 	return slices.ContainsFunc(roots, func(root string) bool { return strings.HasPrefix(name+"/", root+"/") })
 }
 
-func TestProxyAndFrontEndNeverReachTheEngine(t *testing.T) {
+// A rule keeps the packages under some folders from importing those under others.
+type rule struct {
+	name string
+	// from and except say which packages the rule binds.
+	from, except []string
+	never        []string
+	// direct allows an import that goes through another package.
+	direct bool
+}
+
+func TestImportRules(t *testing.T) {
 	imports := readGraph(t)
-	for _, name := range slices.Concat(imports.under(t, "proxy"), imports.under(t, "internal/api/openai")) {
-		if chain := imports.chainTo(name, "internal/engine", "internal/model", "internal/device"); chain != nil {
-			t.Errorf("forbidden import: %s", strings.Join(chain, " -> "))
-		}
+	// allBut lists Baton's packages outside roots.
+	allBut := func(roots ...string) []string {
+		return slices.DeleteFunc(slices.Collect(maps.Keys(imports)), func(name string) bool { return within(name, roots...) })
+	}
+	const gputest = "internal/nvidia/driver/gputest"
+	for _, r := range []rule{
+		{
+			name:  "the proxy, the front end and the cluster code never reach the engine",
+			from:  []string{"proxy", "internal/api", "internal/cluster", "internal/vllm"},
+			never: []string{"internal/engine", "internal/model", "internal/device"},
+		},
+		{
+			name:  "the engine knows no transport",
+			from:  []string{"internal/engine"},
+			never: []string{"net/http", "google.golang.org/grpc", "proto", "github.com/pebbe/zmq4", "internal/cluster/zsock", "kvconnector/zmq", "kvconnector/internal/zmqnet"},
+			// The metrics that it records import net/http.
+			direct: true,
+		},
+		{
+			name:  "text knows nothing of requests or HTTP",
+			from:  []string{"internal/text"},
+			never: allBut("internal/text", "internal/jsonfile"), direct: true,
+		},
+		{
+			name: "the NVIDIA bindings import nothing above them but the metrics",
+			from: []string{"internal/nvidia"}, except: []string{gputest},
+			never: allBut("internal/nvidia", "internal/metrics"), direct: true,
+		},
+		{
+			name: "only test support imports the test kit",
+			from: allBut("internal/testkit"), except: []string{gputest},
+			never: []string{"internal/testkit", gputest}, direct: true,
+		},
+	} {
+		t.Run(r.name, func(t *testing.T) {
+			for _, root := range r.from {
+				for _, name := range imports.under(t, root) {
+					if chain := imports.violation(name, r); chain != nil {
+						t.Errorf("forbidden import: %s", strings.Join(chain, " -> "))
+					}
+				}
+			}
+		})
 	}
 }
 
-func TestEngineKnowsNoTransport(t *testing.T) {
-	imports := readGraph(t)
-	for _, name := range imports.under(t, "internal/engine") {
-		for _, imported := range imports[name] {
-			if within(imported, "net/http", "google.golang.org/grpc", "proto") || strings.Contains(imported, "zmq") {
-				t.Errorf("forbidden import: %s -> %s", name, imported)
-			}
-		}
+// violation returns a chain of imports by which a package breaks r, or nil.
+func (g graph) violation(name string, r rule) []string {
+	if within(name, r.except...) {
+		return nil
 	}
+	if r.direct {
+		g = graph{name: g[name]}
+	}
+	return g.chainTo(name, r.never...)
 }
 
 func TestIndirectImportsAreFound(t *testing.T) {
 	imports := graph{"proxy": {"fmt", "internal/modelinfo", "helper"}, "helper": {"internal/model/llama"}}
 	want := []string{"proxy", "helper", "internal/model/llama"}
 	if got := imports.chainTo("proxy", "internal/model"); !slices.Equal(got, want) {
+		t.Errorf("chain = %v, want %v", got, want)
+	}
+}
+
+func TestADirectRuleAllowsOnlyIndirectImports(t *testing.T) {
+	imports, r := graph{"engine": {"metrics"}, "metrics": {"net/http"}}, rule{never: []string{"net/http"}, direct: true}
+	if got := imports.violation("engine", r); got != nil {
+		t.Errorf("an indirect import is reported: %v", got)
+	}
+	if got, want := imports.violation("metrics", r), []string{"metrics", "net/http"}; !slices.Equal(got, want) {
 		t.Errorf("chain = %v, want %v", got, want)
 	}
 }
