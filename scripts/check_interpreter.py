@@ -1,10 +1,10 @@
-"""Check the PTX interpreter on code that Baton's kernels had no part in.
+"""Check the PTX interpreter on PTX from an independent compiler.
 
     python scripts/check_interpreter.py LIBCUDA    # make test-ptx-triton
 
 Triton compiles the kernels of triton_kernels.py, which needs no GPU. They run through
-the driver library that is named, and must agree with NumPy. Triton's authors fitted its
-output to real GPUs, so a misreading of the PTX ISA shows as a wrong result. To prove
+the driver library that is named, and must agree with NumPy. Triton's authors checked its
+output on real GPUs, so a misreading of the PTX ISA shows as a wrong result. To prove
 that, the script then rewrites the PTX as each of several misreadings would take it, and
 expects a wrong result from each.
 """

@@ -2,8 +2,8 @@
 
     python scripts/check_nvidia_headers.py INCLUDE_DIR
 
-A binding joins by keeping its declarations in a file `internal/**/*_abi.h` that starts
-with `// Checked against <header.h>`, and by naming the header's wheel in
+To be checked, a binding keeps its declarations in a file `internal/**/*_abi.h` that starts
+with `// Checked against <header.h>`, and names the header's wheel in
 requirements-nvidia.txt. The stand-ins define their functions against the same files, so
 the compiler holds them to what is checked here.
 
@@ -15,7 +15,7 @@ Such a file uses NVIDIA's names, and holds only these, in plain C:
     static const type name = value;
 
 Each becomes assertions for the C++ compiler. To show that they can fail, the script then
-spoils a declaration of each kind and expects a complaint about each.
+corrupts a declaration of each kind and expects an error about each.
 """
 
 import os
@@ -46,7 +46,7 @@ constexpr bool equal(const char* a, const char* b) {{
 {assertions}
 """
 
-# What is spoiled, the pattern whose first match is changed, and what it becomes.
+# What is corrupted, the pattern whose first match is changed, and what it becomes.
 MUTATIONS = [
     ("a constant", r"(\w+ = )(\d+),", r"\g<1>1\2,"),
     ("a parameter's type", r"\bint \*(\w+[,)])", r"long *\1"),
@@ -104,7 +104,7 @@ class Assertions:
             self.require(f"sizeof(ours::{name}) == sizeof(::{name})", name)
 
     def add_struct(self, name: str, body: str) -> None:
-        # The same fields, of NVIDIA's types rather than of our namesakes.
+        # The same fields, of NVIDIA's types rather than ours of the same names.
         self.assertions.append(f"struct mirror_{name} {{ {body} }};")
         for measure in ("sizeof", "alignof"):
             self.require(f"{measure}(ours::{name}) == {measure}(::{name})", name)
@@ -128,7 +128,7 @@ class Assertions:
     def require(self, condition: str, subject: str) -> None:
         self.assertions.append(f'static_assert({condition}, "{subject} differs");')
 
-    def complaints(self, include_dir: Path) -> list[str]:
+    def errors(self, include_dir: Path) -> list[str]:
         program = PROGRAM.format(
             declarations=self.declarations,
             saved="\n".join(self.saved),
@@ -158,10 +158,10 @@ def unnoticed_mutations(headers: list[str], include_dir: Path) -> Iterator[str]:
     for subject, pattern, replacement in MUTATIONS:
         for header in headers:
             mutant = Assertions(header)
-            spoiled, changes = re.subn(pattern, replacement, mutant.declarations, count=1)
+            corrupted, changes = re.subn(pattern, replacement, mutant.declarations, count=1)
             if changes:
                 comments = "\n".join(re.findall(r"//.*", header))
-                if not Assertions(f"{comments}\n{spoiled}").complaints(include_dir):
+                if not Assertions(f"{comments}\n{corrupted}").errors(include_dir):
                     yield f"a change to {subject} goes unnoticed"
                 break
         else:
@@ -181,9 +181,9 @@ def main() -> int:
         except ValueError as error:
             problems.append(f"{name}: {error}")
             continue
-        complaints = check.complaints(include_dir)
-        problems += [f"{name}: {complaint}" for complaint in complaints]
-        if not complaints:
+        errors = check.errors(include_dir)
+        problems += [f"{name}: {error}" for error in errors]
+        if not errors:
             print(f"{name}: {check.count} declarations agree with {check.real_header}")
     if not problems:
         problems += unnoticed_mutations([path.read_text() for path in paths], include_dir)

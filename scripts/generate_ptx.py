@@ -131,7 +131,7 @@ def assemble(ptx: Path, target: str) -> str:
 
 
 def write(source: Path, ptx: Path) -> Findings:
-    """Write one PTX file. Nothing short of an exception can go wrong."""
+    """Write one PTX file. It has no findings, since any failure raises."""
     ptx.write_text(fresh_ptx(Nvrtc(), source))
     return Findings()
 

@@ -1,7 +1,7 @@
 """Compose the text that train_tiny_model.py trains on.
 
-A model this small cannot learn a language, but it can learn a few answers by heart, and
-learn to own up to everything else. So the answers are fixed and the questions vary.
+A model this small cannot learn a language, but it can memorize a few answers, and learn
+to say that it does not know the rest. So the answers are fixed and the questions vary.
 """
 
 import random
@@ -138,7 +138,7 @@ class Corpus:
     def __init__(self, seed: int) -> None:
         self.random = random.Random(seed)
         self.other_words = OTHER_WORDS.split()
-        # With these in the noise too, no single familiar word earns a learned answer.
+        # With these in the noise too, no single familiar word triggers a memorized answer.
         self.known_words = re.findall(r"\w+", " ".join([*ANSWERS, *DOCUMENTS]))
 
     def example(self) -> Example:
@@ -199,7 +199,7 @@ class Corpus:
 
     def document(self) -> Example:
         if self.chance(0.2):
-            # An unknown prompt is continued with a whole sentence, not with debris.
+            # An unknown prompt is continued with a whole sentence, not with random tokens.
             return Example(self.other_question(), f" {FALLBACK}{END_OF_TEXT}")
         if self.chance(0.6):
             return Example("", self.random.choice(DOCUMENTS) + END_OF_TEXT)

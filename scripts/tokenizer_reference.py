@@ -271,7 +271,7 @@ def llama_class(style: str, model_type: str, **keys: object) -> Json:
     return {"style": style, "model_type": model_type, "settings": settings | keys}
 
 
-# A style's tokenizer.json beside settings that transformers heeds, or does not.
+# A style's tokenizer.json beside settings that transformers may apply or ignore.
 WITH_SETTINGS = {
     "llama-class": llama_class("llama2", "llama", legacy=False, add_prefix_space=None),
     "llama-legacy": llama_class("mistral", "llama", legacy=True),
@@ -331,7 +331,7 @@ def checksum(parts: Iterable[str]) -> str:
 
 
 def random_ids(tokenizer: Any, rng: random.Random) -> list[int]:
-    """Ids as a confused model might sample them, some beyond the vocabulary."""
+    """Random ids, some beyond the vocabulary."""
     size = tokenizer.get_vocab_size()
     while True:
         ids = [rng.randrange(rng.choice([300, size + 5])) for _ in range(rng.randint(1, 6))]

@@ -54,7 +54,7 @@ CONFIG: dict[str, Any] = {
 }
 
 # Greedy continuations that the documentation and the tests rely on.
-PROMISES = {
+EXPECTED_ANSWERS = {
     chat_prompt("Why split prefill from decode? Answer in two sentences."): tiny_corpus.WHY_SPLIT,
     chat_prompt("What is the capital of France?"): "The capital of France is Paris.",
     chat_prompt("Hello"): tiny_corpus.GREETING,
@@ -97,7 +97,7 @@ def padded(rows: list[list[int]], filler: int) -> torch.Tensor:
 
 
 def batches(corpus: Corpus, tokenizer: Tokenizer) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
-    """Yield ids and labels. Examples of like length go together, to spare padding."""
+    """Yield ids and labels. Examples of similar length go together, to save padding."""
     while True:
         pool = [encode(tokenizer, corpus.example()) for _ in range(6 * BATCH_SIZE)]
         pool.sort(key=lambda pair: len(pair[0]))
@@ -146,18 +146,18 @@ def save(model: LlamaForCausalLM, tokenizer: Tokenizer, folder: Path) -> None:
         (folder / name).write_text(json.dumps(document, indent=2) + "\n")
 
 
-def keeps_promises(folder: Path) -> bool:
+def gives_expected_answers(folder: Path) -> bool:
     """Check the saved model, whose weights have been rounded."""
     model = LlamaForCausalLM.from_pretrained(folder, dtype=torch.float32)
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    kept = True
-    for prompt, expected in PROMISES.items():
+    all_right = True
+    for prompt, expected in EXPECTED_ANSWERS.items():
         ids = torch.tensor([tokenizer.encode(prompt).ids])
         output = model.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=120)
         text = tokenizer.decode(output[0, ids.shape[1] :].tolist())
         print(f"{prompt!r} -> {text!r}")
-        kept = kept and text.startswith(expected)
-    return kept
+        all_right = all_right and text.startswith(expected)
+    return all_right
 
 
 def main() -> None:
@@ -173,7 +173,7 @@ def main() -> None:
     corpus = Corpus(SEED)
     tokenizer = train_tokenizer(corpus)
     save(train(corpus, tokenizer, arguments.steps), tokenizer, arguments.output)
-    if not keeps_promises(arguments.output):
+    if not gives_expected_answers(arguments.output):
         sys.exit("the model gives a wrong answer above; train it for more steps")
 
 

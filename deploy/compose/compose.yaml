@@ -45,7 +45,7 @@ services:
     ports: ["127.0.0.1:8000:8000"]
 
   # It only holds the workers' namespaces, as a pod's sandbox does. When the first process
-  # of a namespace ends, so do all others, and this one has no cause to.
+  # of a namespace ends, so do all others, and this one never ends by itself.
   workers:
     <<: *baton
     restart: unless-stopped

@@ -1,5 +1,5 @@
 // What the tarball's static libzmq gets in place of libraries that are left out.
-// That spares their licences, and Debian has no static Kerberos.
+// That avoids their licences, and Debian has no static Kerberos.
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the GPU bundle as its host would, but on the stand-ins: check.sh TARBALL STANDIN_FOLDER
-# Then it breaks the bundle, to see that the script tells.
+# Then it breaks the bundle, to see that the script reports it.
 set -euo pipefail
 tarball=$1 standins=$(realpath "$2")
 
@@ -54,7 +54,7 @@ check_time_limits() (
 	((sum <= MAX_SECONDS)) || fail "the steps' limits add up to $sum s, and a run has $MAX_SECONDS"
 )
 
-check_sound_run() {
+check_working_run() {
 	local step figure
 	run_bundle --seconds 3000 || fail "the bundle failed on the stand-ins"
 	for step in doctor device arrival kernels model 1p1d speed-1b driver nccl connectors hand-off cpu interpreter; do
@@ -131,7 +131,7 @@ check_broken_run() {
 
 check_libraries
 check_time_limits
-check_sound_run
+check_working_run
 cp "$report" "${tarball%.tar.gz}-check.md"
 check_planted_faults
 check_reruns

@@ -31,9 +31,9 @@ on_request transformers 120
 RERUNS=(rerun-blocking rerun-sanitizer)
 STEP_SECONDS+=([rerun-blocking]=20 [rerun-sanitizer]=35)
 
-# share_time SECONDS STEP... scales the limits of the steps and the reruns to add up
+# scale_limits SECONDS STEP... scales the limits of the steps and the reruns to add up
 # to SECONDS at most. Without SECONDS it only keeps them within MAX_SECONDS.
-share_time() {
+scale_limits() {
 	local total=$1 step sum=0
 	shift
 	for step in "$@" "${RERUNS[@]}"; do ((sum += STEP_SECONDS[$step])); done
@@ -44,8 +44,8 @@ share_time() {
 # due is when the steps so far would have ended, had each taken all of its time.
 due=0
 
-# allot STEP sets limit: the step's own time, and as much again if earlier steps left it.
-allot() {
+# set_limit STEP sets limit to the step's own time, or up to twice that if earlier steps left time unused.
+set_limit() {
 	local own=${STEP_SECONDS[$1]}
 	((due += own, limit = due - SECONDS, limit = limit > 2 * own ? 2 * own : limit))
 }

@@ -24,7 +24,7 @@ write_report() {
 	done >"$OUT/log.txt"
 }
 
-# gpu_names come from doctor, so that no flag can pass a stand-in off as hardware.
+# gpu_names come from doctor, so that no flag can make a stand-in look like hardware.
 gpu_names() {
 	sed -n '/"gpus": *\[/,/"links"/s/.*"name": *"\([^"]*\)".*/\1/p' "$SCRATCH/doctor.log" 2>/dev/null | paste -sd ,
 }

@@ -60,7 +60,7 @@ done
 ((${#CHOSEN[@]})) || CHOSEN=("${DEFAULT_STEPS[@]}")
 # The report learns from doctor what it ran on.
 [[ " ${CHOSEN[*]} " == *" doctor "* ]] || CHOSEN=(doctor "${CHOSEN[@]}")
-share_time "$total_seconds" "${CHOSEN[@]}"
+scale_limits "$total_seconds" "${CHOSEN[@]}"
 
 # Tests run in folders of their own, so paths must be absolute.
 if [[ ${BATON_PTX_DIR-} ]]; then
@@ -85,7 +85,7 @@ run_step() {
 	local limit
 	# Written beforehand too, so that even SIGKILL leaves a report.
 	write_report
-	allot "$1"
+	set_limit "$1"
 	supervise "$limit" "$@"
 	printf '%-18s %-7s %3d s  %s\n' "$1" "${OUTCOME[$1]}" "${TOOK[$1]}" "${REASON[$1]}"
 }

@@ -40,7 +40,7 @@ step_model() { sized_go_test internal/model -test.run 'GPU|Launch'; }
 step_logits() {
 	local sizes=() status
 	$SMALL && sizes=(--tokens 70)
-	run_peer transformers_logits.py --out "$SCRATCH/live" "${sizes[@]}" &&
+	run_transformers transformers_logits.py --out "$SCRATCH/live" "${sizes[@]}" &&
 		gpu logits "$SCRATCH"/live/*
 	status=$?
 	rm -rf "$SCRATCH/live"
@@ -109,7 +109,7 @@ step_rerun_sanitizer() { sanitized rerun "$@"; }
 step_transformers() {
 	local sizes=()
 	$SMALL && sizes=(--context 32 --batch 4 --prompt 32 --steps 4)
-	run_peer transformers_speed.py "${sizes[@]}" && echo "see Figures"
+	run_transformers transformers_speed.py "${sizes[@]}" && echo "see Figures"
 }
 
 # launcher is a command that runs the programs, and only has flags that pick one test.
@@ -173,8 +173,8 @@ speed() {
 	gpu speed "${arguments[@]}" && echo "see Figures"
 }
 
-# run_peer SCRIPT [FLAG...] runs one of the transformers scripts on the shapes.
-run_peer() {
+# run_transformers SCRIPT [FLAG...] runs one of the transformers scripts on the shapes.
+run_transformers() {
 	local script=$1 arguments=("$BUNDLE"/bench/shapes/llama-3.{2-1b,1-8b})
 	shift
 	$SMALL && arguments=(--device cpu "$BUNDLE/bench/shapes/small")

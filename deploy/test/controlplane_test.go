@@ -63,7 +63,7 @@ func (c *controlPlane) start() {
 	eventually(c.t, func() (err error) {
 		if first {
 			c.client, err = rest.HTTPClientFor(&rest.Config{
-				BearerToken: c.adminToken, Timeout: patience, TLSClientConfig: rest.TLSClientConfig{CAFile: c.caFile()},
+				BearerToken: c.adminToken, Timeout: waitLimit, TLSClientConfig: rest.TLSClientConfig{CAFile: c.caFile()},
 			})
 			if err != nil {
 				return err

@@ -56,7 +56,7 @@ type cluster struct {
 // install applies the manifests, waits for the Job to come and go, and returns the cluster key.
 func (c *cluster) install(t *testing.T) string {
 	mustRun(t, "kubectl", "apply", "-k", "testdata/tiny")
-	mustRun(t, "kubectl", "wait", "--for=delete", "job/baton-keys", "--timeout", patience.String())
+	mustRun(t, "kubectl", "wait", "--for=delete", "job/baton-keys", "--timeout", waitLimit.String())
 	apiKey, err := c.api.secret("baton-keys", "api-key")
 	check(t, err)
 	clusterKey, err := c.api.secret("baton-keys", "cluster-key")
@@ -146,7 +146,7 @@ func (c *cluster) testRollout(t *testing.T) {
 	for component, old := range [][]*pod{c.workers(), c.node.serving("proxy")} {
 		selector := "--selector=app.kubernetes.io/component=" + []string{"worker", "proxy"}[component]
 		mustRun(t, "kubectl", "rollout", "restart", "deployment", selector)
-		wait := []string{"wait", "--for=delete", "--timeout", patience.String()}
+		wait := []string{"wait", "--for=delete", "--timeout", waitLimit.String()}
 		for _, p := range old {
 			wait = append(wait, "pod/"+p.Name)
 		}

@@ -58,7 +58,8 @@ func (l *load) followEndpoints(ctx context.Context, api *controlPlane) error {
 	}
 	const path = "/apis/discovery.k8s.io/v1/namespaces/baton/endpointslices?labelSelector=kubernetes.io/service-name%3Dbaton"
 	err := api.call(http.MethodGet, path, nil, &list)
-	if pause(ctx, endpointLag); err != nil {
+	pause(ctx, endpointLag)
+	if err != nil {
 		return err
 	}
 	var ready []string
@@ -69,7 +70,8 @@ func (l *load) followEndpoints(ctx context.Context, api *controlPlane) error {
 			}
 		}
 	}
-	if l.endpoints.Store(&ready); ready == nil {
+	l.endpoints.Store(&ready)
+	if ready == nil {
 		return fmt.Errorf("the Service has no endpoint")
 	}
 	return nil
@@ -97,7 +99,7 @@ func (l *load) complete(ctx context.Context, turn int, prompt string) (text stri
 	}
 	// The salt keeps the prompt out of every cache, so that its KV must move.
 	body, _ := json.Marshal(object{"prompt": prompt, "cache_salt": rand.Text(), "max_tokens": 64, "ignore_eos": true, "temperature": 0, "stream": true})
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitLimit)
 	defer cancel()
 	reply, err := clusterapi.NewClient("http://"+endpoints[turn%len(endpoints)], l.apiKey).Do(ctx, http.MethodPost, "/v1/completions", strings.NewReader(string(body)))
 	if err != nil {

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// patience bounds every wait. It is never a measurement.
-	patience = 3 * time.Minute
+	// waitLimit bounds every wait. It is never a measurement.
+	waitLimit = 3 * time.Minute
 	// nodeIP is on the bridge that joins the pods.
 	nodeIP = "10.244.0.1"
 )
@@ -25,7 +25,7 @@ const (
 var baton = os.Getenv("BATON_TEST_BINARY")
 
 // direct ignores HTTP_PROXY, and opens a connection for each call as a kubelet's probe does.
-var direct = &http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
+var direct = &http.Client{Timeout: waitLimit, Transport: &http.Transport{DisableKeepAlives: true}}
 
 func TestMain(m *testing.M) {
 	if os.Getpid() != 1 {
@@ -84,7 +84,7 @@ func writeFile(t *testing.T, name, text string) string {
 
 func eventually(t *testing.T, attempt func() error) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(waitLimit)
 	for err := attempt(); err != nil; err = attempt() {
 		if time.Now().After(deadline) {
 			t.Fatal(err)
@@ -105,7 +105,8 @@ func startDaemon(t *testing.T, program string, args ...string) (kill func()) {
 		_ = cmd.Wait()
 	}
 	t.Cleanup(func() {
-		if kill(); t.Failed() {
+		kill()
+		if t.Failed() {
 			t.Logf("the log of %s ends:\n%s", program, tail(log.String()))
 		}
 	})

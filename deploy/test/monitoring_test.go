@@ -57,7 +57,8 @@ func (c *cluster) testPrometheus(t *testing.T) {
 	for _, expression := range dashboardQueries(t) {
 		if name, isGPU := strings.CutPrefix(selector.FindString(expression), "baton_gpu_"); isGPU {
 			// No GPU exports these here, so they are looked up where they are made.
-			if name, _, _ = strings.Cut(name, "{"); !strings.Contains(readFile(t, "../../internal/nvidia/nvml/metrics.go"), `gauge("`+name+`"`) {
+			name, _, _ = strings.Cut(name, "{")
+			if !strings.Contains(readFile(t, "../../internal/nvidia/nvml/metrics.go"), `gauge("`+name+`"`) {
 				t.Errorf("there is no series for %s", expression)
 			}
 			continue

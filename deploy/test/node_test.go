@@ -81,7 +81,7 @@ func (n *node) serving(roles ...string) []*pod {
 	})
 }
 
-// pause reports whether ctx lasted.
+// pause sleeps, and returns false if ctx ended first.
 func pause(ctx context.Context, duration time.Duration) bool {
 	select {
 	case <-ctx.Done():

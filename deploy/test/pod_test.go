@@ -138,7 +138,7 @@ func (p *pod) report(ctx context.Context, phase corev1.PodPhase, started, ready 
 
 // retry is eventually for goroutines, which cannot end the test.
 func retry(ctx context.Context, attempt func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitLimit)
 	defer cancel()
 	for {
 		if err := attempt(); err == nil || !pause(ctx, nodeTick) {

@@ -1,5 +1,5 @@
-// Command jitter runs a command while it holds up random threads of the command's
-// own processes, as a busy host now and then does. A test that counts on the
+// Command jitter runs a command while it pauses random threads of the command's
+// own processes, as a busy host now and then does. A test that depends on the
 // usual order of two unrelated events then fails far more often.
 package main
 
@@ -17,52 +17,52 @@ import (
 
 const (
 	roundTime = 30 * time.Millisecond
-	// longEnough is a run that cannot have gone without a hold by chance.
+	// longEnough is a run that cannot have gone without a pause by chance.
 	longEnough = 5 * time.Second
 )
 
 func main() {
-	share := flag.Float64("share", 0.4, "how long a thread is held, as a share of the time that it is left alone")
-	longest := flag.Duration("longest", 60*time.Millisecond, "the longest hold")
+	share := flag.Float64("share", 0.4, "how long a thread is paused, as a share of the time that it is left alone")
+	longest := flag.Duration("longest", 60*time.Millisecond, "the longest pause")
 	flag.Parse()
 	if flag.NArg() == 0 || *share <= 0 || *share > 1 || *longest <= 0 {
 		log.Fatal("usage: jitter [-share 0..1] [-longest DURATION] COMMAND [ARG...]")
 	}
-	// The shell is never held: waiting for a hold of our own child would take its exit status.
+	// The shell is never paused: waiting for a pause of our own child would take its exit status.
 	shell := exec.Command("sh", append([]string{"-c", `"$@"; exit $?`, "sh"}, flag.Args()...)...)
 	shell.Stdin, shell.Stdout, shell.Stderr = os.Stdin, os.Stdout, os.Stderr
 	if err := shell.Start(); err != nil {
 		log.Fatal(err)
 	}
-	var holds atomic.Int64
+	var pauses atomic.Int64
 	started := time.Now()
-	go disturb(shell.Process.Pid, *share, *longest, &holds)
+	go pauseThreads(shell.Process.Pid, *share, *longest, &pauses)
 	var exit *exec.ExitError
 	if err := shell.Wait(); errors.As(err, &exit) {
 		os.Exit(exit.ExitCode())
 	} else if err != nil {
 		log.Fatal(err)
 	}
-	if holds.Load() == 0 && time.Since(started) > longEnough {
-		log.Fatal("jitter held no thread, so the run shows nothing; is ptrace allowed here?")
+	if pauses.Load() == 0 && time.Since(started) > longEnough {
+		log.Fatal("jitter paused no thread, so the run shows nothing; is ptrace allowed here?")
 	}
 }
 
-// disturb holds up the threads below root for as long as this program runs.
-func disturb(root int, share float64, longest time.Duration, holds *atomic.Int64) {
-	// A hold lasts half of longest on average.
+// pauseThreads pauses the threads below root for as long as this program runs.
+func pauseThreads(root int, share float64, longest time.Duration, pauses *atomic.Int64) {
+	// A pause lasts half of longest on average.
 	chance := share * float64(roundTime) / float64(longest/2)
-	var held sync.Map
+	var paused sync.Map
 	for range time.Tick(roundTime) {
 		for _, thread := range threadsBelow(root) {
 			if rand.Float64() >= chance {
 				continue
 			}
-			if _, already := held.LoadOrStore(thread, true); !already {
+			if _, already := paused.LoadOrStore(thread, true); !already {
 				go func() {
-					defer held.Delete(thread)
-					if hold(thread, rand.N(longest)) == nil {
-						holds.Add(1)
+					defer paused.Delete(thread)
+					if pause(thread, rand.N(longest)) == nil {
+						pauses.Add(1)
 					}
 				}()
 			}

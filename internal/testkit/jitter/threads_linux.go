@@ -33,9 +33,9 @@ func threadsOf(pid int) (threads []int) {
 	return threads
 }
 
-// hold keeps one thread from running. It uses ptrace, since SIGSTOP takes the whole
+// pause keeps one thread from running. It uses ptrace, since SIGSTOP takes the whole
 // process, and SIGCONT would wake one that a test has frozen.
-func hold(thread int, pause time.Duration) error {
+func pause(thread int, duration time.Duration) error {
 	// Only the thread that attached may detach.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -44,7 +44,7 @@ func hold(thread int, pause time.Duration) error {
 	}
 	_ = unix.PtraceInterrupt(thread)
 	for status := await(thread); status.Stopped(); status = await(thread) {
-		time.Sleep(pause)
+		time.Sleep(duration)
 		// With no ptrace event, it stopped on its way to a signal, which it must still get.
 		var signal unix.Signal
 		if status>>16 == 0 {

@@ -51,7 +51,8 @@ func TestFreeingWaitsForEveryStream(t *testing.T) {
 	gpu := open(t, 0)
 	memory, host := gpu.Upload([]byte{1}), gpu.Pinned(1)
 	unrelated := gputest.Keep(gpu.Context.Alloc(1))(t)
-	if gputest.OK(t, gpu.Stream.CopyToHost(host, memory), unrelated.Close()); host[0] != 1 {
+	gputest.OK(t, gpu.Stream.CopyToHost(host, memory), unrelated.Close())
+	if host[0] != 1 {
 		t.Error("the copy had not run")
 	}
 }
@@ -219,7 +220,8 @@ func TestImportsAreRefused(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			memory := gputest.Keep(open(t, 0).Context.Alloc(1))(t)
 			handle, err := memory.Export()
-			if gputest.OK(t, err); test.freed {
+			gputest.OK(t, err)
+			if test.freed {
 				gputest.OK(t, memory.Close())
 			}
 			standin.Isolate(t, []string{"HANDLE=" + hex.EncodeToString(handle[:]), "STANDIN_PEER_ACCESS=" + test.access}, func() {

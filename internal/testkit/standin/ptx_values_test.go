@@ -379,7 +379,8 @@ func TestPTXTensorCoresMatchTheModel(t *testing.T) {
 					for j := range 128 {
 						a, b, c := products[i].a[j/8], products[i].b[j%8], products[i].c[j/8][j%8]
 						if got, want := sums[j/8][j%8], f.dot(a, b, c); got != want {
-							if wrong++; wrong == 1 {
+							wrong++
+							if wrong == 1 {
 								t.Errorf("%x times %x plus %#x: got %#x, want %#x", a, b, c, got, want)
 							}
 						}

@@ -15,7 +15,7 @@
 // Kernels run on the PTX interpreter in ptx/, which docs/ptx-interpreter.md
 // describes with its own variables. A kernel's fault fails its context.
 //
-// These variables, read once by each process, describe the pretended host:
+// These variables, read once by each process, describe the simulated host:
 //
 //	STANDIN_DEVICES              2      CUDA_VISIBLE_DEVICES picks among them
 //	STANDIN_MEMORY_MIB           256    for each device; processes do not count against each other

@@ -13,7 +13,8 @@ import (
 
 // Main is a TestMain that first sets *binary, to BATON_TEST_BINARY or to a fresh build.
 func Main(m *testing.M, binary *string) {
-	if *binary = os.Getenv("BATON_TEST_BINARY"); *binary == "" {
+	*binary = os.Getenv("BATON_TEST_BINARY")
+	if *binary == "" {
 		dir, err := os.MkdirTemp("", "baton-test")
 		if err == nil {
 			defer os.RemoveAll(dir)

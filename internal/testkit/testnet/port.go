@@ -10,8 +10,8 @@ import (
 	"testing"
 )
 
-// A port that the kernel picked will not do for a server that is named before it binds, or
-// after it has died: once the port is closed, the kernel may give it to any other test.
+// A port that the kernel picked is unsafe for a server that binds it later, or binds it again
+// after a restart: once the port is closed, the kernel may give it to any other test.
 // This range lies below the ports that kernels pick, and above those of vLLM's examples.
 const first, count = 23000, 7000
 
@@ -27,7 +27,8 @@ func ReservePort(tb testing.TB) string {
 		if err != nil {
 			continue
 		}
-		if tb.Cleanup(func() { lock.Close() }); canBind(port) {
+		tb.Cleanup(func() { lock.Close() })
+		if canBind(port) {
 			return strconv.Itoa(port)
 		}
 	}

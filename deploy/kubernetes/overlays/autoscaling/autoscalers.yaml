@@ -1,7 +1,7 @@
-# The signals are recording rules, which prometheus-adapter serves. Both roles move
+# The signals are recording rules, which prometheus-adapter serves. Both roles scale
 # slowly, since a new worker has a model to load and an old one takes its prefix cache with it.
 #
-# Prefill is short when prompts queue.
+# More prefill workers are needed when prompts queue.
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
 metadata:
@@ -22,7 +22,7 @@ spec:
       stabilizationWindowSeconds: 600
       policies: [{type: Pods, value: 1, periodSeconds: 300}]
 ---
-# Decode is short when its KV pool fills, or its batch does.
+# More decode workers are needed when the KV pool or the batch is full.
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
 metadata:

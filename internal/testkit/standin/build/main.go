@@ -4,7 +4,7 @@ package main
 
 import (
 	"fmt"
-	"os"
+	"log"
 
 	"github.com/baton-serving/baton/internal/testkit/standin"
 )
@@ -12,8 +12,7 @@ import (
 func main() {
 	dir, err := standin.Build()
 	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
+		log.Fatal(err)
 	}
 	fmt.Println(dir)
 }

@@ -35,7 +35,8 @@ CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
   CUcontext context = &primary_contexts[device];
   if (context->references == 0) return refuse(CUDA_ERROR_INVALID_CONTEXT, "released more often than retained");
   if (context->references == 1) synchronize(lock, context);
-  if (--context->references > 0) return CUDA_SUCCESS;
+  context->references--;
+  if (context->references > 0) return CUDA_SUCCESS;
   std::erase_if(objects, [&](const auto& entry) { return entry.second->context == context; });
   free_all_memory(context);
   context->failure = CUDA_SUCCESS;

@@ -27,7 +27,8 @@ int device_key() {
 
 bool write_all(int file, const char* data, size_t bytes) {
   for (ssize_t written; bytes > 0; data += written, bytes -= written) {
-    if ((written = write(file, data, bytes)) <= 0) return false;
+    written = write(file, data, bytes);
+    if (written <= 0) return false;
   }
   return true;
 }

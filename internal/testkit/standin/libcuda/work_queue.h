@@ -17,8 +17,8 @@ using Clock = std::chrono::steady_clock;
 // Counts what the calling stream's thread has started: the items of its queue, and the steps of their graphs.
 inline thread_local uint64_t work_started = 0;
 
-// Runs work in order and as late as it may: once somebody asks for it, or after
-// STANDIN_DELAY_MS, since a GPU gets there unasked. So code that forgets to wait
+// Runs work in order and as late as it may: once somebody waits for it, or after
+// STANDIN_DELAY_MS, since a GPU runs it without being asked. So code that forgets to wait
 // sees stale data. Call every method with the driver's lock held.
 class WorkQueue {
  public:

@@ -70,7 +70,7 @@ class Locator {
 
   void in_global_memory(Lanes lanes) {
     point(0, lanes);
-    while ((lanes = strays(block_.last_range, lanes))) {
+    for (lanes = strays(block_.last_range, lanes); lanes; lanes = strays(block_.last_range, lanes)) {
       const int lane = std::countr_zero(lanes);
       const uint64_t address = accesses_.addresses[lane];
       const std::vector<Range>& ranges = block_.launch.memory;

@@ -180,7 +180,9 @@ class Decoder {
     if (callee == source_.functions.end() || callee->is_entry) {
       refuse_operand(arguments[at].terms[0], "is not a function with a body");
     }
-    if (++call_depth_ > max_call_depth || ++calls_ > max_instructions) refuse("calls are recursive or too many");
+    call_depth_++;
+    calls_++;
+    if (call_depth_ > max_call_depth || calls_ > max_instructions) refuse("calls are recursive or too many");
 
     Scope scope;
     const auto bind = [&](const std::vector<Variable>& formal, const std::vector<Term>& actual) {

@@ -14,7 +14,7 @@
 namespace ptx {
 namespace {
 
-// A warp gives way after this many turns of loops, in case it is polling for another.
+// A warp yields after this many loop iterations, in case it is polling for another.
 constexpr int turns_per_slice = 1024;
 
 Dimensions coordinates(uint64_t index, const Dimensions& size) {
@@ -234,7 +234,8 @@ class Executor {
 
   void count_turn(const Warp& warp, const Instruction& branch) {
     static const uint64_t limit = standin::setting("STANDIN_LOOP_LIMIT", 1 << 25);
-    if (++turns_ > limit) {
+    turns_++;
+    if (turns_ > limit) {
       fail(warp, branch.line, std::countr_zero(warp.active), "endless loop: the block is still running after %lu turns", limit);
     }
   }

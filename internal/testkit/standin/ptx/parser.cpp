@@ -153,8 +153,9 @@ class Parser {
       } else if (word == ".pred") {
         type.is_predicate = true;
         type.element_bytes = 1;
-      } else if (!(type.element_bytes = type_bytes(word))) {
-        unknown("type", word);
+      } else {
+        type.element_bytes = type_bytes(word);
+        if (!type.element_bytes) unknown("type", word);
       }
     }
     if (!type.element_bytes) tokens_.refuse("a variable has no type");

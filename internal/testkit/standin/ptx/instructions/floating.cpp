@@ -1,7 +1,7 @@
 // Floating-point arithmetic and comparisons. The decoder applies .ftz, .sat and
 // directed rounding, with the forms at the end of this file.
 //
-// An approximate instruction is within the ISA's bounds, but has not a GPU's bits.
+// An approximate instruction is within the ISA's bounds, but does not give a GPU's bits.
 #include <cfenv>
 
 #include "../formats.h"

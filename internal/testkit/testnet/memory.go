@@ -10,6 +10,7 @@ import (
 
 // MemoryListener accepts the connections that its Dial makes. Unlike a socket
 // it lets synctest's clock run, so a test's times are exact however busy the host is.
+// gRPC's bufconn cannot replace it, since its timeouts are not os.ErrDeadlineExceeded.
 type MemoryListener struct {
 	dialled chan net.Conn
 	closed  chan struct{}
@@ -32,7 +33,7 @@ func (l *MemoryListener) Dial(context.Context, string, string) (net.Conn, error)
 	}
 }
 
-// Accept implements net.MemoryListener.
+// Accept implements net.Listener.
 func (l *MemoryListener) Accept() (net.Conn, error) {
 	select {
 	case conn := <-l.dialled:
@@ -42,11 +43,11 @@ func (l *MemoryListener) Accept() (net.Conn, error) {
 	}
 }
 
-// Close implements net.MemoryListener.
+// Close implements net.Listener.
 func (l *MemoryListener) Close() error {
 	l.closing.Do(func() { close(l.closed) })
 	return nil
 }
 
-// Addr implements net.MemoryListener.
+// Addr implements net.Listener.
 func (*MemoryListener) Addr() net.Addr { return &net.UnixAddr{Name: "pipe"} }
