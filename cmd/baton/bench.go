@@ -119,7 +119,8 @@ func (f *benchFlags) run(ctx context.Context, out io.Writer) error {
 	} else {
 		result.summary, err = f.measure(ctx, server, load.Paced(arrivals))
 	}
-	if result.interrupted = ctx.Err() != nil; err != nil && !result.interrupted {
+	result.interrupted = ctx.Err() != nil
+	if err != nil && !result.interrupted {
 		return err
 	}
 	return cmp.Or(f.result.write(out, result), result.err())

@@ -112,11 +112,12 @@ func (f *benchResultFlags) write(out io.Writer, r benchResult) error {
 	if err != nil {
 		return err
 	}
-	if text = append(text, '\n'); f.asJSON {
+	text = append(text, '\n')
+	if f.asJSON {
 		_, err = out.Write(text)
 	} else {
 		err = r.summary.WriteTable(out, f.percents)
-		writeVerdict(out, r.search)
+		writeSearchResult(out, r.search)
 	}
 	if err != nil || !f.save {
 		return err
@@ -125,7 +126,7 @@ func (f *benchResultFlags) write(out io.Writer, r benchResult) error {
 	return os.WriteFile(filepath.Join(f.dir, cmp.Or(f.name, filepath.Base(name))), text, 0o644)
 }
 
-func writeVerdict(out io.Writer, found *measure.Found) {
+func writeSearchResult(out io.Writer, found *measure.Found) {
 	switch {
 	case found == nil:
 	case found.Rate == 0:

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"net/netip"
 
@@ -37,9 +36,7 @@ func doctorCommand() *cobra.Command {
 			if !asJSON {
 				return cmp.Or(report.WriteText(cmd.OutOrStdout()), report.Err())
 			}
-			encoder := json.NewEncoder(cmd.OutOrStdout())
-			encoder.SetIndent("", "  ")
-			return cmp.Or(encoder.Encode(report), report.Err())
+			return cmp.Or(printJSON(cmd.OutOrStdout(), report), report.Err())
 		},
 	}
 	flags := cmd.Flags()

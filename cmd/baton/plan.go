@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -76,7 +75,8 @@ func (f *planFlags) run(ctx context.Context, model string, out io.Writer) (err e
 		return fmt.Errorf("--devices must be from 1 to %d, got %d", layout.MaxWorkers, q.Devices)
 	}
 	for _, l := range q.Layouts {
-		if q.Devices = cmp.Or(q.Devices, l.Workers()); l.Workers() != q.Devices {
+		q.Devices = cmp.Or(q.Devices, l.Workers())
+		if l.Workers() != q.Devices {
 			return errors.New("--layouts must all have as many workers as --devices, or as each other")
 		}
 	}
@@ -113,7 +113,5 @@ func (f *planFlags) run(ctx context.Context, model string, out io.Writer) (err e
 	if !f.asJSON {
 		return answer.WriteText(out)
 	}
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(answer)
+	return printJSON(out, answer)
 }

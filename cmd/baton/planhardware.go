@@ -53,7 +53,7 @@ func (f *planHardwareFlags) register(flags *pflag.FlagSet) {
 
 // resolve returns the hardware, and devices or its default.
 func (f *planHardwareFlags) resolve(ctx context.Context, name string, devices int) (h costmodel.Hardware, _ int, err error) {
-	switch given := changed(f.forWorkers); {
+	switch given := changedArgs(f.forWorkers); {
 	case f.linkGbps != 0 && !(f.linkGbps >= 0.001):
 		err = fmt.Errorf("--link-gbps must be at least 0.001, got %v", f.linkGbps)
 	case f.calibrate && f.gpu != "":
@@ -103,7 +103,8 @@ func (f *planHardwareFlags) measure(ctx context.Context, name string, workers in
 		return "", fmt.Errorf("--calibration: %w", err)
 	}
 	cfg, args := f.worker.cfg.Model, []string{name}
-	if cfg.Dummy = f.worker.loadFormat == "dummy"; name == "" {
+	cfg.Dummy = f.worker.loadFormat == "dummy"
+	if name == "" {
 		args = nil
 	}
 	name, err := fetchModel(ctx, cfg, args, slog.Default())
@@ -112,7 +113,7 @@ func (f *planHardwareFlags) measure(ctx context.Context, name string, workers in
 		return "", err
 	}
 	calibration, err := calibrate.Run(ctx, calibrate.Config{
-		Host:    layout.Host{Program: program, Model: name, Device: cfg.Device, WorkerFlags: changed(f.forWorkers)},
+		Host:    layout.Host{Program: program, Model: name, Device: cfg.Device, WorkerFlags: changedArgs(f.forWorkers)},
 		Workers: workers, Rounds: f.rounds, Progress: os.Stderr,
 	})
 	if err == nil {

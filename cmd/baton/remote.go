@@ -45,7 +45,7 @@ func (f *remoteFlags) register(cmd *cobra.Command) *cobra.Command {
 }
 
 // call asks the proxy, and prints its answer as JSON or by show.
-func call[Answer any](cmd *cobra.Command, f *remoteFlags, path string, order any, show func(io.Writer, Answer)) error {
+func call[Answer any](cmd *cobra.Command, f *remoteFlags, path string, payload any, show func(io.Writer, Answer)) error {
 	proxy, err := f.client()
 	if err != nil {
 		return err
@@ -53,16 +53,20 @@ func call[Answer any](cmd *cobra.Command, f *remoteFlags, path string, order any
 	ctx, cancel := context.WithTimeout(cmd.Context(), callTimeout)
 	defer cancel()
 	var answer Answer
-	if err := proxy.Call(ctx, path, order, &answer); err != nil {
+	if err := proxy.Call(ctx, path, payload, &answer); err != nil {
 		return err
 	}
 	if !f.json {
 		show(cmd.OutOrStdout(), answer)
 		return nil
 	}
-	out := json.NewEncoder(cmd.OutOrStdout())
-	out.SetIndent("", "  ")
-	return out.Encode(answer)
+	return printJSON(cmd.OutOrStdout(), answer)
+}
+
+func printJSON(out io.Writer, value any) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
 }
 
 func (f *remoteFlags) client() (clusterapi.Client, error) {
@@ -79,13 +83,13 @@ func (f *remoteFlags) client() (clusterapi.Client, error) {
 	}
 	var token []byte
 	if file, err := adminTokenFile(address); err == nil {
-		token, _ = os.ReadFile(file) // with none, the proxy says what it wants
+		token, _ = os.ReadFile(file) // without a token, the proxy's 401 says what is needed
 	}
 	return clusterapi.NewClient(address, cmp.Or(string(token), apiKeyOr(f.apiKey))), nil
 }
 
-// leaveAdminToken lets this user's admin commands into a cluster whose key nobody was told.
-func leaveAdminToken(proxyURL string, key trust.Key) (forget func(), err error) {
+// storeAdminToken stores the token where this user's admin commands find it, since baton up shows its key to nobody.
+func storeAdminToken(proxyURL string, key trust.Key) (remove func(), err error) {
 	if key.IsZero() {
 		return func() {}, nil
 	}
@@ -99,7 +103,7 @@ func leaveAdminToken(proxyURL string, key trust.Key) (forget func(), err error) 
 	return func() { _ = os.Remove(file) }, err
 }
 
-// adminTokenFile goes by address, so that a token is only ever sent to the proxy that it is for.
+// adminTokenFile is named by address, so that a token is only ever sent to the proxy that it is for.
 func adminTokenFile(proxyURL string) (string, error) {
 	parsed, err := url.Parse(proxyURL)
 	if err != nil {

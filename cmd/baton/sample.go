@@ -41,7 +41,7 @@ func runSample(ctx context.Context, out io.Writer, proxy clusterapi.Client) erro
 		}
 	}
 	body := fmt.Sprintf(`{%s,"max_tokens":%d,"temperature":0,"stream":true,"stream_options":{"include_usage":true}}`, input, min(room, sampleTokens))
-	_, _ = fmt.Fprintf(out, "\n> %s\n\n", shown)
+	fmt.Fprintf(out, "\n> %s\n\n", shown)
 	got, err := streamSample(ctx, proxy, path, body, out)
 	if err != nil {
 		return fmt.Errorf("the sample request failed: %w", err)
@@ -60,16 +60,11 @@ func runSample(ctx context.Context, out io.Writer, proxy clusterapi.Client) erro
 
 // roomAfter returns how many tokens may follow input, without generating any.
 func roomAfter(ctx context.Context, proxy clusterapi.Client, input string) (int, error) {
-	reply, err := proxy.Do(ctx, http.MethodPost, "/tokenize", strings.NewReader("{"+input+"}"))
-	if err != nil {
-		return 0, err
-	}
-	defer func() { _ = reply.Body.Close() }()
 	var tokens struct {
 		Count       int
 		MaxModelLen int `json:"max_model_len"`
 	}
-	err = json.NewDecoder(reply.Body).Decode(&tokens)
+	err := proxy.Call(ctx, "/tokenize", json.RawMessage("{"+input+"}"), &tokens)
 	return tokens.MaxModelLen - tokens.Count, err
 }
 
@@ -79,7 +74,7 @@ func streamSample(ctx context.Context, proxy clusterapi.Client, path, body strin
 	if err != nil {
 		return sampleAnswer{}, err
 	}
-	defer func() { _ = reply.Body.Close() }()
+	defer reply.Body.Close()
 	got := sampleAnswer{header: reply.Header}
 	err = sse.Each(reply.Body, func(data []byte) error { return got.add(data, time.Since(began), out) })
 	return got, err
@@ -104,7 +99,8 @@ func (a *sampleAnswer) add(data []byte, at time.Duration, out io.Writer) error {
 	}
 	a.promptTokens = chunk.Usage.PromptTokens
 	for _, choice := range chunk.Choices {
-		if a.tokens++; a.tokens == 1 {
+		a.tokens++
+		if a.tokens == 1 {
 			a.firstToken = at
 		}
 		a.total = at

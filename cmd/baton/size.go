@@ -29,7 +29,8 @@ func (s size[T]) Set(text string) error {
 		}
 	}
 	number, err := strconv.ParseFloat(digits, 64)
-	if number = math.Round(number * unit); err != nil || !(number >= 1 && number <= 1<<53) {
+	number = math.Round(number * unit)
+	if err != nil || !(number >= 1 && number <= 1<<53) {
 		return errors.New("expected a count above 0 such as 4096, 4k (4,000) or 4K (4,096)")
 	}
 	*s.value = T(number)
@@ -52,7 +53,8 @@ func (m requestMemory) Set(text string) error {
 	if err := m.size.Set(text); err != nil {
 		return err
 	}
-	if *m.value = cmp.Or(*m.value, membudget.Default); *m.value < membudget.Least {
+	*m.value = cmp.Or(*m.value, membudget.Default)
+	if *m.value < membudget.Least {
 		return fmt.Errorf("expected %dM or more, such as 256M or 2G", membudget.Least>>20)
 	}
 	return nil

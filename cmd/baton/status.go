@@ -76,7 +76,7 @@ func showCluster(out io.Writer, cluster clusterapi.Cluster) {
 	}
 	printRows(out, rows, "No workers.")
 	for _, note := range notes {
-		fmt.Fprintln(out, plain(note))
+		fmt.Fprintln(out, escaped(note))
 	}
 }
 
@@ -88,7 +88,7 @@ func showInFlight(out io.Writer, list clusterapi.InFlight) {
 	}
 	printRows(out, rows, "No requests in flight.")
 	for _, worker := range list.Unanswered {
-		fmt.Fprintf(out, "%s did not answer, so its requests are missing.\n", plain(worker))
+		fmt.Fprintf(out, "%s did not answer, so its requests are missing.\n", escaped(worker))
 	}
 }
 
@@ -102,15 +102,15 @@ func printRows(out io.Writer, rows [][]any, none string) {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cells[i] = cmp.Or(plain(fmt.Sprint(cell)), "-")
+			cells[i] = cmp.Or(escaped(fmt.Sprint(cell)), "-")
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
 	_ = table.Flush()
 }
 
-// plain keeps text from elsewhere from steering the terminal.
-func plain(text string) string {
+// escaped quotes text that has control characters, which a terminal would act on.
+func escaped(text string) string {
 	if strings.ContainsFunc(text, unicode.IsControl) {
 		return strconv.Quote(text)
 	}

@@ -39,8 +39,8 @@ type upFlags struct {
 	forWorkers, forProxy  *pflag.FlagSet
 	prefill, decode       int
 	sample, exitAfterward bool
-	// wide says that the user has let the cluster reach past this host.
-	wide bool
+	// beyondHost says that the user has let the cluster reach past this host.
+	beyondHost bool
 	// terminal keeps children's log lines out of the sample's answer.
 	terminal sync.Mutex
 }
@@ -97,7 +97,8 @@ func (f *upFlags) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	if f.wide = !policy.LoopbackOnly(); policy.Key.IsZero() && !policy.Insecure {
+	f.beyondHost = !policy.LoopbackOnly()
+	if policy.Key.IsZero() && !policy.Insecure {
 		policy.Key = trust.NewKey()
 	}
 	report := f.attach()
@@ -110,13 +111,13 @@ func (f *upFlags) run(ctx context.Context, args []string) error {
 		return err
 	}
 	return cluster.Run(ctx, func(ctx context.Context, proxy clusterapi.Client) error {
-		if err := f.greet(ctx, proxy, model); err != nil || f.exitAfterward {
+		if err := f.announceReady(ctx, proxy, model); err != nil || f.exitAfterward {
 			return err
 		}
-		if forget, err := leaveAdminToken(proxy.URL, policy.Key); err != nil {
+		if remove, err := storeAdminToken(proxy.URL, policy.Key); err != nil {
 			log.Warn("admin commands will not find this cluster's key; give it one with --cluster-key-file", "cause", err)
 		} else {
-			defer forget()
+			defer remove()
 		}
 		_, address, _ := strings.Cut(proxy.URL, "://")
 		report(supervise.Addresses{HTTP: address})
@@ -148,7 +149,7 @@ func (f *upFlags) cluster(model string, cfg worker.Config, policy trust.Policy, 
 	}
 	// Clients come in through the proxy. Workers are exposed only to a wider cluster.
 	workerHost := "127.0.0.1"
-	if f.wide {
+	if f.beyondHost {
 		workerHost = f.host
 	}
 	proxy := []string{"proxy", "--host", f.host, "--port", strconv.Itoa(f.port), "--discovery-host", workerHost, "--discovery-port", "0"}
@@ -165,8 +166,8 @@ func (f *upFlags) cluster(model string, cfg worker.Config, policy trust.Policy, 
 	}
 	return supervise.Cluster{
 		Program:    program,
-		ProxyArgs:  slices.Concat(proxy, common, changed(f.forProxy)),
-		WorkerArgs: slices.Concat([]string{"serve", model, "--host", workerHost}, common, changed(f.forWorkers)),
+		ProxyArgs:  slices.Concat(proxy, common, changedArgs(f.forProxy)),
+		WorkerArgs: slices.Concat([]string{"serve", model, "--host", workerHost}, common, changedArgs(f.forWorkers)),
 		Env:        []string{apiKeyVariable + "=" + f.key(), trust.KeyVariable + "=" + policy.Key.Secret()},
 		Roles: slices.Concat(slices.Repeat([]discovery.Role{discovery.Prefill}, f.prefill),
 			slices.Repeat([]discovery.Role{discovery.Decode}, f.decode)),
@@ -184,8 +185,8 @@ func (f *upFlags) cluster(model string, cfg worker.Config, policy trust.Policy, 
 	}, err
 }
 
-// changed returns the flags that the user set, as arguments for a child.
-func changed(flags *pflag.FlagSet) (args []string) {
+// changedArgs returns the flags that the user set, as arguments for a child.
+func changedArgs(flags *pflag.FlagSet) (args []string) {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		if !flag.Changed {
 			return
@@ -201,7 +202,7 @@ func changed(flags *pflag.FlagSet) (args []string) {
 	return args
 }
 
-func (f *upFlags) greet(ctx context.Context, proxy clusterapi.Client, model string) error {
+func (f *upFlags) announceReady(ctx context.Context, proxy clusterapi.Client, model string) error {
 	f.terminal.Lock()
 	defer f.terminal.Unlock()
 	out := os.Stdout

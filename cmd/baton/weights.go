@@ -41,6 +41,6 @@ func weightsCommand() *cobra.Command {
 func showWeights(out io.Writer, table pool.WeightTable) {
 	fmt.Fprintf(out, "%s by default\n", table.Default)
 	for _, model := range slices.Sorted(maps.Keys(table.Models)) {
-		fmt.Fprintf(out, "%s for %s\n", table.Models[model], plain(model))
+		fmt.Fprintf(out, "%s for %s\n", table.Models[model], escaped(model))
 	}
 }

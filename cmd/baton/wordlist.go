@@ -63,7 +63,8 @@ type pairs map[string]string
 
 func (p pairs) Set(word string) error {
 	key, value, found := strings.Cut(word, "=")
-	if key = strings.TrimSpace(key); !found || key == "" {
+	key = strings.TrimSpace(key)
+	if !found || key == "" {
 		return fmt.Errorf("expected KEY=VALUE")
 	}
 	p[key] = strings.TrimSpace(value)

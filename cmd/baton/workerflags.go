@@ -102,18 +102,18 @@ func (f *workerFlags) config(log *slog.Logger) (cfg worker.Config, err error) {
 	return cfg, err
 }
 
-// mergeTransferConfig adds vLLM's JSON to the flags. Where both speak they must agree.
+// mergeTransferConfig adds vLLM's JSON to the flags. A setting that both give must have the same value.
 func mergeTransferConfig(cfg *worker.Config, given kvconfig.Config, log *slog.Logger) error {
 	if given.Connector == worker.Auto && cfg.Transfer.Connector != "" {
 		given.Connector = "" // the flag narrows the choice
 	}
 	if err := cmp.Or(
-		agree("--role", "kv_role", &cfg.Role, given.Role),
-		agree("--connector", "kv_connector", &cfg.Transfer.Connector, given.Connector),
-		agree("--send-type", "send_type", &cfg.Transfer.SendType, given.SendType),
-		agree("--port", "http_port", &cfg.Network.Port, given.HTTPPort),
-		agree("--kv-port", "kv_port", &cfg.Network.KVPort, given.KVPort),
-		agree("--advertise-host", "kv_ip", &cfg.Network.AdvertiseHost, given.KVHost),
+		mergeSetting("--role", "kv_role", &cfg.Role, given.Role),
+		mergeSetting("--connector", "kv_connector", &cfg.Transfer.Connector, given.Connector),
+		mergeSetting("--send-type", "send_type", &cfg.Transfer.SendType, given.SendType),
+		mergeSetting("--port", "http_port", &cfg.Network.Port, given.HTTPPort),
+		mergeSetting("--kv-port", "kv_port", &cfg.Network.KVPort, given.KVPort),
+		mergeSetting("--advertise-host", "kv_ip", &cfg.Network.AdvertiseHost, given.KVHost),
 	); err != nil {
 		return err
 	}
@@ -131,7 +131,7 @@ func mergeTransferConfig(cfg *worker.Config, given kvconfig.Config, log *slog.Lo
 	return nil
 }
 
-func agree[T comparable](flag, key string, fromFlag *T, fromJSON T) error {
+func mergeSetting[T comparable](flag, key string, fromFlag *T, fromJSON T) error {
 	var unset T
 	if *fromFlag != unset && fromJSON != unset && *fromFlag != fromJSON {
 		return fmt.Errorf("%s is %v, but %s in --kv-transfer-config says %v", flag, *fromFlag, key, fromJSON)

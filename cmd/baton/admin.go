@@ -40,7 +40,7 @@ func cordonCommand(cordoned bool) *cobra.Command {
 }
 
 func showWorker(out io.Writer, w clusterapi.Worker) {
-	fmt.Fprintln(out, plain(fmt.Sprintf("%s is a %s worker, and %s.", w.HTTPAddress, w.Role, w.State)))
+	fmt.Fprintln(out, escaped(fmt.Sprintf("%s is a %s worker, and %s.", w.HTTPAddress, w.Role, w.State)))
 }
 
 func abortCommand() *cobra.Command {
@@ -52,7 +52,7 @@ func abortCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return call(cmd, &remote, clusterapi.AbortPath, clusterapi.Abort{ID: args[0]}, func(out io.Writer, _ clusterapi.Aborted) {
-				fmt.Fprintf(out, "Aborted %s.\n", plain(args[0]))
+				fmt.Fprintf(out, "Aborted %s.\n", escaped(args[0]))
 			})
 		},
 	})
