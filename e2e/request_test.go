@@ -130,7 +130,7 @@ func (p *process) get(path string, headers ...string) (status int, text string) 
 	if got.broken != nil {
 		p.t.Fatal(got.broken)
 	}
-	content, err := io.ReadAll(got.events)
+	content, err := io.ReadAll(got.plain)
 	if err != nil {
 		p.t.Fatal(err)
 	}
