@@ -10,14 +10,14 @@ import (
 // Baton's workers implement both of vLLM's hand-off protocols, so here they stand in for its
 // workers. `make interop` runs the real ones.
 
-func startVLLMPool(t *testing.T, backend string) cluster {
+func startVLLMPool(t *testing.T, backend string, proxyFlags ...string) cluster {
 	t.Helper()
 	c := cluster{prefill: setup{}.launchWorker(t, "--role", "prefill"), decode: setup{}.worker(t, "--role", "decode")}
 	prefillURL := "http://" + c.prefill.ready().HTTP
 	if backend == "vllm-mooncake" {
 		prefillURL += "=" + c.prefill.HTTP[strings.LastIndex(c.prefill.HTTP, ":")+1:]
 	}
-	c.proxy = setup{}.proxy(t, "--backend", backend, "--vllm-prefill", prefillURL, "--vllm-decode", c.decode.HTTP)
+	c.proxy = setup{}.proxy(t, append(proxyFlags, "--backend", backend, "--vllm-prefill", prefillURL, "--vllm-decode", c.decode.HTTP)...)
 	c.proxy.awaitWorkers(c.prefill, c.decode)
 	return c
 }
@@ -36,10 +36,20 @@ func TestAVLLMPoolAlone(t *testing.T) {
 		t.Errorf("/tokenize gave %v", got.chunks)
 	}
 
+	if err := c.proxy.post(request.with(body{"model": "other"})).refuses(http.StatusNotFound, "does not exist"); err != nil {
+		t.Error(err)
+	}
+
 	// A model of Baton's own pool is unavailable, not unknown, while its worker is away.
 	own, other := setup{}.worker(t, "--served-model-name", "own", "--proxy", c.proxy.Discovery), completion(2, 5, 2).with(body{"model": "own"})
 	c.proxy.awaitWorkers(c.prefill, c.decode, own)
 	c.proxy.mustPost(other)
+	if _, listed := c.proxy.get("/v1/models"); !strings.Contains(listed, `"id":"own"`) || strings.Count(listed, `"id"`) != 2 {
+		t.Errorf("the models of both pools are %s", listed)
+	}
+	if err := c.proxy.post(request.with(body{"model": nil})).refuses(http.StatusBadRequest, "model is required"); err != nil {
+		t.Error(err)
+	}
 	own.kill()
 	c.proxy.awaitWorkers(c.prefill, c.decode)
 	if got := c.proxy.post(other); got.status != http.StatusServiceUnavailable {
@@ -57,7 +67,7 @@ func TestAVLLMPoolAlone(t *testing.T) {
 
 func TestACanaryMovesRequestsToBatonsPool(t *testing.T) {
 	t.Parallel()
-	c := startVLLMPool(t, "vllm-nixl")
+	c := startVLLMPool(t, "vllm-nixl", "--max-requests", "1")
 	canary := setup{}.worker(t, "--proxy", c.proxy.Discovery)
 	c.proxy.awaitWorkers(c.prefill, c.decode, canary)
 	seed := uint64(0)
@@ -66,6 +76,7 @@ func TestACanaryMovesRequestsToBatonsPool(t *testing.T) {
 		pools := map[string]int{}
 		for range 4 {
 			seed++
+			c.proxy.awaitMetric(0, "baton_proxy_requests_in_flight")
 			pools[c.proxy.mustPost(completion(seed, 20, 2)).header.Get("X-Baton-Pool")]++
 		}
 		if pools["baton"] != want || pools["vllm"] != 4-want {
@@ -89,6 +100,12 @@ func TestACanaryMovesRequestsToBatonsPool(t *testing.T) {
 	c.decode.signal(syscall.SIGSTOP)
 	held := c.proxy.postInBackground(completion(99, 20, 8).with(streamed))
 	c.proxy.awaitMetric(1, "baton_proxy_requests_in_flight")
+	if _, err := c.proxy.cli("weights", "baton=1"); err != nil {
+		t.Fatal(err)
+	}
+	if err := c.proxy.post(completion(98, 20, 2)).refuses(http.StatusTooManyRequests, "--max-requests"); err != nil {
+		t.Errorf("the pools do not share the limit: %v", err)
+	}
 	c.proxy.terminate()
 	c.proxy.awaitLog("draining")
 	c.proxy.expectStatus("/ready", http.StatusServiceUnavailable)

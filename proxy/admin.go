@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/baton-serving/baton/internal/api/exchange"
 	"github.com/baton-serving/baton/internal/api/httpserver"
-	"github.com/baton-serving/baton/internal/api/openai"
 	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 	"github.com/baton-serving/baton/internal/cluster/rpc"
 	"github.com/baton-serving/baton/internal/request"
@@ -30,6 +30,10 @@ func (s *server) addAdmin(mux *http.ServeMux) {
 	mux.Handle("GET "+clusterapi.RequestsPath, admin(s, func(ctx context.Context, _ struct{}) (any, error) { return s.inFlight(ctx), nil }))
 	mux.Handle("POST "+clusterapi.WorkerPath, admin(s, s.changeWorker))
 	mux.Handle("POST "+clusterapi.AbortPath, admin(s, s.abortRequest))
+	if s.pools != nil {
+		mux.Handle("GET "+clusterapi.WeightsPath, admin(s, s.pools.showWeights))
+		mux.Handle("POST "+clusterapi.WeightsPath, admin(s, s.pools.changeWeights))
+	}
 }
 
 // admin guards a route, and reads the body of a POST as its order.
@@ -40,13 +44,13 @@ func admin[Order any](s *server, carryOut func(context.Context, Order) (any, err
 			body := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxOrderBytes))
 			body.DisallowUnknownFields()
 			if err := body.Decode(&order); err != nil {
-				openai.WriteError(w, request.Invalid("", "the body is not this route's JSON: %v", err))
+				exchange.WriteError(w, request.Invalid("", "the body is not this route's JSON: %v", err))
 				return
 			}
 		}
 		answer, err := carryOut(r.Context(), order)
 		if err != nil {
-			openai.WriteError(w, err)
+			exchange.WriteError(w, err)
 			return
 		}
 		httpserver.JSON(func() any { return answer }).ServeHTTP(w, r)

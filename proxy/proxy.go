@@ -1,6 +1,6 @@
-// Package proxy owns the cluster's front door: the registry of workers, the
+// Package proxy is what clients call. It owns the registry of workers, the
 // choice of a prefill and decode pair for each request, the two-leg hand-off,
-// and going on elsewhere when a worker fails. It needs no model of its own; the
+// and failover when a worker fails. It needs no model of its own; the
 // tokenizer and chat template come from a worker. Proxies share nothing but
 // their workers, so any number may run.
 package proxy
@@ -40,6 +40,8 @@ type server struct {
 	streams  *streamTable
 	history  history.History
 	failover *coordinator
+	// pools is nil unless there is a vLLM pool.
+	pools *poolSelector
 }
 
 func errShuttingDown() error {
@@ -120,18 +122,29 @@ func (s *server) drain(gate *drain.Gate) {
 func (s *server) routes(series *prometheus.Registry) (http.Handler, error) {
 	memory := membudget.New(s.cfg.RequestMemory)
 	metrics.WatchRequestMemory(series, memory.Used)
-	mux := httpserver.NewMux(httpserver.Config{
-		API: openai.Config{
-			Models: s.models, Absent: s.fleet.absent, APIKey: s.cfg.APIKey, Memory: memory, Log: s.cfg.Log, OnRefused: s.recordRefusal,
-		},
-		Version: s.cfg.Version, Ready: s.fleet.ready, Metrics: series,
-	})
+	api := openai.Config{
+		Models: s.models, Absent: s.fleet.absent, APIKey: s.cfg.APIKey, Memory: memory, Log: s.cfg.Log, OnRefused: s.recordRefusal,
+	}
+	if s.cfg.Backend.Connector != "" {
+		var err error
+		if s.pools, err = s.startVLLMPool(series, memory); err != nil {
+			return nil, err
+		}
+		api.Upstream = s.pools
+	}
+	mux := httpserver.NewMux(httpserver.Config{API: api, Version: s.cfg.Version, Ready: s.ready, Metrics: series})
 	mux.Handle("GET /{$}", statuspage.Handler())
 	s.addViews(mux)
 	s.addAdmin(mux)
-	return withBackend(s.life, s.cfg, surroundings{
-		baton: mux, models: s.models, policy: s.policy, memory: memory, series: series, metrics: s.metrics, log: s.cfg.Log,
-	})
+	return mux, nil
+}
+
+// ready returns nil if either pool can serve.
+func (s *server) ready() error {
+	if s.pools != nil && s.pools.vllm.CanServe() {
+		return nil
+	}
+	return s.fleet.ready()
 }
 
 func (s *server) models() (models []*openai.Model) {

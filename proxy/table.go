@@ -13,6 +13,8 @@ type streamTable struct {
 	limit int
 	mu    sync.Mutex
 	live  map[*stream]struct{}
+	// relayed counts the vLLM pool's requests, which share the limit.
+	relayed int
 	// names are those of the streams whose workers add no random suffix.
 	names map[string]bool
 }
@@ -26,8 +28,8 @@ func newStreamTable(limit int) *streamTable {
 func (t *streamTable) add(s *stream) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if len(t.live) >= t.limit {
-		return request.Errorf(request.KindOverloaded, "the proxy has %d requests in flight (--max-requests)", len(t.live))
+	if err := t.checkRoom(); err != nil {
+		return err
 	}
 	if s.uniqueNames {
 		if t.names[s.req.Name] {
@@ -37,6 +39,30 @@ func (t *streamTable) add(s *stream) error {
 	}
 	t.live[s] = struct{}{}
 	return nil
+}
+
+// checkRoom is called with the lock held.
+func (t *streamTable) checkRoom() error {
+	if len(t.live)+t.relayed >= t.limit {
+		return request.Errorf(request.KindOverloaded, "the proxy has %d requests in flight (--max-requests)", t.limit)
+	}
+	return nil
+}
+
+func (t *streamTable) addRelayed() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	err := t.checkRoom()
+	if err == nil {
+		t.relayed++
+	}
+	return err
+}
+
+func (t *streamTable) removeRelayed() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.relayed--
 }
 
 func (t *streamTable) remove(s *stream) {
@@ -56,5 +82,5 @@ func (t *streamTable) list() []*stream {
 func (t *streamTable) count() int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return len(t.live)
+	return len(t.live) + t.relayed
 }

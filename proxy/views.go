@@ -6,20 +6,24 @@ import (
 	"slices"
 	"time"
 
+	"github.com/baton-serving/baton/internal/api/exchange"
 	"github.com/baton-serving/baton/internal/api/httpserver"
-	"github.com/baton-serving/baton/internal/api/openai"
 	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 	"github.com/baton-serving/baton/proxy/internal/history"
 )
 
 // addViews adds the routes that show the cluster to anyone who may use it.
 func (s *server) addViews(mux *http.ServeMux) {
-	mux.Handle("GET "+clusterapi.ClusterPath, openai.RequireKey(s.cfg.APIKey, httpserver.JSON(func() any {
+	mux.Handle("GET "+clusterapi.ClusterPath, exchange.RequireKey(s.cfg.APIKey, httpserver.JSON(func() any {
 		cluster := s.fleet.describe()
+		if s.pools != nil {
+			cluster.Workers = append(cluster.Workers, s.pools.vllm.Workers()...)
+		}
+		cluster.Warn()
 		cluster.InFlight, cluster.Latency = s.streams.count(), s.history.Latency(time.Now())
 		return cluster
 	})))
-	mux.Handle("GET "+clusterapi.RecentPath, openai.RequireKey(s.cfg.APIKey, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	mux.Handle("GET "+clusterapi.RecentPath, exchange.RequireKey(s.cfg.APIKey, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		query := history.Query{ID: r.URL.Query().Get("id"), Troubled: r.URL.Query().Get("troubled") == "true"}
 		httpserver.JSON(func() any { return s.history.Find(query, time.Now()) }).ServeHTTP(w, r)
 	})))
@@ -46,7 +50,6 @@ func (r *registry) describe() clusterapi.Cluster {
 	slices.SortFunc(cluster.Links, func(a, b clusterapi.Link) int {
 		return cmp.Or(cmp.Compare(a.Prefill, b.Prefill), cmp.Compare(a.Decode, b.Decode))
 	})
-	cluster.Warn()
 	return cluster
 }
 

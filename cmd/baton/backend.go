@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/baton-serving/baton/internal/vllm/pool"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 	"github.com/baton-serving/baton/proxy"
 )
 
@@ -43,11 +43,10 @@ func (f *backendFlags) config() (proxy.BackendConfig, error) {
 	default:
 		return cfg, fmt.Errorf("--backend must be baton, vllm-nixl or vllm-mooncake, got %q", f.backend)
 	}
-	weights, err := pool.ParseWeights(f.weights)
-	if err != nil {
+	var err error
+	if cfg.Weights, err = clusterapi.ParseWeights(f.weights); err != nil {
 		return cfg, fmt.Errorf("--pool-weights: %w", err)
 	}
-	cfg.VLLMWeight, cfg.BatonWeight = weights.VLLM, weights.Baton
 	cfg.APIKey = cmp.Or(cfg.APIKey, os.Getenv(workerKeyVariable))
 	return cfg, nil
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baton-serving/baton/internal/vllm/pool"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 )
 
 func weightsCommand() *cobra.Command {
@@ -22,23 +22,23 @@ func weightsCommand() *cobra.Command {
 		Example: "  baton weights vllm=95 baton=5\n  baton weights --model Qwen/Qwen3-8B baton=100",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 && model == "" {
-				return call(cmd, &remote, pool.WeightsPath, nil, showWeights)
+				return call(cmd, &remote, clusterapi.WeightsPath, nil, showWeights)
 			}
 			if len(args) == 0 {
 				return errors.New("--model needs weights, such as vllm=95 baton=5")
 			}
-			weights, err := pool.ParseWeights(strings.Split(strings.Join(args, ","), ","))
+			weights, err := clusterapi.ParseWeights(strings.Split(strings.Join(args, ","), ","))
 			if err != nil {
 				return err
 			}
-			return call(cmd, &remote, pool.WeightsPath, pool.WeightChange{Model: model, Weights: weights}, showWeights)
+			return call(cmd, &remote, clusterapi.WeightsPath, clusterapi.WeightChange{Model: model, Weights: weights}, showWeights)
 		},
 	})
 	cmd.Flags().StringVar(&model, "model", "", "the model whose weights change (default every model)")
 	return cmd
 }
 
-func showWeights(out io.Writer, table pool.WeightTable) {
+func showWeights(out io.Writer, table clusterapi.WeightTable) {
 	fmt.Fprintf(out, "%s by default\n", table.Default)
 	for _, model := range slices.Sorted(maps.Keys(table.Models)) {
 		fmt.Fprintf(out, "%s for %s\n", table.Models[model], escaped(model))

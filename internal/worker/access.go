@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/baton-serving/baton/internal/api/openai"
+	"github.com/baton-serving/baton/internal/api/exchange"
 	"github.com/baton-serving/baton/internal/request"
 )
 
@@ -59,7 +59,7 @@ func (w *worker) admit(ctx context.Context) error {
 		return request.Errorf(request.KindUnavailable, "no proxy has told this worker yet whether its API needs a key")
 	}
 	if w.access.keyed.Load() {
-		return openai.Unauthorized("this worker's proxy has an API key and the worker has none: call the proxy, or start the worker with --api-key")
+		return exchange.Unauthorized("this worker's proxy has an API key and the worker has none: call the proxy, or start the worker with --api-key")
 	}
 	return nil
 }

@@ -7,8 +7,8 @@ import (
 	"net/url"
 	"strconv"
 
+	"github.com/baton-serving/baton/internal/api/exchange"
 	"github.com/baton-serving/baton/internal/api/httpserver"
-	"github.com/baton-serving/baton/internal/api/openai"
 	"github.com/baton-serving/baton/internal/request"
 	"github.com/baton-serving/baton/kvconnector"
 )
@@ -20,9 +20,9 @@ const bootstrapRoute = "GET /query"
 func (w *worker) answerBootstrapQuery(rw http.ResponseWriter, r *http.Request) {
 	switch {
 	case w.served.Load() == nil:
-		openai.WriteError(rw, errLoading())
+		exchange.WriteError(rw, errLoading())
 	case w.connector == nil:
-		openai.WriteError(rw, request.Errorf(request.KindNotFound, "this worker has no role, so it exports no KV"))
+		exchange.WriteError(rw, request.Errorf(request.KindNotFound, "this worker has no role, so it exports no KV"))
 	default:
 		rank := map[string]string{"engine_id": kvconnector.EngineID(w.kvHost(r.Context()), w.connector.Port())}
 		httpserver.JSON(func() any { return map[string]any{"0": rank} }).ServeHTTP(rw, r)
@@ -40,7 +40,7 @@ func BootstrapRelay(httpPort int) http.Handler {
 			r.SetURL(&url.URL{Scheme: "http", Host: net.JoinHostPort(here.IP.String(), strconv.Itoa(httpPort))})
 		},
 		Transport:    &http.Transport{DisableKeepAlives: true},
-		ErrorHandler: func(rw http.ResponseWriter, _ *http.Request, _ error) { openai.WriteError(rw, errLoading()) },
+		ErrorHandler: func(rw http.ResponseWriter, _ *http.Request, _ error) { exchange.WriteError(rw, errLoading()) },
 	})
 	return mux
 }

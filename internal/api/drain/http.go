@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/baton-serving/baton/internal/api/openai"
+	"github.com/baton-serving/baton/internal/api/exchange"
 )
 
 // Guard counts API calls as work inside. Once the gate is closed it answers
@@ -14,7 +14,7 @@ func (g *Gate) Guard(next http.Handler, refusal func() error) http.Handler {
 		if r.URL.Path == "/ready" || (r.Method == http.MethodPost && strings.HasPrefix(r.URL.Path, "/v1/")) {
 			if !g.Enter() {
 				w.Header().Set("Connection", "close") // so that a retry can reach another server
-				openai.WriteError(w, refusal())
+				exchange.WriteError(w, refusal())
 				return
 			}
 			defer g.Leave()

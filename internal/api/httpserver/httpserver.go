@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/baton-serving/baton/internal/api/exchange"
 	"github.com/baton-serving/baton/internal/api/openai"
 	"github.com/baton-serving/baton/internal/cluster/trust"
 )
@@ -69,10 +70,10 @@ func NewMux(cfg Config) *http.ServeMux {
 	mux.HandleFunc("GET /health", func(http.ResponseWriter, *http.Request) {})
 	mux.HandleFunc("GET /ready", func(w http.ResponseWriter, _ *http.Request) {
 		if err := cfg.Ready(); err != nil {
-			openai.WriteError(w, err)
+			exchange.WriteError(w, err)
 		}
 	})
-	mux.Handle("GET /version", openai.RequireKey(cfg.API.APIKey, JSON(func() any {
+	mux.Handle("GET /version", exchange.RequireKey(cfg.API.APIKey, JSON(func() any {
 		return map[string]string{"version": cfg.Version}
 	})))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(cfg.Metrics, promhttp.HandlerOpts{EnableOpenMetrics: true}))

@@ -3,9 +3,10 @@ package openai
 import (
 	"context"
 	"math"
+	"net/http"
 	"testing"
-	"time"
 
+	"github.com/baton-serving/baton/internal/api/exchange"
 	"github.com/baton-serving/baton/internal/request"
 )
 
@@ -24,7 +25,8 @@ func TestChoicesShareTheirPromptsScoresAndNotTheirOwn(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	j, err := newJob(t.Context(), completions, f.model, body, request.NewExternalID(), time.Time{}, math.MaxInt)
+	x := &exchange.Exchange{Request: new(http.Request), ID: request.NewExternalID()}
+	j, err := newJob(x, completions, f.model, body, math.MaxInt)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -3,6 +3,7 @@ package openai
 import (
 	"bufio"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/baton-serving/baton/internal/api/exchange"
 	"github.com/baton-serving/baton/internal/request"
 	"github.com/baton-serving/baton/internal/testkit/testnet"
 )
@@ -28,22 +30,22 @@ func TestIDs(t *testing.T) {
 		{"", "from-body", "from-body"},
 		{strings.Repeat("x", 256), "", strings.Repeat("x", 256)},
 	} {
-		a := f.post(chatPath, fmt.Sprintf(`{%s,"stream":true,"request_id":%q}`, hello, c.body), idHeader, c.header)
+		a := f.post(chatPath, fmt.Sprintf(`{%s,"stream":true,"request_id":%q}`, hello, c.body), exchange.IDHeader, c.header)
 		a.expect("0.id", strconv.Quote("chatcmpl-"+c.want))
-		equal(t, "header and request", []string{a.header.Get(idHeader), f.lastRequest().ID.String()}, []string{c.want, c.want})
+		equal(t, "header and request", []string{a.header.Get(exchange.IDHeader), f.lastRequest().ID.String()}, []string{c.want, c.want})
 	}
 
 	a := f.post(completionsPath, `{"prompt":"x","request_id":""}`)
-	a.expect("id", strconv.Quote("cmpl-"+a.header.Get(idHeader)))
-	equal(t, "a made-up id", uuid.Validate(a.header.Get(idHeader)), nil)
+	a.expect("id", strconv.Quote("cmpl-"+a.header.Get(exchange.IDHeader)))
+	equal(t, "a made-up id", uuid.Validate(a.header.Get(exchange.IDHeader)), nil)
 
 	for _, bad := range []string{strings.Repeat("x", 257), "é", "a\tb"} {
 		for param, a := range map[string]answer{
-			idHeader:     f.post(completionsPath, `{"prompt":"x"}`, idHeader, bad),
-			"request_id": f.post(completionsPath, fmt.Sprintf(`{"prompt":"x","request_id":%q}`, bad)),
+			exchange.IDHeader: f.post(completionsPath, `{"prompt":"x"}`, exchange.IDHeader, bad),
+			"request_id":      f.post(completionsPath, fmt.Sprintf(`{"prompt":"x","request_id":%q}`, bad)),
 		} {
 			a.refused(400, param, "256")
-			equal(t, "the id sent in place of a bad one", uuid.Validate(a.header.Get(idHeader)), nil)
+			equal(t, "the id sent in place of a bad one", uuid.Validate(a.header.Get(exchange.IDHeader)), nil)
 		}
 	}
 }
@@ -52,7 +54,7 @@ func TestRefusalIsLoggedWithoutItsText(t *testing.T) {
 	f := newFront(t, says(""))
 	a := f.post(chatPath, `{"request_id":"r\"1","messages":[{"role":"villain","content":"secret"}]}`)
 	a.refused(400, "messages", "no secret")
-	equal(t, "header", a.header.Get(idHeader), `r"1`)
+	equal(t, "header", a.header.Get(exchange.IDHeader), `r"1`)
 	line := decode(t, f.log.String()).(map[string]any)
 	delete(line, "time")
 	equal(t, "log", line, map[string]any{"level": "INFO", "msg": "request refused", "id": `r"1`, "status": 400.0, "param": "messages",
@@ -88,7 +90,7 @@ func TestAPIKey(t *testing.T) {
 		for key, want := range map[string]int{"sesame": want, "": 200} {
 			w, r := httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil)
 			r.Header.Set("Authorization", header)
-			RequireKey(key, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusOK) })).ServeHTTP(w, r)
+			exchange.RequireKey(key, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusOK) })).ServeHTTP(w, r)
 			equal(t, "RequireKey with "+header, w.Code, want)
 		}
 	}
@@ -97,9 +99,30 @@ func TestAPIKey(t *testing.T) {
 	}
 }
 
+// takeAll is an Upstream that answers every request itself.
+type takeAll struct{}
+
+func (takeAll) Cards() ([]string, []json.RawMessage) {
+	return []string{"alias"}, []json.RawMessage{[]byte(`{"id":"alias","owned_by":"other"}`)}
+}
+
+func (takeAll) Select(x *exchange.Exchange, _ string, body map[string]json.RawMessage, _ bool) (func() error, error) {
+	return func() error { return x.SendEncoded(http.StatusOK, body["novel"]) }, nil
+}
+
+func TestUpstreamIsBehindTheAPIKey(t *testing.T) {
+	f := newFront(t, says(""), func(s *server) { s.APIKey, s.Upstream = "sesame", takeAll{} })
+	for _, path := range []string{completionsPath, chatPath, "/tokenize", "/detokenize"} {
+		f.post(path, `{"novel":[1]}`).refused(401, "", "API key")
+		f.post(path, `{"novel":[1]}`, "Authorization", "Bearer sesame").expect("", `[1]`)
+	}
+	f.do(http.MethodGet, "/v1/models", nil).refused(401, "", "API key")
+	f.do(http.MethodGet, "/v1/models", nil, "Authorization", "Bearer sesame").expect("data.*.owned_by", `["other","baton"]`)
+}
+
 func TestWriteError(t *testing.T) {
 	w := httptest.NewRecorder()
-	WriteError(w, fmt.Errorf("wrapped: %w", request.Invalid("n", "too many")))
+	exchange.WriteError(w, fmt.Errorf("wrapped: %w", request.Invalid("n", "too many")))
 	answer{t, w.Code, w.Header(), w.Body.String()}.
 		expect("", `{"error":{"message":"too many","type":"BadRequestError","param":"n","code":400}}`)
 }
@@ -144,7 +167,7 @@ func TestClientThatLeavesAbortsEveryChoice(t *testing.T) {
 }
 
 func TestClientThatDoesNotReadIsDropped(t *testing.T) {
-	f := newFront(t, says("hello"), func(s *server) { s.timeouts.write = 50 * time.Millisecond })
+	f := newFront(t, says("hello"), func(s *server) { s.timeouts.Write = 50 * time.Millisecond })
 	f.model.Names = []string{strings.Repeat("x", 1<<16)} // makes chunks that soon fill the socket
 	f.model.Limits.MaxModelLen, f.model.Limits.PoolTokens = 1e6, 1e6
 	const body = `{"prompt":"x","max_tokens":99999,"ignore_eos":true,"stream":true}`
@@ -163,7 +186,7 @@ func TestDeadlinesBindTheClientOnly(t *testing.T) {
 	}
 	synctest.Test(t, func(t *testing.T) {
 		pipes := testnet.ListenInMemory()
-		f := frontOn(t, pipes, &http.Transport{DialContext: pipes.Dial}, gen, func(s *server) { s.timeouts = timeouts{body: limit, write: limit} })
+		f := frontOn(t, pipes, &http.Transport{DialContext: pipes.Dial}, gen, func(s *server) { s.timeouts = exchange.Timeouts{Body: limit, Write: limit} })
 		f.post(completionsPath, `{"prompt":"x","stream":true}`).expect("*.choices.0.text", `["a",""]`)
 		equal(t, "half a body", statusLine(t, f.open(`{"prompt":`, 50)), "HTTP/1.1 408 Request Timeout")
 	})
@@ -171,8 +194,8 @@ func TestDeadlinesBindTheClientOnly(t *testing.T) {
 
 func TestBodyLimit(t *testing.T) {
 	f := newFront(t, says(""))
-	equal(t, "by its stated length", statusLine(t, f.open("", maxBodyBytes+1)), "HTTP/1.1 413 Request Entity Too Large")
+	equal(t, "by its stated length", statusLine(t, f.open("", exchange.MaxBodyBytes+1)), "HTTP/1.1 413 Request Entity Too Large")
 	f.wait()
-	chunked := io.MultiReader(strings.NewReader(strings.Repeat(" ", maxBodyBytes+1)))
+	chunked := io.MultiReader(strings.NewReader(strings.Repeat(" ", exchange.MaxBodyBytes+1)))
 	f.do(http.MethodPost, completionsPath, chunked).refused(413, "", "32 MiB")
 }

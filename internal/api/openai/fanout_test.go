@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/baton-serving/baton/internal/api/exchange"
 	"github.com/baton-serving/baton/internal/request"
 	"github.com/baton-serving/baton/kvconnector"
 )
@@ -25,7 +26,7 @@ func TestFanOut(t *testing.T) {
 		return nil
 	}
 	f := newFront(t, gen)
-	a := f.post(completionsPath, `{"prompt":[[1,1],[2,2,2]],"n":2}`, idHeader, "r")
+	a := f.post(completionsPath, `{"prompt":[[1,1],[2,2,2]],"n":2}`, exchange.IDHeader, "r")
 	a.expect("choices.*.index", `[0,1,2,3]`)
 	a.expect("choices.*.text", `["ok","ok","ok","ok"]`)
 	a.expect("usage", `{"prompt_tokens":5,"completion_tokens":12,"total_tokens":17,"prompt_tokens_details":{"cached_tokens":2}}`)
@@ -46,7 +47,7 @@ func TestRefusalIsAStatusEvenWhenStreaming(t *testing.T) {
 			return nil
 		}
 		f := newFront(t, gen)
-		a := f.post(completionsPath, `{"stream":true,`+fields+`}`, idHeader, "r")
+		a := f.post(completionsPath, `{"stream":true,`+fields+`}`, exchange.IDHeader, "r")
 		a.refused(503, "", "the queue is full")
 		equal(t, "Retry-After", a.header.Get("Retry-After"), "1")
 		equal(t, "closings", f.closings(), []request.FinishReason{request.FinishAbort, request.FinishAbort})

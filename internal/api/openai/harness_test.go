@@ -18,6 +18,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/baton-serving/baton/internal/api/exchange"
 	"github.com/baton-serving/baton/internal/api/membudget"
 	"github.com/baton-serving/baton/internal/request"
 )
@@ -165,7 +166,7 @@ func newFront(t *testing.T, gen *script, changes ...func(*server)) *front {
 func frontOn(t *testing.T, listener net.Listener, link *http.Transport, gen *script, changes ...func(*server)) *front {
 	f := &front{t: t, gen: gen, link: link, served: make(chan struct{}, 100)}
 	f.model = &Model{Names: []string{"tiny", "alias"}, Root: "org/tiny", Limits: testLimits, Text: mustLoad(t, testFiles()), Generator: gen}
-	s := &server{timeouts: defaultTimeouts, Config: Config{
+	s := &server{timeouts: exchange.DefaultTimeouts, Config: Config{
 		Models: func() []*Model { return []*Model{f.model} },
 		Memory: membudget.New(membudget.Default),
 		Log:    slog.New(slog.NewJSONHandler(&f.log, nil)),
@@ -278,7 +279,7 @@ func (a answer) expect(path, want string) {
 // refused checks for an OpenAI-shaped error that names param and mentions phrase.
 func (a answer) refused(status int, param, phrase string) {
 	a.t.Helper()
-	var reply errorReply
+	var reply struct{ Error *exchange.Error }
 	if err := json.Unmarshal([]byte(a.body), &reply); err != nil || reply.Error == nil {
 		a.t.Fatalf("want a %d for %q, got %d: %.300s", status, param, a.status, a.body)
 	}
@@ -289,8 +290,8 @@ func (a answer) refused(status int, param, phrase string) {
 	if a.status != status || reply.Error.Code != status || gotParam != param || !strings.Contains(reply.Error.Message, phrase) {
 		a.t.Errorf("want a %d for %q that says %q, got %d: %.300s", status, param, phrase, a.status, a.body)
 	}
-	if a.header.Get(idHeader) == "" {
-		a.t.Errorf("the error has no %s", idHeader)
+	if a.header.Get(exchange.IDHeader) == "" {
+		a.t.Errorf("the error has no %s", exchange.IDHeader)
 	}
 }
 

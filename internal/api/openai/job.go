@@ -1,11 +1,11 @@
 package openai
 
 import (
-	"context"
 	"math/rand/v2"
 	"strconv"
 	"time"
 
+	"github.com/baton-serving/baton/internal/api/exchange"
 	"github.com/baton-serving/baton/internal/request"
 )
 
@@ -37,12 +37,12 @@ type job struct {
 	requests []*request.Request
 }
 
-func newJob(ctx context.Context, api *api, model *Model, body *fields, id request.ExternalID, arrived time.Time, maxReply int) (*job, error) {
-	j := &job{options: readOptions(body, api, model), api: api, model: model, id: api.idPrefix + id.String(), arrived: arrived, maxReply: maxReply}
+func newJob(x *exchange.Exchange, api *api, model *Model, body *fields, maxReply int) (*job, error) {
+	j := &job{options: readOptions(body, x.Request.Header, api, model), api: api, model: model, id: api.idPrefix + x.ID.String(), arrived: x.Arrived, maxReply: maxReply}
 	if err := body.err(); err != nil {
 		return nil, err // before the cost of tokenizing
 	}
-	if err := j.format.check(ctx, model.Text); err != nil {
+	if err := j.format.check(x.Request.Context(), model.Text); err != nil {
 		return nil, err
 	}
 	prompts := api.readPrompts(body, j)
@@ -61,7 +61,7 @@ func newJob(ctx context.Context, api *api, model *Model, body *fields, id reques
 		return nil, err
 	}
 	for _, prompt := range prompts {
-		if err := j.addPrompt(id, prompt.tokens); err != nil {
+		if err := j.addPrompt(x, prompt.tokens); err != nil {
 			return nil, err
 		}
 	}
@@ -70,19 +70,20 @@ func newJob(ctx context.Context, api *api, model *Model, body *fields, id reques
 
 func (j *job) promptOf(index int) *prompt { return &j.prompts[index/j.n] }
 
-func (j *job) addPrompt(id request.ExternalID, prompt []int32) error {
+func (j *job) addPrompt(x *exchange.Exchange, prompt []int32) error {
 	common := request.Request{
-		ID:         id,
-		Prompt:     prompt,
-		Family:     &request.Family{},
-		MaxTokens:  j.maxTokensAfter(len(prompt)),
-		StopTokens: j.stopTokens,
-		MinTokens:  j.minTokens,
-		Priority:   j.priority,
-		Sampling:   j.sampling,
-		Grammar:    j.format.spec,
-		CacheSalt:  j.cacheSalt,
-		Arrived:    j.arrived,
+		ID:          x.ID,
+		Prompt:      prompt,
+		Family:      &request.Family{},
+		MaxTokens:   j.maxTokensAfter(len(prompt)),
+		StopTokens:  j.stopTokens,
+		MinTokens:   j.minTokens,
+		Priority:    j.priority,
+		Sampling:    j.sampling,
+		Grammar:     j.format.spec,
+		CacheSalt:   j.cacheSalt,
+		Arrived:     j.arrived,
+		Traceparent: x.Request.Header.Get("Traceparent"),
 	}
 	if j.transfer != nil && j.transfer.DoRemoteDecode {
 		// Routers cut this leg to one token, and not all of them cut min_tokens too.

@@ -3,10 +3,11 @@ package openai
 import (
 	"errors"
 	"math"
+	"net/http"
 	"strings"
 	"testing"
-	"time"
 
+	"github.com/baton-serving/baton/internal/api/exchange"
 	"github.com/baton-serving/baton/internal/request"
 )
 
@@ -135,7 +136,7 @@ func FuzzNewJob(f *testing.F) {
 			var j *job
 			body, err := parseFields([]byte(data))
 			if err == nil {
-				j, err = newJob(t.Context(), api, model, body, request.NewExternalID(), time.Time{}, math.MaxInt)
+				j, err = newJob(&exchange.Exchange{Request: new(http.Request), ID: request.NewExternalID()}, api, model, body, math.MaxInt)
 			}
 			if err != nil {
 				if refusal, ok := errors.AsType[*request.Error](err); !ok || refusal.Kind != request.KindInvalid {

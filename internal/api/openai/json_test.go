@@ -4,10 +4,13 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"unicode/utf8"
 
+	"github.com/baton-serving/baton/internal/api/exchange"
 	"github.com/baton-serving/baton/internal/api/membudget"
 	"github.com/baton-serving/baton/kvconnector"
 )
@@ -48,16 +51,18 @@ func FuzzSplitObject(f *testing.F) {
 }
 
 func TestAWholeReplyIsEncodedAsAChunkIs(t *testing.T) {
-	text := "<é\u2028\x01\"" + strings.Repeat("x", 3*writeBytes)
+	text := "<é\u2028\x01\"" + strings.Repeat("x", 200<<10)
 	value := &envelope{
 		ID: text, PromptLogprobs: []map[int32]rankedLogprob{nil, {9: {-1e-9, 1, text}, 10: {-9999, 2, ""}}},
 		Choices: []any{chatChoice{Message: &chatMessage{Content: new("")}, Logprobs: &chatLogprobs{}}, completionChoice{}},
 		Handoff: &kvconnector.Params{TransferID: kvconnector.NewTransferID(), DoRemotePrefill: true, RemotePort: 1},
 	}
-	x := &exchange{claim: membudget.New(membudget.Default).Claim()}
-	whole, err := x.encodeWhole(value)
-	if err := errors.Join(err, x.encode("", value)); err != nil {
+	small := httptest.NewRecorder()
+	x, _ := exchange.New(small, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil), exchange.DefaultTimeouts)
+	x.Claim = membudget.New(membudget.Default).Claim()
+	parts, err := x.EncodeWhole(value)
+	if err := errors.Join(err, x.SendJSON(http.StatusOK, value)); err != nil {
 		t.Fatal(err)
 	}
-	equal(t, "the reply", string(bytes.Join(whole.parts, nil)), x.buffer.String())
+	equal(t, "the reply", string(bytes.Join(parts, nil)), small.Body.String())
 }

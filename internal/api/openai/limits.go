@@ -1,10 +1,7 @@
 package openai
 
-import "time"
-
 // Limits on one request, set well above real use. docs/api.md lists them.
 const (
-	maxBodyBytes      = 32 << 20
 	maxJSONDepth      = 64
 	maxN              = 128
 	maxPrompts        = 2048
@@ -32,15 +29,3 @@ const (
 	maxTokenizeBytes    = 4 << 20
 	maxDetokenizeTokens = 1 << 18
 )
-
-// timeouts bound the waits on a client. Generation itself has no time limit.
-type timeouts struct {
-	// body is for reading the whole request body.
-	body time.Duration
-	// write is for each write of up to writeBytes.
-	write time.Duration
-}
-
-var defaultTimeouts = timeouts{body: time.Minute, write: 30 * time.Second}
-
-const writeBytes = 64 << 10

@@ -1,9 +1,11 @@
 package openai
 
 import (
+	"encoding/json"
 	"net/http"
 	"slices"
 
+	"github.com/baton-serving/baton/internal/api/exchange"
 	"github.com/baton-serving/baton/internal/request"
 )
 
@@ -28,20 +30,25 @@ func (s *server) findModel(name string) (*Model, error) {
 		}
 		served = append(served, model.Names...)
 	}
-	if name == "" {
-		return nil, request.Invalid("model", "model is required, since several are served: %q", served)
-	}
-	if s.Absent != nil && s.Absent(name) {
+	if name != "" && s.Absent != nil && s.Absent(name) {
 		return nil, request.Errorf(request.KindUnavailable, "no worker is ready for %s", name)
 	}
-	unknown := statusErrorf(http.StatusNotFound, "the model %.200q does not exist; this server has %q", name, served)
+	return nil, NoSuchModel(name, served)
+}
+
+// NoSuchModel is the error for a request that names none of the models that are served.
+func NoSuchModel(name string, served []string) error {
+	if name == "" {
+		return request.Invalid("model", "model is required, since several are served: %q", served)
+	}
+	unknown := exchange.Errorf(http.StatusNotFound, "the model %.200q does not exist; this server has %q", name, served)
 	unknown.Param = new("model")
-	return nil, unknown
+	return unknown
 }
 
 type modelList struct {
-	Object string      `json:"object"`
-	Data   []modelCard `json:"data"`
+	Object string `json:"object"`
+	Data   []any  `json:"data"`
 }
 
 type modelCard struct {
@@ -55,19 +62,31 @@ type modelCard struct {
 	Permission  []any   `json:"permission"`
 }
 
-func (s *server) listModels(x *exchange) error {
+// listModels has upstream's card for a name that both serve.
+func (s *server) listModels(x *exchange.Exchange) error {
+	list := modelList{Object: "list"}
+	var relayed []string
+	if s.Upstream != nil {
+		var cards []json.RawMessage
+		relayed, cards = s.Upstream.Cards()
+		for _, card := range cards {
+			list.Data = append(list.Data, card)
+		}
+	}
 	models, err := s.readyModels()
-	if err != nil {
+	if err != nil && len(relayed) == 0 {
 		return err
 	}
-	list := modelList{Object: "list"}
 	for _, model := range models {
 		for _, name := range model.Names {
+			if slices.Contains(relayed, name) {
+				continue
+			}
 			list.Data = append(list.Data, modelCard{
-				ID: name, Object: "model", Created: x.arrived.Unix(), OwnedBy: "baton",
+				ID: name, Object: "model", Created: x.Arrived.Unix(), OwnedBy: "baton",
 				Root: model.Root, MaxModelLen: model.Limits.MaxModelLen, Permission: []any{},
 			})
 		}
 	}
-	return x.sendJSON(http.StatusOK, list)
+	return x.SendJSON(http.StatusOK, list)
 }

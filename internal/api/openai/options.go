@@ -2,8 +2,10 @@ package openai
 
 import (
 	"encoding/json"
+	"errors"
 	"maps"
 	"math"
+	"net/http"
 	"slices"
 	"strconv"
 	"unicode/utf8"
@@ -13,7 +15,8 @@ import (
 )
 
 const (
-	transferField = "kv_transfer_params"
+	transferField  = "kv_transfer_params"
+	priorityHeader = "X-Vllm-Priority"
 	// unseeded is the seed that asks for a random one, as in vLLM.
 	unseeded = -1
 )
@@ -53,11 +56,11 @@ type options struct {
 	continuousUsage bool
 }
 
-func readOptions(f *fields, api *api, model *Model) options {
+func readOptions(f *fields, header http.Header, api *api, model *Model) options {
 	o := options{
 		n:              int(f.integer("n", 1, 1, maxN)),
 		minTokens:      int(f.integer("min_tokens", 0, 0, math.MaxInt32)),
-		priority:       int32(f.integer("priority", 0, math.MinInt32, math.MaxInt32)),
+		priority:       readPriority(f, header),
 		echo:           f.boolean("echo", false),
 		truncation:     readTruncation(f),
 		sampling:       readSampling(f, model.Text.defaults.sampling),
@@ -92,6 +95,17 @@ func readOptions(f *fields, api *api, model *Model) options {
 	refuseUnsupported(f, unsupportedFields...)
 	refuseUnsupported(f, unsupportedField{"best_of", []any{1.0, float64(o.n)}})
 	return o
+}
+
+// readPriority lets a gateway's header overrule the body. As in vLLM, the header is ignored unless it is a number.
+func readPriority(f *fields, header http.Header) int32 {
+	priority, err := strconv.ParseInt(header.Get(priorityHeader), 10, 32)
+	if errors.Is(err, strconv.ErrRange) {
+		f.invalid("priority", "must be a whole number from %d to %d, got %.40s", math.MinInt32, math.MaxInt32, header.Get(priorityHeader))
+	} else if err != nil {
+		priority = f.integer("priority", 0, math.MinInt32, math.MaxInt32)
+	}
+	return int32(priority)
 }
 
 func (o *options) readMaxTokens(f *fields, mayBeZero bool) {

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/baton-serving/baton/internal/api/exchange"
 	"github.com/baton-serving/baton/internal/request"
 )
 
@@ -18,15 +19,15 @@ type Refusal struct {
 	Cause string
 }
 
-func (s *server) reportRefusal(x *exchange, err error) {
-	if s.OnRefused == nil || x.replied || x.r.Context().Err() != nil || checkKey(s.APIKey, x.r) != nil {
+func (s *server) reportRefusal(x *exchange.Exchange, err error) {
+	if s.OnRefused == nil || x.Replied() || x.Request.Context().Err() != nil || exchange.CheckKey(s.APIKey, x.Request) != nil {
 		return
 	}
-	failure, traced := describe(err), request.Request{Traceparent: x.r.Header.Get("Traceparent")}
+	failure, traced := exchange.Describe(err), request.Request{Traceparent: x.Request.Header.Get("Traceparent")}
 	// Only a client's mistakes quote it.
 	cause := failure.Message
 	if failure.Code < http.StatusInternalServerError {
-		cause = cmp.Or(failure.outline, failure.Type)
+		cause = cmp.Or(failure.Outline, failure.Type)
 	}
-	s.OnRefused(Refusal{ID: x.id, TraceID: traced.TraceID(), Arrived: x.arrived, Status: failure.Code, Cause: cause})
+	s.OnRefused(Refusal{ID: x.ID, TraceID: traced.TraceID(), Arrived: x.Arrived, Status: failure.Code, Cause: cause})
 }

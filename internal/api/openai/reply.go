@@ -1,6 +1,10 @@
 package openai
 
 import (
+	"net/http"
+
+	"github.com/baton-serving/baton/internal/api/exchange"
+	"github.com/baton-serving/baton/internal/api/membudget"
 	"github.com/baton-serving/baton/internal/request"
 	"github.com/baton-serving/baton/kvconnector"
 )
@@ -68,7 +72,8 @@ func (j *job) promptTokenIDs(s *span) []int32 {
 
 // reply sends pieces as they come, or keeps them to send whole.
 type reply struct {
-	x          *exchange
+	x          *exchange.Exchange
+	memory     *membudget.Budget
 	job        *job
 	handoff    *kvconnector.Params
 	unfinished int
@@ -81,10 +86,10 @@ type reply struct {
 
 // newReply claims the memory that the job is expected to need, so that a refusal comes before any work.
 // That takes the place of the claim for the body, to which a job must keep no reference.
-func newReply(x *exchange, j *job) (*reply, error) {
+func newReply(x *exchange.Exchange, memory *membudget.Budget, j *job) (*reply, error) {
 	choices := len(j.requests)
 	r := &reply{
-		x: x, job: j, unfinished: choices,
+		x: x, memory: memory, job: j, unfinished: choices,
 		cached: make([]int, choices/j.n), generated: make([]int, choices), unsent: make([]span, choices),
 	}
 	expected := 0
@@ -94,8 +99,7 @@ func newReply(x *exchange, j *job) (*reply, error) {
 	if err := r.job.checkReplySize(expected); err != nil {
 		return nil, err
 	}
-	x.replyRoom = expected
-	return r, x.claim.Resize(j.runningBytes() + expected)
+	return r, x.Reclaim(j.runningBytes(), expected)
 }
 
 // setRoute has no effect on headers that were sent already.
@@ -107,9 +111,9 @@ func (r *reply) setRoute(route request.Route) {
 		"X-Baton-Decode-Request-Id":  route.DecodeRequestID,
 	} {
 		if value == "" {
-			r.x.w.Header().Del(name)
+			r.x.Header().Del(name)
 		} else {
-			r.x.w.Header().Set(name, value)
+			r.x.Header().Set(name, value)
 		}
 	}
 }
@@ -125,12 +129,13 @@ func (r *reply) add(p piece, more bool) error {
 		r.unfinished--
 	}
 	unsent := &r.unsent[p.index]
-	if unsent.add(r.job, &p); !r.job.stream {
+	unsent.add(r.job, &p)
+	if !r.job.stream {
 		r.size += r.job.pieceBytes(&p)
 		if err := r.job.checkReplySize(r.size); err != nil {
 			return err
 		}
-		return r.x.makeReplyRoom(r.size)
+		return r.x.MakeReplyRoom(r.size)
 	}
 	defer unsent.clear()
 	chunk := r.envelope(r.job.api.chunkObject)
@@ -140,39 +145,39 @@ func (r *reply) add(p piece, more bool) error {
 		chunk.Usage = new(usage)
 		chunk.Usage.add(len(req.Prompt), r.cached[prompt], r.generated[p.index])
 	}
-	if err := r.x.queueEvent(chunk); err != nil {
+	if err := r.x.QueueEvent(chunk); err != nil {
 		return err
 	}
 	// After a stop string, the end of the reply may wait for workers to let go.
 	endFollows := r.unfinished == 0 && p.event.Finish != request.NotFinished
-	if !p.first && r.x.buffer.Len() < mostQueuedBytes && (more || endFollows) {
+	if !p.first && r.x.QueuedBytes() < mostQueuedBytes && (more || endFollows) {
 		return nil
 	}
-	return r.x.flush()
+	return r.x.Flush()
 }
 
 // finish completes the reply once every choice has ended.
 func (r *reply) finish() error {
 	if !r.job.stream {
-		whole, err := r.encodeWhole()
+		parts, err := r.encodeWhole()
 		if err != nil {
 			return err
 		}
-		return whole.send()
+		return r.x.SendEncoded(http.StatusOK, parts...)
 	}
 	if r.job.includeUsage {
 		chunk := r.envelope(r.job.api.chunkObject)
 		chunk.Usage = r.totalUsage()
-		if err := r.x.queueEvent(chunk); err != nil {
+		if err := r.x.QueueEvent(chunk); err != nil {
 			return err
 		}
 	}
-	return r.x.endEvents()
+	return r.x.EndEvents()
 }
 
-func (r *reply) encodeWhole() (*wholeReply, error) {
+func (r *reply) encodeWhole() ([][]byte, error) {
 	// For each byte, encoding takes about an eighth of the memory that parsing can.
-	done, err := r.x.memory.Turn(r.x.r.Context(), r.size/8)
+	done, err := r.memory.Turn(r.x.Request.Context(), r.size/8)
 	if err != nil {
 		return nil, err
 	}
@@ -182,7 +187,7 @@ func (r *reply) encodeWhole() (*wholeReply, error) {
 		r.job.api.addChoice(whole, r.job, &r.unsent[i])
 	}
 	whole.Usage = r.totalUsage()
-	return r.x.encodeWhole(whole)
+	return r.x.EncodeWhole(whole)
 }
 
 func (r *reply) envelope(object string) *envelope {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/baton-serving/baton/internal/api/exchange"
 	"github.com/baton-serving/baton/internal/api/membudget"
 	"github.com/baton-serving/baton/internal/request"
 )
@@ -54,7 +55,7 @@ func TestAllRequestsTogetherHaveABoundThatSparesSmallOnes(t *testing.T) {
 	f := newFront(t, gen, withMemory(membudget.Least))
 	large := `{"prompt":"x","user":"` + strings.Repeat("u", 2<<20) + `"}`
 	first := make(chan answer)
-	go func() { first <- f.post(completionsPath, `{"prompt":"x","n":64}`, idHeader, "first") }()
+	go func() { first <- f.post(completionsPath, `{"prompt":"x","n":64}`, exchange.IDHeader, "first") }()
 	<-began
 	for _, body := range []string{large, `{"prompt":"x","n":64}`} {
 		refused := f.post(completionsPath, body)

@@ -3,6 +3,7 @@ package openai
 import (
 	"net/http"
 
+	"github.com/baton-serving/baton/internal/api/exchange"
 	"github.com/baton-serving/baton/internal/request"
 )
 
@@ -68,15 +69,15 @@ func readTextToTokenize(f *fields, model *Model) (source promptText, addSpecial 
 
 // tokenizerInfo gives the special tokens by their names in tokenizer_config.json.
 // lm-eval needs eos_token before it will tokenize here.
-func (s *server) tokenizerInfo(x *exchange) error {
-	model, err := s.findModel(x.r.URL.Query().Get("model"))
+func (s *server) tokenizerInfo(x *exchange.Exchange) error {
+	model, err := s.findModel(x.Request.URL.Query().Get("model"))
 	if err != nil {
 		return err
 	}
 	if err := model.Text.needTokenizer("model"); err != nil {
 		return err
 	}
-	return x.sendJSON(http.StatusOK, model.Text.tokenizerInfo)
+	return x.SendJSON(http.StatusOK, model.Text.tokenizerInfo)
 }
 
 func detokenize(body *fields, model *Model) (any, error) {

@@ -1,13 +1,10 @@
 package pool
 
 import (
-	"bytes"
 	"encoding/json"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-
-	"github.com/baton-serving/baton/internal/jsonfile"
 )
 
 func TestWhatCanBeSplit(t *testing.T) {
@@ -23,34 +20,27 @@ func TestWhatCanBeSplit(t *testing.T) {
 		`{"echo":true}`:           false,
 		`{"prompt_logprobs":0}`:   false,
 	} {
-		if body, err := parseObject([]byte(text)); err != nil || body.canSplit() != want {
+		var body object
+		if err := json.Unmarshal([]byte(text), &body); err != nil || body.canSplit() != want {
 			t.Errorf("%s: canSplit is not %v; %v", text, want, err)
 		}
 	}
 }
 
 // The standard decoder is the judge of what fields a body has.
-func FuzzParseObject(f *testing.F) {
-	f.Add([]byte(` { "a" : [1, {"b":"}"}] , "c\\":"\\\"", "a":18446744073709551616, "stream":{} }`))
-	f.Add([]byte("\xef\xbb\xbf{}\r\n"))
+func FuzzRewrite(f *testing.F) {
+	f.Add([]byte(` { "a" : [1, {"b":"}"}] , "c\\":"\\\"", "d":18446744073709551616, "stream":{} }`))
+	f.Add([]byte("{}"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		body, err := parseObject(data)
-		if err != nil {
+		var body, got object
+		if json.Unmarshal(data, &body) != nil || body == nil {
 			return
 		}
 		body.canSplit()
-		var want, got map[string]json.RawMessage
-		if err := json.Unmarshal(jsonfile.UTF8(data), &want); err != nil {
-			t.Fatal(err)
-		}
-		for name, value := range want {
-			if read := body.get(name); !bytes.Equal(read, value) && (read != nil || string(value) != "null") {
-				t.Errorf("%q is %s, want %s", name, read, value)
-			}
-		}
-		delete(want, "stream")
-		if err := json.Unmarshal(body.rewrite([]string{"stream"}, ""), &got); err != nil || !cmp.Equal(want, got) {
-			t.Errorf("rewritten: %v\n%s", err, cmp.Diff(want, got))
+		err := json.Unmarshal(body.rewrite([]string{"stream"}, ""), &got)
+		delete(body, "stream")
+		if err != nil || !cmp.Equal(body, got) {
+			t.Errorf("rewritten: %v\n%s", err, cmp.Diff(body, got))
 		}
 	})
 }

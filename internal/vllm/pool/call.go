@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/baton-serving/baton/internal/api/exchange"
 	"github.com/baton-serving/baton/internal/api/membudget"
 )
 
@@ -20,14 +21,14 @@ var (
 
 // call is one HTTP request to a worker. Closing it hangs up, which makes vLLM abort the request.
 type call struct {
-	pool      *Pool
-	seat      *seat
-	request   *http.Request
-	response  *http.Response
-	cancel    context.CancelCauseFunc
-	claim     *membudget.Claim
-	quiet     *time.Timer
-	stopWatch func() bool
+	pool       *Pool
+	assignment *assignment
+	request    *http.Request
+	response   *http.Response
+	cancel     context.CancelCauseFunc
+	claim      *membudget.Claim
+	quiet      *time.Timer
+	stopWatch  func() bool
 }
 
 func newRequest(ctx context.Context, method, url, key string, body io.Reader) (*http.Request, error) {
@@ -39,24 +40,24 @@ func newRequest(ctx context.Context, method, url, key string, body io.Reader) (*
 }
 
 // newCall passes on none of the client's headers but its id, trace and priority.
-func (p *Pool) newCall(ctx context.Context, x *exchange, s *seat, body []byte) (*call, error) {
+func (p *Pool) newCall(ctx context.Context, x *relay, s *assignment, body []byte) (*call, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	req, err := newRequest(ctx, http.MethodPost, s.url+x.r.URL.Path, p.cfg.WorkerKey, bytes.NewReader(body))
+	req, err := newRequest(ctx, http.MethodPost, s.url+x.Request.URL.Path, p.cfg.WorkerKey, bytes.NewReader(body))
 	if err != nil {
 		cancel(err)
 		return nil, err
 	}
 	req.Header.Set("Content-Type", "application/json")
-	req.Header.Set(idHeader, x.id.String())
+	req.Header.Set(exchange.IDHeader, x.ID.String())
 	for _, name := range []string{"Traceparent", "Tracestate", "X-Vllm-Priority"} {
-		if value := x.r.Header.Get(name); value != "" {
+		if value := x.Request.Header.Get(name); value != "" {
 			req.Header.Set(name, value)
 		}
 	}
 	return &call{
-		pool: p, seat: s, request: req, cancel: cancel, claim: p.cfg.Memory.Claim(),
+		pool: p, assignment: s, request: req, cancel: cancel, claim: p.cfg.Memory.Claim(),
 		quiet:     time.AfterFunc(p.timeouts.quiet, func() { cancel(errQuiet) }),
-		stopWatch: context.AfterFunc(s.heard, func() { cancel(errFrozen) }),
+		stopWatch: context.AfterFunc(s.responsive, func() { cancel(errFrozen) }),
 	}, nil
 }
 
@@ -72,7 +73,7 @@ func (c *call) send() (err error) {
 	if err != nil {
 		return err
 	}
-	return refusal(c.seat.worker, c.response.StatusCode, body)
+	return refusal(c.assignment.worker, c.response.StatusCode, body)
 }
 
 func (c *call) isStream() bool {
@@ -83,7 +84,7 @@ func (c *call) readAll() ([]byte, error) {
 	data, err := c.claim.ReadAll(c.response.Body, c.response.ContentLength, maxReplyBytes)
 	switch {
 	case errors.Is(err, membudget.ErrTooLong):
-		return nil, failf(http.StatusBadGateway, "the worker's reply is over the limit of %d MiB", maxReplyBytes>>20)
+		return nil, exchange.Errorf(http.StatusBadGateway, "the worker's reply is over the limit of %d MiB", maxReplyBytes>>20)
 	case membudget.IsRefusal(err):
 		return nil, err
 	case err != nil:
@@ -92,17 +93,17 @@ func (c *call) readAll() ([]byte, error) {
 	return data, nil
 }
 
-// broke finds whose doing an I/O error is.
+// broke says whose fault an I/O error is.
 func (c *call) broke(err error) error {
 	switch cause := context.Cause(c.request.Context()); {
 	case c.pool.ctx.Err() != nil:
-		return failf(http.StatusServiceUnavailable, "the proxy is shutting down")
+		return exchange.Errorf(http.StatusServiceUnavailable, "the proxy is shutting down")
 	case errors.Is(cause, errFrozen), errors.Is(cause, errQuiet):
-		return blame(c.seat.worker, http.StatusGatewayTimeout, cause)
+		return blame(c.assignment.worker, http.StatusGatewayTimeout, cause)
 	case cause != nil:
-		return errClientGone
+		return cause
 	}
-	return blame(c.seat.worker, http.StatusServiceUnavailable, fmt.Errorf("the connection broke: %w", err))
+	return blame(c.assignment.worker, http.StatusServiceUnavailable, fmt.Errorf("the connection broke: %w", err))
 }
 
 func (c *call) close() {

@@ -126,13 +126,3 @@ func TestEveryWaitEnds(t *testing.T) {
 	r.stop()
 	expectReply(t, pending, http.StatusOK, "shutting down")
 }
-
-func TestTooManyRequestsAreRefused(t *testing.T) {
-	r := newRig(t, NIXL, func(cfg *Config, _ *timeouts) { cfg.MaxRequests = 1 })
-	r.decode.stallAfter(tokenEvent)
-	r.begin(t.Context(), streamRequest)
-	next(t, r.decode.legs)
-	if got := r.expect(plainRequest, http.StatusTooManyRequests, "limit of 1"); got.header.Get("Retry-After") == "" {
-		t.Error("no Retry-After")
-	}
-}

@@ -2,31 +2,55 @@ package pool
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"time"
 
+	"github.com/baton-serving/baton/internal/api/exchange"
 	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/request"
 	"github.com/baton-serving/baton/internal/routing"
 )
 
-const transferIDHeader = "X-Baton-Transfer-Id"
+// docs/vllm.md lists the limits.
+const (
+	transferIDHeader = "X-Baton-Transfer-Id"
+	maxAttempts      = 3
+	// maxReplyBytes bounds a whole reply, or one event of a stream.
+	maxReplyBytes = 256 << 20
+)
 
-// generate serves a completion or a chat, and records it.
-func (p *Pool) generate(x *exchange) error {
-	if x.body.get(transferField) != nil {
-		return request.Invalid(transferField, "%s is not accepted here: the proxy arranges each hand-off itself", transferField)
+// relay is a request on its way through the pool.
+type relay struct {
+	*exchange.Exchange
+	body     object
+	model    string
+	timeline metrics.Timeline
+	finish   request.FinishReason
+}
+
+// Serve answers x from the workers that have the model. A request that generates
+// nothing, such as /tokenize, goes to one worker and is not counted in the metrics.
+func (p *Pool) Serve(x *exchange.Exchange, model string, body map[string]json.RawMessage, generates bool) error {
+	r := &relay{Exchange: x, body: body, model: model}
+	if !generates {
+		return p.serve(r, &routeQuery{model: model})
 	}
-	d := newDemand(x)
+	r.timeline = metrics.NewTimeline(&request.Request{Arrived: x.Arrived, Traceparent: x.Request.Header.Get("Traceparent")})
+	return p.generate(r)
+}
+
+func (p *Pool) generate(x *relay) error {
+	d := newRouteQuery(x)
 	if !d.split {
 		p.cfg.PoolMetrics.Unsplit()
-		p.cfg.Log.Info("one vLLM worker serves the request whole: it has several choices or prompts, or wants prompt logprobs", "id", x.id.String())
+		p.cfg.Log.Info("one vLLM worker serves the request whole: it has several choices or prompts, or wants prompt logprobs", "id", x.ID.String())
 	}
 	p.cfg.Metrics.Started()
 	err := p.serve(x, d)
 	switch {
-	case errors.Is(err, errClientGone):
+	case err != nil && x.Abandoned():
 		x.finish = request.FinishAbort
 	case err != nil:
 		x.finish = request.FinishError
@@ -35,11 +59,8 @@ func (p *Pool) generate(x *exchange) error {
 	return err
 }
 
-// passOn serves a request that generates nothing, such as /tokenize.
-func (p *Pool) passOn(x *exchange) error { return p.serve(x, &demand{model: x.model}) }
-
 // serve tries other workers for as long as a failure is a worker's and the client has had nothing.
-func (p *Pool) serve(x *exchange, d *demand) error {
+func (p *Pool) serve(x *relay, d *routeQuery) error {
 	var last error
 	for range maxAttempts {
 		r := p.choose(d)
@@ -50,23 +71,23 @@ func (p *Pool) serve(x *exchange, d *demand) error {
 			break
 		}
 		if last != nil {
-			p.cfg.Metrics.Retried(retryCause(asFailure(last)))
-			p.cfg.Log.Warn("trying other vLLM workers", "id", x.id.String(), "cause", last)
+			p.cfg.Metrics.Retried(retryCause(last))
+			p.cfg.Log.Warn("trying other vLLM workers", "id", x.ID.String(), "cause", last)
 		}
 		last = p.attempt(x, d, r)
-		failed, _ := errors.AsType[*failure](last)
-		if failed == nil || failed.culprit == nil || x.replied || p.cfg.NoFallback {
+		fault, _ := errors.AsType[*workerFault](last)
+		if fault == nil || x.Replied() || p.cfg.NoFallback {
 			break
 		}
-		d.avoid = append(d.avoid, failed.culprit)
+		d.avoid = append(d.avoid, fault.worker)
 	}
 	return last
 }
 
-func (p *Pool) attempt(x *exchange, d *demand, r route) error {
-	defer p.vacate(r.decode)
-	x.w.Header().Del(transferIDHeader)
-	ctx := x.r.Context()
+func (p *Pool) attempt(x *relay, d *routeQuery, r route) error {
+	defer p.release(r.decode)
+	x.Header().Del(transferIDHeader)
+	ctx := x.Request.Context()
 	switch {
 	case r.shape == routing.Split && p.cfg.Connector == NIXL:
 		return p.handOffInTurn(ctx, x, r)
@@ -76,15 +97,15 @@ func (p *Pool) attempt(x *exchange, d *demand, r route) error {
 	case p.cfg.NoFallback:
 		return p.noWorker("no pair of vLLM prefill and decode workers is ready for this model")
 	case r.shape == routing.NoPrefill:
-		p.fellBack(x, metrics.NoPrefill, "no prefill worker of the same make is ready")
+		p.fellBack(x, metrics.NoPrefill, "no prefill worker with the same owned_by is ready")
 	default:
 		p.fellBack(x, metrics.NoDecode, "no decode worker is ready")
 	}
 	return p.serveWhole(ctx, x, r.decode)
 }
 
-func retryCause(f *failure) metrics.Retry {
-	if f.status == http.StatusTooManyRequests {
+func retryCause(err error) metrics.Retry {
+	if exchange.Describe(err).Code == http.StatusTooManyRequests {
 		return metrics.WorkerFull
 	}
 	return metrics.WorkerLost
@@ -92,10 +113,10 @@ func retryCause(f *failure) metrics.Retry {
 
 func (p *Pool) noWorker(message string) error {
 	p.cfg.Metrics.Refused(metrics.NoWorker)
-	return failf(http.StatusServiceUnavailable, "%s", message)
+	return exchange.Errorf(http.StatusServiceUnavailable, "%s", message)
 }
 
-func (p *Pool) fellBack(x *exchange, reason metrics.Fallback, cause string) {
+func (p *Pool) fellBack(x *relay, reason metrics.Fallback, cause string) {
 	p.cfg.Metrics.FellBack(reason)
-	p.cfg.Log.Warn("one vLLM worker serves the request whole", "id", x.id.String(), "cause", cause)
+	p.cfg.Log.Warn("one vLLM worker serves the request whole", "id", x.ID.String(), "cause", cause)
 }

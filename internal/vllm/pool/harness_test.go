@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/baton-serving/baton/internal/api/exchange"
 	"github.com/baton-serving/baton/internal/api/membudget"
 	"github.com/baton-serving/baton/internal/api/openai"
 	"github.com/baton-serving/baton/internal/cluster/clusterapi"
@@ -62,7 +63,7 @@ type fakeWorker struct {
 	hangUps chan struct{}
 }
 
-func newFakeWorker(t *testing.T, maker string) *fakeWorker {
+func newFakeWorker(t *testing.T, owner string) *fakeWorker {
 	f := &fakeWorker{legs: make(chan received, 100), hangUps: make(chan struct{}, 100)}
 	f.follow(behave)
 	mux := http.NewServeMux()
@@ -72,7 +73,7 @@ func newFakeWorker(t *testing.T, maker string) *fakeWorker {
 		}
 	})
 	mux.HandleFunc("GET /v1/models", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintf(w, `{"data":[{"id":"m","owned_by":%q}]}`, maker)
+		fmt.Fprintf(w, `{"data":[{"id":"m","owned_by":%q}]}`, owner)
 	})
 	mux.HandleFunc("GET /query", func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprintf(w, `{"0":{"engine_id":"engine-%d"}}`, f.engine.Load())
@@ -151,7 +152,7 @@ func newRig(t *testing.T, connector Connector, changes ...func(*Config, *timeout
 	series := prometheus.NewRegistry()
 	cfg := Config{
 		Connector: connector, Prefill: []string{r.prefill.URL}, Decode: []string{r.decode.URL}, WorkerKey: "worker-key",
-		Weights: Weights{VLLM: 1}, Routing: routing.ByPrefix, Memory: membudget.New(membudget.Default),
+		Routing: routing.ByPrefix, Memory: membudget.New(membudget.Default),
 		Metrics: metrics.NewProxy(series), PoolMetrics: metrics.NewPools(series), Log: slog.New(slog.DiscardHandler),
 	}
 	if address, _ := url.Parse(r.prefill.URL); connector == Mooncake {
@@ -168,12 +169,23 @@ func newRig(t *testing.T, connector Connector, changes ...func(*Config, *timeout
 	if r.pool, err = start(ctx, cfg, limits); err != nil {
 		t.Fatal(err)
 	}
-	baton := Neighbour{Handler: promhttp.HandlerFor(series, promhttp.HandlerOpts{}), Models: func() []*openai.Model { return nil }}
-	server := httptest.NewServer(r.pool.Routes(baton, ""))
+	mux := http.NewServeMux()
+	mux.Handle("/metrics", promhttp.HandlerFor(series, promhttp.HandlerOpts{}))
+	openai.Register(mux, openai.Config{Upstream: onlyPool{r.pool}, Memory: cfg.Memory, Log: cfg.Log})
+	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
 	r.url = server.URL
 	r.awaitMetric(len(cfg.Prefill)+len(cfg.Decode), "baton_proxy_vllm_workers")
 	return r
+}
+
+// onlyPool gives every request to the pool.
+type onlyPool struct{ *Pool }
+
+func (onlyPool) Cards() ([]string, []json.RawMessage) { return nil, nil }
+
+func (p onlyPool) Select(x *exchange.Exchange, _ string, body map[string]json.RawMessage, generates bool) (func() error, error) {
+	return func() error { return p.Serve(x, "m", body, generates) }, nil
 }
 
 func noFallback(cfg *Config, _ *timeouts) { cfg.NoFallback = true }
@@ -239,7 +251,7 @@ func (r *rig) awaitMetric(want int, name string, labels ...string) {
 // awaitIdle waits until no worker has load.
 func (r *rig) awaitIdle() {
 	r.t.Helper()
-	r.await("every seat is vacant", func() bool {
+	r.await("every assignment is released", func() bool {
 		r.pool.mu.Lock()
 		defer r.pool.mu.Unlock()
 		return !slices.ContainsFunc(r.pool.workers, func(w *worker) bool { return w.load.Load != blankLoad(w.role).Load })

@@ -13,7 +13,10 @@ import (
 	"github.com/baton-serving/baton/internal/cluster/discovery"
 )
 
-const maxCheckBytes = 4 << 20
+const (
+	modelsPath    = "/v1/models"
+	maxCheckBytes = 4 << 20
+)
 
 var (
 	errUnchecked = errors.New("it has not been checked yet")
@@ -24,7 +27,7 @@ var (
 func (p *Pool) watch(w *worker) {
 	answered := time.Now()
 	for {
-		said, err := p.check(w)
+		latest, err := p.check(w)
 		if p.ctx.Err() != nil {
 			return
 		}
@@ -32,7 +35,7 @@ func (p *Pool) watch(w *worker) {
 		if !errors.Is(err, errNoAnswer) || errors.Is(err, syscall.ECONNREFUSED) {
 			answered = time.Now()
 		}
-		p.setHealth(w, said, err)
+		p.setHealth(w, latest, err)
 		if time.Since(answered) > p.timeouts.frozen {
 			p.endLegs(w)
 		}
@@ -46,7 +49,7 @@ func (p *Pool) watch(w *worker) {
 
 // check asks for everything each time, since a worker may have restarted
 // between two checks with other models or a new engine id.
-func (p *Pool) check(w *worker) (*offer, error) {
+func (p *Pool) check(w *worker) (*info, error) {
 	ctx, cancel := context.WithTimeout(p.ctx, p.timeouts.check)
 	defer cancel()
 	var list struct{ Data []json.RawMessage }
@@ -56,22 +59,25 @@ func (p *Pool) check(w *worker) (*offer, error) {
 	if err := p.get(ctx, w.url+modelsPath, p.cfg.WorkerKey, &list); err != nil {
 		return nil, err
 	}
-	said := &offer{cards: list.Data}
+	latest := &info{cards: list.Data}
 	for _, text := range list.Data {
-		var card modelCard
+		var card struct {
+			ID      string `json:"id"`
+			OwnedBy string `json:"owned_by"`
+		}
 		if json.Unmarshal(text, &card) != nil || card.ID == "" {
 			return nil, errors.New(modelsPath + " lists a model with no id")
 		}
-		said.models, said.maker = append(said.models, card.ID), card.OwnedBy
+		latest.models, latest.owner = append(latest.models, card.ID), card.OwnedBy
 	}
-	if len(said.models) == 0 {
+	if len(latest.models) == 0 {
 		return nil, errors.New(modelsPath + " lists no model")
 	}
 	var err error
 	if w.bootstrap != "" {
-		said.engines, err = p.queryBootstrap(ctx, w)
+		latest.engines, err = p.queryBootstrap(ctx, w)
 	}
-	return said, err
+	return latest, err
 }
 
 func (p *Pool) queryBootstrap(ctx context.Context, w *worker) (map[string]string, error) {
@@ -118,11 +124,11 @@ func (p *Pool) get(ctx context.Context, url, key string, target any) error {
 }
 
 // setHealth records that w is down for a cause, or else what it has said.
-func (p *Pool) setHealth(w *worker, said *offer, down error) {
+func (p *Pool) setHealth(w *worker, latest *info, down error) {
 	p.mu.Lock()
 	was := w.down
 	if w.down = down; down == nil {
-		w.offer = said
+		w.info = latest
 	}
 	p.catalog.Store(newCatalog(p.workers))
 	ready := map[discovery.Role]int{}
@@ -137,7 +143,7 @@ func (p *Pool) setHealth(w *worker, said *offer, down error) {
 	p.mu.Unlock()
 	switch {
 	case down == nil && was != nil:
-		p.cfg.Log.Info("vLLM worker is ready", "worker", w.url, "role", w.role, "models", said.models)
+		p.cfg.Log.Info("vLLM worker is ready", "worker", w.url, "role", w.role, "models", latest.models)
 	case down != nil && (was == nil || errors.Is(was, errUnchecked)):
 		p.cfg.Log.Warn("vLLM worker is not ready", "worker", w.url, "role", w.role, "cause", down)
 	}
@@ -146,6 +152,6 @@ func (p *Pool) setHealth(w *worker, said *offer, down error) {
 func (p *Pool) endLegs(w *worker) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	w.giveUp()
-	w.heard, w.giveUp = context.WithCancel(p.ctx)
+	w.markFrozen()
+	w.responsive, w.markFrozen = context.WithCancel(p.ctx)
 }

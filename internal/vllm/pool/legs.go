@@ -24,23 +24,23 @@ const (
 
 var notForPrefill = []string{"max_tokens", "max_completion_tokens", "min_tokens", "stream", "stream_options", transferField}
 
-func decodeBody(x *exchange, params []byte) []byte {
+func decodeBody(x *relay, params []byte) []byte {
 	return x.body.rewrite([]string{transferField}, `"`+transferField+`":`+string(params))
 }
 
 // serveWhole sends the request to one worker, with no hand-off.
-func (p *Pool) serveWhole(ctx context.Context, x *exchange, s *seat) error {
+func (p *Pool) serveWhole(ctx context.Context, x *relay, s *assignment) error {
 	return p.decode(ctx, x, s, x.body.rewrite([]string{transferField}, ""), nil)
 }
 
 // handOffInTurn is NIXL's exchange.
-func (p *Pool) handOffInTurn(ctx context.Context, x *exchange, r route) error {
+func (p *Pool) handOffInTurn(ctx context.Context, x *relay, r route) error {
 	data, err := p.prefill(ctx, x, r.prefill, nixlPrefillParams, "")
 	if err != nil {
 		return err
 	}
-	reply, err := parseObject(data)
-	if err != nil {
+	var reply object
+	if json.Unmarshal(data, &reply) != nil {
 		return blame(r.prefill.worker, http.StatusBadGateway, errors.New("its reply is not a JSON object"))
 	}
 	params := reply.get(transferField)
@@ -49,7 +49,7 @@ func (p *Pool) handOffInTurn(ctx context.Context, x *exchange, r route) error {
 		if p.cfg.NoFallback {
 			return missing
 		}
-		p.fellBack(x, metrics.TransferFailed, missing.cause)
+		p.fellBack(x, metrics.TransferFailed, missing.Error())
 		return p.serveWhole(ctx, x, r.decode)
 	}
 	return p.decode(ctx, x, r.decode, decodeBody(x, params), nil)
@@ -65,21 +65,21 @@ type mooncakeParams struct {
 
 // handOffAtOnce is Mooncake's exchange. Decode would wait minutes for the KV of
 // a prefill leg that has failed, so that failure ends it, until it has a token.
-func (p *Pool) handOffAtOnce(ctx context.Context, x *exchange, r route) error {
+func (p *Pool) handOffAtOnce(ctx context.Context, x *relay, r route) error {
 	id := kvconnector.NewTransferID().String()
-	x.w.Header().Set(transferIDHeader, id)
-	ranks := slices.Collect(maps.Keys(r.prefill.offer.engines))
+	x.Header().Set(transferIDHeader, id)
+	ranks := slices.Collect(maps.Keys(r.prefill.info.engines))
 	rank := ranks[rand.IntN(len(ranks))]
 	toPrefill, _ := json.Marshal(mooncakeParams{DoRemoteDecode: true, TransferID: id})
 	toDecode, _ := json.Marshal(mooncakeParams{
-		DoRemotePrefill: true, TransferID: id, BootstrapAddr: r.prefill.bootstrap, EngineID: r.prefill.offer.engines[rank],
+		DoRemotePrefill: true, TransferID: id, BootstrapAddr: r.prefill.bootstrap, EngineID: r.prefill.info.engines[rank],
 	})
 
 	prefillFailed, failPrefill := context.WithCancelCause(context.Background())
 	defer failPrefill(nil)
 	decodeCtx, endDecode := context.WithCancel(ctx)
 	defer endDecode()
-	stopHeeding := context.AfterFunc(prefillFailed, endDecode)
+	stopWatching := context.AfterFunc(prefillFailed, endDecode)
 	prefilled := make(chan struct{})
 	prefillCtx, endPrefill := context.WithCancel(ctx)
 	defer func() { endPrefill(); <-prefilled }()
@@ -89,16 +89,16 @@ func (p *Pool) handOffAtOnce(ctx context.Context, x *exchange, r route) error {
 			failPrefill(err)
 		}
 	}()
-	err := p.decode(decodeCtx, x, r.decode, decodeBody(x, toDecode), stopHeeding)
-	if cause := context.Cause(prefillFailed); cause != nil && !x.replied {
+	err := p.decode(decodeCtx, x, r.decode, decodeBody(x, toDecode), stopWatching)
+	if cause := context.Cause(prefillFailed); cause != nil && !x.Replied() {
 		return cause
 	}
 	return err
 }
 
-// prefill runs a prefill leg to its end, vacates its seat and returns its reply.
-func (p *Pool) prefill(ctx context.Context, x *exchange, s *seat, params, rank string) ([]byte, error) {
-	defer p.vacate(s)
+// prefill runs a prefill leg to its end, releases its assignment and returns its reply.
+func (p *Pool) prefill(ctx context.Context, x *relay, s *assignment, params, rank string) ([]byte, error) {
+	defer p.release(s)
 	edits := oneToken + params
 	if x.body.get("max_completion_tokens") != nil {
 		edits += `,"max_completion_tokens":1`

@@ -4,11 +4,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/baton-serving/baton/internal/api/exchange"
 )
 
 func expectFields(t *testing.T, leg received, want string) {
@@ -31,7 +32,7 @@ func TestNIXLLegsKeepEveryByte(t *testing.T) {
 	expectFields(t, prefill, `{`+kept+`,"max_tokens":1,"max_completion_tokens":1,"min_tokens":1,"stream":false,"kv_transfer_params":`+nixlPrefillParams+`}`)
 	expectFields(t, decode, `{`+kept+`,`+edited+`,"kv_transfer_params":`+pullParams+`}`)
 	for _, header := range []http.Header{got.header, prefill.header, decode.header} {
-		if id := header.Get(idHeader); id != "mine" {
+		if id := header.Get(exchange.IDHeader); id != "mine" {
 			t.Errorf("the id is %q", id)
 		}
 	}
@@ -58,7 +59,7 @@ func TestMooncakeLegsMeetUnderAFreshID(t *testing.T) {
 		r.await("the proxy knows "+engine, func() bool {
 			r.pool.mu.Lock()
 			defer r.pool.mu.Unlock()
-			return r.pool.workers[0].offer.engines["0"] == engine
+			return r.pool.workers[0].info.engines["0"] == engine
 		})
 		id := r.expect(`{"prompt":"a","request_id":"same"}`, http.StatusOK, plainReply).header.Get(transferIDHeader)
 		ids[id] = true
@@ -103,13 +104,6 @@ func TestBadRequestsReachNoWorker(t *testing.T) {
 	} {
 		r.expect(body, http.StatusBadRequest, words)
 	}
-	r.expect(`{"model":"other"}`, http.StatusNotFound, "does not exist")
-	// With no connection: a real client may see it reset before it reads the answer.
-	huge, refusal := strings.NewReader(strings.Repeat(" ", maxBodyBytes+1)), httptest.NewRecorder()
-	r.pool.Routes(Neighbour{Handler: http.NotFoundHandler()}, "").ServeHTTP(refusal, httptest.NewRequest(http.MethodPost, "/v1/completions", huge))
-	if refusal.Code != http.StatusRequestEntityTooLarge {
-		t.Errorf("a huge body got %d", refusal.Code)
-	}
 	if sent := len(r.prefill.legs) + len(r.decode.legs); sent > 0 {
 		t.Errorf("%d legs were sent", sent)
 	}
@@ -147,20 +141,6 @@ func TestWorkerURLs(t *testing.T) {
 	for text, want := range map[string]string{"ftp://p": "not a URL", "": "not a URL", "p=9": "bootstrap port", "http://a:b@p": "password"} {
 		if _, err := listWorkers(Config{Connector: NIXL, Prefill: []string{text}, Decode: []string{"d"}}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: error %v, want one with %q", text, err, want)
-		}
-	}
-}
-
-func TestTheAPIKeyGuardsThePool(t *testing.T) {
-	routes := newRig(t, NIXL).pool.Routes(Neighbour{Handler: http.NotFoundHandler()}, "key")
-	for route, want := range map[string]int{
-		"POST /v1/completions": http.StatusUnauthorized, "POST /tokenize": http.StatusUnauthorized,
-		"GET /v1/models": http.StatusUnauthorized, "GET /cluster": http.StatusUnauthorized, "GET /ready": http.StatusOK,
-	} {
-		method, path, _ := strings.Cut(route, " ")
-		reply := httptest.NewRecorder()
-		if routes.ServeHTTP(reply, httptest.NewRequest(method, path, strings.NewReader(plainRequest))); reply.Code != want {
-			t.Errorf("%s got %d, want %d", route, reply.Code, want)
 		}
 	}
 }

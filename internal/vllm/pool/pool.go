@@ -1,15 +1,13 @@
-// Package pool owns a proxy's pool of stock vLLM workers, and the sharing of
-// requests between that pool and Baton's own. It never tokenizes: a body is cut
-// into its fields (body.go), both legs are built from their very bytes (legs.go),
-// and decode's reply is passed on as it comes (relay.go).
+// Package pool owns a proxy's pool of stock vLLM workers. It never tokenizes: both
+// legs are built from the bytes of the body's fields (body.go, legs.go), and
+// decode's reply is passed on as it comes (relay.go).
 //
-// With no token log there is no going on elsewhere, so a request is tried again
+// Without the tokens a stream cannot be resumed, so a request is retried
 // only until its first byte has been sent to the client.
 package pool
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"net"
@@ -42,12 +40,8 @@ type Config struct {
 	Prefill, Decode []string
 	// WorkerKey, if set, is the API key that the workers want.
 	WorkerKey string
-	// Weights share out the requests for a model that both pools serve.
-	Weights Weights
-	Routing routing.Policy
-	// MaxRequests bounds the requests in flight; 0 is no bound.
-	MaxRequests int
-	// Memory bounds the bodies and whole replies of all requests.
+	Routing   routing.Policy
+	// Memory bounds the whole replies of all requests.
 	Memory *membudget.Budget
 	// NoFallback fails a request that cannot be served by its first hand-off.
 	NoFallback bool
@@ -57,15 +51,24 @@ type Config struct {
 	Log         *slog.Logger
 }
 
+type timeouts struct {
+	// interval lies between health checks, each of which may take check.
+	interval, check time.Duration
+	// frozen is how long a worker may leave health checks unanswered before its legs are ended.
+	frozen time.Duration
+	// quiet is how long a leg may send nothing. A reply that is not streamed is quiet until it is whole.
+	quiet time.Duration
+}
+
+var defaultTimeouts = timeouts{interval: time.Second, check: 5 * time.Second, frozen: 20 * time.Second, quiet: 30 * time.Minute}
+
 // Pool is safe for concurrent use.
 type Pool struct {
 	cfg       Config
 	ctx       context.Context
 	timeouts  timeouts
 	transport *http.Transport
-	inFlight  atomic.Int64
-	shares    *shares
-	catalog   atomic.Pointer[catalog]
+	catalog   atomic.Pointer[Catalog]
 
 	// mu guards the router, and what each worker says that it guards.
 	mu      sync.Mutex
@@ -81,13 +84,10 @@ func start(ctx context.Context, cfg Config, limits timeouts) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cfg.Weights.check(); err != nil {
-		return nil, fmt.Errorf("--pool-weights: %w", err)
-	}
 	p := &Pool{
-		cfg: cfg, ctx: ctx, timeouts: limits, workers: workers, shares: newShares(cfg.Weights),
+		cfg: cfg, ctx: ctx, timeouts: limits, workers: workers,
 		router: routing.Router{Policy: cfg.Routing, Rand: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))},
-		// Used with no http.Client, so that it follows no redirect. It heeds no HTTP_PROXY.
+		// Used with no http.Client, so that it follows no redirect. It ignores HTTP_PROXY.
 		transport: &http.Transport{
 			DialContext:         (&net.Dialer{Timeout: limits.check}).DialContext,
 			TLSHandshakeTimeout: limits.check,
@@ -97,9 +97,9 @@ func start(ctx context.Context, cfg Config, limits timeouts) (*Pool, error) {
 			IdleConnTimeout: 4 * time.Second,
 		},
 	}
-	p.catalog.Store(&catalog{})
+	p.catalog.Store(&Catalog{})
 	for _, w := range workers {
-		w.heard, w.giveUp = context.WithCancel(ctx)
+		w.responsive, w.markFrozen = context.WithCancel(ctx)
 		go p.watch(w)
 	}
 	return p, nil

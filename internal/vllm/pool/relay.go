@@ -14,12 +14,15 @@ import (
 	"github.com/baton-serving/baton/internal/request"
 )
 
-// lingerLimit is how long a worker has to end its reply after [DONE], for its connection to be kept.
-const lingerLimit = 100 * time.Millisecond
+// A worker's connection is kept if its reply ends within these limits after [DONE].
+const (
+	lingerLimit = 100 * time.Millisecond
+	lingerBytes = 64 << 10
+)
 
 // decode sends body to a worker and passes its answer on. commit, if set, is
 // asked just before the client gets its first byte, and may say no.
-func (p *Pool) decode(ctx context.Context, x *exchange, s *seat, body []byte, commit func() bool) error {
+func (p *Pool) decode(ctx context.Context, x *relay, s *assignment, body []byte, commit func() bool) error {
 	c, err := p.newCall(ctx, x, s, body)
 	if err != nil {
 		return err
@@ -36,40 +39,43 @@ func (p *Pool) decode(ctx context.Context, x *exchange, s *seat, body []byte, co
 		return err
 	}
 	x.finish = finishIn(data)
-	return x.sendJSON(http.StatusOK, data)
+	return x.SendEncoded(http.StatusOK, data)
 }
 
 // relayEvents passes on whole lines, all that have arrived in one write. vLLM
 // sends 200 before it has computed anything, so the status waits for an event.
-func (p *Pool) relayEvents(x *exchange, c *call, commit func() bool) error {
+func (p *Pool) relayEvents(x *relay, c *call, commit func() bool) error {
 	arrivals := bufio.NewScanner(c.response.Body)
 	arrivals.Buffer(nil, maxReplyBytes)
 	arrivals.Split(wholeLines)
 	for arrivals.Scan() {
 		c.quiet.Reset(p.timeouts.quiet)
 		lines := arrivals.Bytes()
-		if !x.replied {
+		if !x.Replied() {
 			first := firstEvent(lines)
 			switch {
 			case first == nil:
 				continue
 			case isError(first):
-				return refusalInEvent(c.seat.worker, first)
+				return refusalInEvent(c.assignment.worker, first)
 			case commit != nil && !commit():
 				return context.Canceled
 			}
-			x.beginEvents()
+			x.BeginEvents()
 		}
 		if done := p.observe(x, lines); done {
 			// A client may hang up on [DONE], which would cost the worker's connection too.
 			last := bytes.Clone(lines)
 			c.quiet.Reset(lingerLimit)
-			_, _ = io.CopyN(io.Discard, c.response.Body, writeBytes)
-			return x.write(last)
+			_, _ = io.CopyN(io.Discard, c.response.Body, lingerBytes)
+			return x.Write(last)
 		}
-		if err := x.write(lines); err != nil {
+		if err := x.Write(lines); err != nil {
 			return err
 		}
+	}
+	if x.Replied() {
+		_ = x.Write([]byte("\n")) // ends an event that lacks its blank line, before the error's
 	}
 	return c.broke(cmp.Or(arrivals.Err(), io.ErrUnexpectedEOF))
 }
@@ -93,7 +99,7 @@ func firstEvent(lines []byte) []byte {
 
 // observe records the tokens in lines, and reports whether the stream has ended.
 // Events are searched, not parsed. No text can pass for a key, as its quotes are escaped.
-func (p *Pool) observe(x *exchange, lines []byte) (done bool) {
+func (p *Pool) observe(x *relay, lines []byte) (done bool) {
 	now := time.Now()
 	for line := range bytes.Lines(lines) {
 		switch event := sse.Data(line); {
@@ -117,7 +123,7 @@ func (p *Pool) observe(x *exchange, lines []byte) (done bool) {
 
 func isError(event []byte) bool { return bytes.HasPrefix(event, []byte(`{"error":`)) }
 
-func refusalInEvent(w *worker, event []byte) *failure {
+func refusalInEvent(w *worker, event []byte) error {
 	var reply struct{ Error struct{ Code int } }
 	_ = json.Unmarshal(event, &reply) // with no code it counts as the worker's fault
 	return refusal(w, cmp.Or(reply.Error.Code, http.StatusInternalServerError), bytes.Clone(event))

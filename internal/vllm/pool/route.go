@@ -27,8 +27,8 @@ func blankLoad(role discovery.Role) routing.Worker {
 	}
 }
 
-// demand is what routing needs to know of a request.
-type demand struct {
+// routeQuery is what routing needs to know of a request.
+type routeQuery struct {
 	model  string
 	tokens int
 	prefix routing.Prefix
@@ -37,7 +37,7 @@ type demand struct {
 	avoid []*worker
 }
 
-func newDemand(x *exchange) *demand {
+func newRouteQuery(x *relay) *routeQuery {
 	prompt := x.body.get("messages")
 	if prompt == nil {
 		prompt = x.body.get("prompt")
@@ -47,30 +47,30 @@ func newDemand(x *exchange) *demand {
 		tokens[i] = int32(binary.LittleEndian.Uint32(prompt[i*bytesPerToken:]))
 	}
 	salt := x.model + string(x.body.get("cache_salt"))
-	return &demand{model: x.model, tokens: len(tokens), prefix: routing.NewPrefix(salt, tokens), split: x.body.canSplit()}
+	return &routeQuery{model: x.model, tokens: len(tokens), prefix: routing.NewPrefix(salt, tokens), split: x.body.canSplit()}
 }
 
-// seat is a leg's place on a worker. It counts as load until it is vacated.
-type seat struct {
+// assignment is a leg's place on a worker. It counts as load until it is released.
+type assignment struct {
 	*worker
-	offer *offer
-	heard context.Context
+	info       *info
+	responsive context.Context
 	// toCompute and held are the tokens that the leg adds to the worker's load.
 	toCompute, held int
 }
 
-// route has no prefill seat if one worker serves the request whole, and none at
+// route has no prefill assignment if one worker serves the request whole, and none at
 // all if its shape is Nowhere.
 type route struct {
 	shape           routing.Shape
-	prefill, decode *seat
+	prefill, decode *assignment
 }
 
 // fleet is the workers as the router sees them. It may be read only under p.mu.
 func (p *Pool) fleet(split bool) routing.Fleet {
 	fleet := routing.Fleet{Workers: make([]*routing.Worker, len(p.workers)), Link: func(prefill, decode int) routing.Link {
-		from, to := p.workers[prefill].offer, p.workers[decode].offer
-		return routing.Link{Usable: split && from != nil && to != nil && from.maker == to.maker}
+		from, to := p.workers[prefill].info, p.workers[decode].info
+		return routing.Link{Usable: split && from != nil && to != nil && from.owner == to.owner}
 	}}
 	for i, w := range p.workers {
 		fleet.Workers[i] = &w.load
@@ -78,31 +78,31 @@ func (p *Pool) fleet(split bool) routing.Fleet {
 	return fleet
 }
 
-func (p *Pool) choose(d *demand) route {
+func (p *Pool) choose(d *routeQuery) route {
 	fleet := p.fleet(d.split)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	chosen := p.router.Choose(fleet, routing.Request{Known: d.tokens, Total: d.tokens, Prefix: d.prefix, Avoid: func(i int) bool {
 		w := p.workers[i]
-		return w.down != nil || !slices.Contains(w.offer.models, d.model) || slices.Contains(d.avoid, w)
+		return w.down != nil || !slices.Contains(w.info.models, d.model) || slices.Contains(d.avoid, w)
 	}})
 	r := route{shape: chosen.Shape}
 	if chosen.Prefill != routing.None {
-		r.prefill = p.workers[chosen.Prefill].seat(chosen.Uncached, d.tokens)
+		r.prefill = p.workers[chosen.Prefill].assign(chosen.Uncached, d.tokens)
 	}
 	if chosen.Decode != routing.None {
-		r.decode = p.workers[chosen.Decode].seat(0, d.tokens)
+		r.decode = p.workers[chosen.Decode].assign(0, d.tokens)
 	}
 	return r
 }
 
-func (w *worker) seat(toCompute, held int) *seat {
-	s := &seat{worker: w, offer: w.offer, heard: w.heard, toCompute: toCompute, held: held}
+func (w *worker) assign(toCompute, held int) *assignment {
+	s := &assignment{worker: w, info: w.info, responsive: w.responsive, toCompute: toCompute, held: held}
 	s.addLoad(1)
 	return s
 }
 
-func (p *Pool) vacate(s *seat) {
+func (p *Pool) release(s *assignment) {
 	if s != nil {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -110,7 +110,7 @@ func (p *Pool) vacate(s *seat) {
 	}
 }
 
-func (s *seat) addLoad(sign int) {
+func (s *assignment) addLoad(sign int) {
 	load := &s.load.Load
 	load.Requests += sign
 	load.PromptTokens += sign * s.toCompute

@@ -28,21 +28,21 @@ type worker struct {
 
 	// down says why the worker is given no work, or is nil.
 	down error
-	// offer is kept while the worker is down, so that its models are not taken for unknown.
-	offer *offer
-	load  routing.Worker
-	// heard ends when the worker is taken for frozen, or the pool stops.
-	heard  context.Context
-	giveUp context.CancelFunc
+	// info is kept while the worker is down, so that its models are not taken for unknown.
+	info *info
+	load routing.Worker
+	// responsive ends when the worker is taken for frozen, or the pool stops.
+	responsive context.Context
+	markFrozen context.CancelFunc
 }
 
-// offer is what a worker last said of itself. It is replaced, never changed.
-type offer struct {
+// info is what a worker last said of itself. It is replaced, never changed.
+type info struct {
 	models []string
 	// cards are the entries of /v1/models, one for each of models.
 	cards []json.RawMessage
-	// maker is the cards' owned_by. KV cannot move between servers of different makes.
-	maker string
+	// owner is the cards' owned_by. KV cannot move between different kinds of server.
+	owner string
 	// engines maps each of Mooncake's data-parallel ranks to its engine id.
 	engines map[string]string
 }

@@ -1,4 +1,4 @@
-package openai
+package exchange
 
 import (
 	"crypto/sha256"
@@ -17,10 +17,10 @@ func RequireKey(key string, next http.Handler) http.Handler {
 		return next
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if err := checkKey(key, r); err != nil {
-			x, _ := newExchange(w, r, defaultTimeouts) // the missing key outranks a bad id
-			logFailure(slog.Default(), x, err)
-			x.fail(err)
+		if err := CheckKey(key, r); err != nil {
+			x, _ := New(w, r, DefaultTimeouts) // the missing key outranks a bad id
+			x.LogFailure(slog.Default(), err)
+			x.Fail(err)
 			return
 		}
 		next.ServeHTTP(w, r)
@@ -29,10 +29,11 @@ func RequireKey(key string, next http.Handler) http.Handler {
 
 // Unauthorized returns an error that is answered with 401.
 func Unauthorized(message request.Loggable) error {
-	return statusErrorf(http.StatusUnauthorized, "%s", message)
+	return Errorf(http.StatusUnauthorized, "%s", message)
 }
 
-func checkKey(key string, r *http.Request) error {
+// CheckKey returns a 401 error unless r has key as its bearer token, or key is empty.
+func CheckKey(key string, r *http.Request) error {
 	if key == "" {
 		return nil
 	}
