@@ -2,7 +2,7 @@
 
     make bench-engine [FLAGS="--rows decode-1 int8-decode --threads 1"]
 
-docs/performance.md describes the method. The exit status is 1 if a rival could
+docs/dev/benchmarking.md describes the method. The exit status is 1 if a rival could
 not be measured, if a ratio of a full run is below its floor, or if Baton ends
 on a token that no rival does.
 """

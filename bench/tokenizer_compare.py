@@ -2,7 +2,7 @@
 
     make bench-tokenizer
 
-docs/performance.md describes the method. The exit status is 1 if any ids differ.
+docs/dev/benchmarking.md describes the method. The exit status is 1 if any ids differ.
 """
 
 import argparse

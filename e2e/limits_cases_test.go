@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// limitCase is one of the limits in docs/api.md and docs/structured-output.md.
+// limitCase is one of the limits in docs/api.md.
 type limitCase struct {
 	name, path string
 	// at returns a client's request at the limit, and past is one beyond it. Either may be nil.

@@ -1,4 +1,4 @@
-# docs/acceptance.md describes the variables.
+# docs/dev/testing.md describes the variables.
 
 # $(call acceptance_flag,NAME,VALUE) is nothing if VALUE is empty.
 acceptance_flag = $(if $(2),--$(1) "$(2)")

@@ -1,4 +1,4 @@
-# docs/benchmarks.md describes each of these. They want the machine to themselves.
+# docs/dev/benchmarking.md describes each of these. They want the machine to themselves.
 # Results go to dist/bench. FLAGS are passed on; --help lists them.
 
 BENCH_ARGS = $(strip $(if $(MODEL),--model "$(MODEL)") $(FLAGS))

@@ -1,4 +1,4 @@
-# docs/gpu-bundle.md describes the bundle.
+# docs/dev/gpu-bundle.md describes the bundle.
 
 GPU_BUNDLE := dist/gpu-bundle.tar.gz
 

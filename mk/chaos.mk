@@ -1,4 +1,4 @@
-# docs/chaos.md describes these runs.
+# docs/dev/testing.md describes these runs.
 
 CHAOS = go run ./bench/chaos $(if $(SEED),--seed $(SEED))
 

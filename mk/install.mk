@@ -1,4 +1,4 @@
-# docs/install.md describes these.
+# docs/dev/testing.md describes these.
 
 # A user who is not root gets a prefix that needs no sudo. A package is staged for the system.
 PREFIX ?= $(if $(DESTDIR)$(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)

@@ -1,4 +1,4 @@
-# The shipped PTX on the interpreter, which docs/ptx-interpreter.md describes.
+# The shipped PTX on the interpreter, which docs/dev/ptx-interpreter.md describes.
 
 PTX_COVERAGE := .cache/ptx-coverage
 TRITON_ENV := $(TOOLS)/python-triton

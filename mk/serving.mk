@@ -1,4 +1,4 @@
-# What lies around the engine, beside its peers. docs/serving-speed.md has the method.
+# What lies around the engine, beside its peers. docs/dev/benchmarking.md has the method.
 
 SERVING_JSON ?= .cache/bench-serving.json
 serving-wants = $(if $(ROWS),$(findstring $(1),$(ROWS)),all)

@@ -1,4 +1,4 @@
-# The CPU engine and the tokenizer against their peers. docs/performance.md has the method.
+# The CPU engine and the tokenizer against their peers. docs/dev/benchmarking.md has the method.
 
 SPEED_ENV := $(TOOLS)/python-engine-bench
 GPERFTOOLS_VERSION := 2.18.1

@@ -23,7 +23,7 @@ const (
 	DefaultRebalanceAfter = 15 * time.Second
 )
 
-// Config is a proxy's settings. docs/cli.md describes the flags behind them.
+// Config is a proxy's settings. docs/reference/commands.md describes the flags behind them.
 type Config struct {
 	// Host and Port place the HTTP API. Port 0, here and below, picks a free one.
 	Host string

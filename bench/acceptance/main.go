@@ -1,7 +1,7 @@
 // Command acceptance checks Baton on the hardware at hand. It sends long prompts
 // through a cluster and then to a reference, compares the answers and their
 // latency, and reads the workers' counters to show that KV moved.
-// docs/acceptance.md describes its flags, its rules and its report.
+// docs/dev/testing.md describes its flags, its rules and its report.
 package main
 
 import (

@@ -1,6 +1,6 @@
 // Command chaos runs two prefill workers, two decode workers and two proxies
 // under seeded load and seeded faults, and judges every answer and what is left
-// at the end. docs/chaos.md has its rules.
+// at the end. docs/dev/testing.md has its rules.
 package main
 
 import (

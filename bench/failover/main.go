@@ -1,6 +1,6 @@
 // Command failover times how a cluster of one prefill and two decode workers
 // recovers from a kill, a freeze, a proxy's restart and a client's hang-up.
-// docs/chaos.md has its method and its results.
+// docs/dev/benchmarking.md has its method.
 package main
 
 import (

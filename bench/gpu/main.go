@@ -5,7 +5,7 @@
 //	gpu logits [flags] FOLDER...  logits against those that transformers gave
 //
 // transformers_speed.py and transformers_logits.py are the other side of speed
-// and logits. docs/gpu-bundle.md says what is measured.
+// and logits. docs/dev/gpu-bundle.md says what is measured.
 package main
 
 import (

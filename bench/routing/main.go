@@ -1,6 +1,6 @@
 // Command routing counts the prompt tokens that four prefill workers compute
 // under each routing policy, on prompts that share long prefixes.
-// docs/chaos.md has its method and its results.
+// docs/dev/benchmarking.md has its method.
 package main
 
 import (

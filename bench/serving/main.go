@@ -1,6 +1,6 @@
 // Command serving measures what lies around the engine: KV transfers, the
 // hand-off, the proxy and start-up, each beside a peer in the same run.
-// docs/serving-speed.md has the method. It runs on Linux, with two cores or more.
+// docs/dev/benchmarking.md has the method. It runs on Linux, with two cores or more.
 package main
 
 import (

@@ -1,6 +1,6 @@
 // Command smoothness measures how evenly running streams get their tokens while long
 // prompts arrive: on 1P1D, on undivided workers, and on llama.cpp's server.
-// docs/benchmarks.md describes the method. It fails if 1P1D misses its target.
+// docs/dev/benchmarking.md describes the method. It fails if 1P1D misses its target.
 package main
 
 import (

@@ -22,7 +22,7 @@ import (
 // Auto leaves the choice of a device or a connector to the worker.
 const Auto = "auto"
 
-// Config is a worker's settings. docs/cli.md describes the flags behind them.
+// Config is a worker's settings. docs/reference/commands.md describes the flags behind them.
 type Config struct {
 	Model    ModelConfig
 	Engine   EngineConfig

@@ -11,6 +11,12 @@ import (
 	"time"
 )
 
+const (
+	chatTemplateFile     = "chat_template.jinja"
+	generationConfigFile = "generation_config.json"
+	tokenizerConfigFile  = "tokenizer_config.json"
+)
+
 var smallFiles = []string{configFile, generationConfigFile, tokenizerFile, tokenizerConfigFile}
 
 func checkFiles(t *testing.T, got []string, weightFiles ...string) {

@@ -12,7 +12,7 @@
 // prints the reason for a refusal on standard error, and libnccl gives it as its
 // last error.
 //
-// Kernels run on the PTX interpreter in ptx/, which docs/ptx-interpreter.md
+// Kernels run on the PTX interpreter in ptx/, which docs/dev/ptx-interpreter.md
 // describes with its own variables. A kernel's fault fails its context.
 //
 // These variables, read once by each process, describe the simulated host:

@@ -1,6 +1,6 @@
 // Package handoff owns the KV hand-off protocol: its messages, the exporter's
 // and the importer's state machines, and the Node that drives both over a
-// Network and its Carriers. docs/protocol.md describes the wire.
+// Network and its Carriers. docs/dev/protocol.md describes the wire.
 //
 // One goroutine owns all state and does all copying. So once a transfer has
 // ended no copy of it is under way, and its blocks can be freed at once.

@@ -1,5 +1,5 @@
 // An interpreter for PTX, written from NVIDIA's "Parallel Thread Execution ISA".
-// This is all that the stand-in driver sees of it; docs/ptx-interpreter.md says
+// This is all that the stand-in driver sees of it; docs/dev/ptx-interpreter.md says
 // what it checks.
 //
 // Text becomes syntax (parser.cpp), then instructions that name their handler
