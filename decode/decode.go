@@ -44,34 +44,44 @@ func (r *Role) Start(req *request.Request, opts Options) (*leg.Leg, error) {
 		claim.Abort(errors.New("decode refused the request: " + err.Error()))
 		return nil, err
 	}
-	return leg.Run(job, claim, r.Metrics, func() kvconnector.Report {
-		wanted := receive(job, claim)
-		return resume(job, claim.Report(), wanted, opts.Recompute)
-	}), nil
+	return leg.Run(job, claim, r.Metrics, func() kvconnector.Report { return Receive(leg.Select, job, claim, opts.Recompute) }), nil
 }
 
-// receive walks a claim from offer to end. It reports whether anybody still
-// wants the job's answer.
-func receive(job *engine.Job, claim kvconnector.Import) bool {
-	offered := claim.Offered()
-	var reserved <-chan engine.Reservation
-	for {
-		select {
-		case <-offered:
+// Job is what Receive needs of an [engine.Job].
+type Job interface {
+	Reserve() <-chan struct{}
+	Reservation() engine.Reservation
+	Done() <-chan struct{}
+	Err() error
+	GivenUp() bool
+	Imported(sameNumerics bool)
+	Fail(cause error)
+	Unpin()
+}
+
+// Receive takes a claim from its offer to its end, and then unpins the job.
+func Receive(wait leg.Selector, job Job, claim kvconnector.Import, recompute bool) kvconnector.Report {
+	var reserved leg.Signal
+	for offered := claim.Offered(); ; {
+		switch wait([4]leg.Signal{offered, reserved, job.Done(), claim.Done()}) {
+		case offered:
 			offered, reserved = nil, job.Reserve()
-		case room := <-reserved:
+		case reserved:
+			reserved = nil
+			room := job.Reservation()
 			claim.Want(room.First, room.Sink)
-		case <-job.Done():
+		case job.Done():
 			claim.Abort(job.Err())
-			return false
-		case <-claim.Done():
-			return !job.GivenUp()
+			return resume(job, claim.Report(), false, recompute)
+		case claim.Done():
+			return resume(job, claim.Report(), !job.GivenUp(), recompute)
 		}
 	}
 }
 
 // resume tells the engine what became of the transfer, and so unpins the job.
-func resume(job *engine.Job, report kvconnector.Report, wanted, recompute bool) kvconnector.Report {
+// wanted says that somebody still waits for the job's answer.
+func resume(job Job, report kvconnector.Report, wanted, recompute bool) kvconnector.Report {
 	if report.Outcome == kvconnector.OK {
 		job.Imported(report.SameNumerics)
 		return report

@@ -32,18 +32,22 @@ func (r *Role) Start(req *request.Request) (*leg.Leg, error) {
 		export.Abort(errors.New("prefill refused the request: " + err.Error()))
 		return nil, err
 	}
-	return leg.Run(job, export, r.Metrics, func() kvconnector.Report { return hold(job, export) }), nil
+	return leg.Run(job, export, r.Metrics, func() kvconnector.Report { return Hold(leg.Select, job, export) }), nil
 }
 
-// hold keeps the job's blocks for as long as the export needs them.
-func hold(job *engine.Job, export kvconnector.Export) kvconnector.Report {
-	defer job.Unpin()
-	select {
-	case <-export.Done():
-	case <-job.Done():
-		if err := job.Err(); err != nil {
-			export.Abort(err)
-		}
+// Job is what Hold needs of an [engine.Job].
+type Job interface {
+	Done() <-chan struct{}
+	Err() error
+	Unpin()
+}
+
+// Hold keeps the job's blocks for as long as the export needs them.
+func Hold(wait leg.Selector, job Job, export kvconnector.Export) kvconnector.Report {
+	if wait([4]leg.Signal{export.Done(), job.Done()}) == job.Done() && job.Err() != nil {
+		export.Abort(job.Err())
 	}
-	return export.Report()
+	report := export.Report()
+	job.Unpin()
+	return report
 }

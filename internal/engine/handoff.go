@@ -31,7 +31,7 @@ func (e *Engine) SubmitImport(req *request.Request, awaitsToken bool) (*Job, err
 	if job.seq.ScoresPrompt {
 		job.log.Warn("prompt logprobs do not travel with KV: this decode worker computes the prompt again")
 	}
-	job.reserved = make(chan Reservation, 1)
+	job.reserved = make(chan struct{})
 	return e.submit(job)
 }
 
@@ -42,12 +42,15 @@ type Reservation struct {
 	Sink  kvconnector.Sink
 }
 
-// Reserve queues an import for blocks. It is called once, and the channel delivers them once.
-func (j *Job) Reserve() <-chan Reservation {
+// Reserve queues an import for blocks. It is called once, and the channel is closed when it has them.
+func (j *Job) Reserve() <-chan struct{} {
 	j.offered.reach()
 	j.engine.post(func() { j.engine.scheduler.Reserve(j.seq) })
 	return j.reserved
 }
+
+// Reservation may be called once the channel of Reserve is closed.
+func (j *Job) Reservation() Reservation { return j.reservation }
 
 // Imported says that the reservation now holds verified KV, and unpins it.
 func (j *Job) Imported(sameNumerics bool) {
@@ -79,7 +82,8 @@ func (j *Job) handOverBlocks() {
 	switch {
 	case j.seq.Phase == scheduler.Importing:
 		view := j.promptKV()
-		j.reserved <- Reservation{First: j.seq.Computed / view.blockSize, Sink: view}
+		j.reservation = Reservation{First: j.seq.Computed / view.blockSize, Sink: view}
+		close(j.reserved)
 	case j.seq.Destination == scheduler.Export:
 		j.export.Offer(j.promptKV())
 	}

@@ -23,9 +23,10 @@ type Job struct {
 	id     RequestID
 	req    *request.Request
 	log    *slog.Logger
-	// export is used if seq.Destination is Export, and reserved if seq.Source is not Compute.
+	// export is used if seq.Destination is Export, and the next two if seq.Source is not Compute.
 	export            kvconnector.Export
-	reserved          chan Reservation
+	reserved          chan struct{}
+	reservation       Reservation // written before reserved is closed
 	givenUp           atomic.Bool
 	offered, admitted *Milestone
 	// queued is guarded by the engine's lock.

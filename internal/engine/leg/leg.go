@@ -23,6 +23,27 @@ type Leg struct {
 	settled   chan struct{}
 }
 
+// Signal is a channel that is only ever closed. A nil one never is.
+type Signal = <-chan struct{}
+
+// Selector waits until one of up to four signals is closed, and returns it. The roles
+// wait through one, so that the hand-off simulation can choose the order of their events.
+type Selector func([4]Signal) Signal
+
+// Select is the Selector of a real worker.
+func Select(signals [4]Signal) Signal {
+	select {
+	case <-signals[0]:
+		return signals[0]
+	case <-signals[1]:
+		return signals[1]
+	case <-signals[2]:
+		return signals[2]
+	case <-signals[3]:
+		return signals[3]
+	}
+}
+
 // Run starts drive, which sees the transfer to its end and unpins the job.
 func Run(job *engine.Job, transfer kvconnector.Transfer, counts *metrics.Transfers, drive func() kvconnector.Report) *Leg {
 	l := &Leg{Job: job, transfer: transfer, settled: make(chan struct{})}

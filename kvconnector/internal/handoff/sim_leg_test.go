@@ -1,36 +1,44 @@
 package handoff
 
 import (
+	"errors"
+	"iter"
 	"slices"
 	"strconv"
 
+	decoderole "github.com/baton-serving/baton/decode"
+	"github.com/baton-serving/baton/internal/engine/leg"
 	"github.com/baton-serving/baton/internal/engine/scheduler"
+	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/kvconnector"
+	"github.com/baton-serving/baton/prefill"
 )
 
-// simLeg is a request on one worker. As an actor it is the goroutine that the
-// prefill or the decode package runs for it.
+// simLeg is a request on one worker. As an actor it is the goroutine that runs the
+// real [prefill.Hold] or decode.Receive, as a coroutine that stops at each wait.
 type simLeg struct {
 	*simWorker
+	simJob
 	request *simRequest
-	seq     *scheduler.Sequence
 	export  *export
 	claim   *claim
-	// reservation is the blocks that the engine has found and the connector has not been given.
-	reservation *simView
-	first       int
 
-	sampled, finished, pinned   bool
-	givenUp, reserved, aborting bool
+	// resume runs the role until its next wait, and returns what that is for.
+	resume  func() ([4]leg.Signal, bool)
+	awaited [4]leg.Signal
+	yield   func([4]leg.Signal) bool
 }
 
+var errRunOver = errors.New("the run is over")
+
 func (w *simWorker) start(r *simRequest, source scheduler.KVSource, destination scheduler.KVDestination) *simLeg {
-	leg := &simLeg{simWorker: w, request: r, pinned: source != scheduler.Compute || destination == scheduler.Export}
+	l := &simLeg{simWorker: w, request: r}
+	l.pinned, l.done, l.reserved = source != scheduler.Compute || destination == scheduler.Export, make(chan struct{}), make(chan struct{})
 	if source == scheduler.Import && r.route == byProxy {
 		source = scheduler.ImportWithToken
 	}
-	leg.seq = scheduler.NewSequence(r.root, slices.Clone(r.tokens[:r.promptTokens]), source, destination)
-	leg.seq.Priority = r.priority
+	l.seq = scheduler.NewSequence(r.root, slices.Clone(r.tokens[:r.promptTokens]), source, destination)
+	l.seq.Priority = r.priority
 	// Opening a transfer waits for the node, which first runs what was posted before.
 	w.node.commands.runAll()
 	w.node.busy = true
@@ -40,36 +48,64 @@ func (w *simWorker) start(r *simRequest, source scheduler.KVSource, destination 
 		if _, early := w.node.exporter.early[r.id]; early {
 			w.counts[claimedEarly]++
 		}
-		leg.export, err = w.node.exporter.open(r.id, r.prompt(), w.now)
+		l.export, err = w.node.exporter.open(r.id, r.prompt(), w.now)
 	case source != scheduler.Compute:
-		leg.claim, err = w.node.importer.open(r.id, r.prompt(), strconv.Itoa(r.from), w.now)
+		l.claim, err = w.node.importer.open(r.id, r.prompt(), strconv.Itoa(r.from), w.now)
 	}
 	w.require(err == nil, "a new transfer id was refused")
-	w.legs = append(w.legs, leg)
-	w.engine.commands.post(func() { w.engine.scheduler.Add(leg.seq) })
-	if leg.pinned {
-		w.add(leg)
+	w.legs = append(w.legs, l)
+	w.engine.commands.post(func() { w.engine.scheduler.Add(l.seq) })
+	if l.pinned {
+		var stop func()
+		l.resume, stop = iter.Pull(l.runRole)
+		w.coroutines = append(w.coroutines, stop)
+		w.add(l)
+		l.act()
 	}
-	return leg
+	return l
 }
 
-// finish and handOverBlocks run on the engine's goroutine.
-func (l *simLeg) finish() {
-	if !l.finished {
-		l.finished = true
-		l.engine.scheduler.Finish(l.seq)
-	}
-}
-
-func (l *simLeg) handOverBlocks() {
-	if l.export == nil && l.seq.Phase != scheduler.Importing {
-		return
-	}
-	view := &simView{leg: l, blocks: slices.Clone(l.seq.Blocks)}
+func (l *simLeg) runRole(yield func([4]leg.Signal) bool) {
+	defer func() {
+		if cause := recover(); cause != nil && cause != any(errRunOver) {
+			panic(cause)
+		}
+	}()
+	l.yield = yield
+	var report kvconnector.Report
 	if l.export != nil {
-		l.node.commands.post(func() { l.node.exporter.offer(l.export, view) })
+		report = prefill.Hold(l.wait, l, simExport{simTransfer: simTransfer{l}})
 	} else {
-		l.reservation, l.first = view, l.seq.Computed/l.format.BlockSize
+		report = decoderole.Receive(l.wait, l, simImport{simTransfer{l}}, !l.request.noFallback)
+	}
+	l.count(report.Outcome)
+	l.require(l.faulty || l.transfer().report.Outcome != kvconnector.Expired, "a transfer expired though nothing had gone wrong")
+}
+
+// wait takes any of the signals that are closed, as a select does.
+func (l *simLeg) wait(signals [4]leg.Signal) leg.Signal {
+	if !l.yield(signals) {
+		panic(errRunOver)
+	}
+	closed := slices.DeleteFunc(signals[:], func(signal leg.Signal) bool { return !isClosed(signal) })
+	return closed[l.IntN(len(closed))]
+}
+
+func isClosed(signal leg.Signal) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
+}
+
+func (l *simLeg) ready() bool { return l.running() && slices.ContainsFunc(l.awaited[:], isClosed) }
+
+func (l *simLeg) act() {
+	var waits bool
+	if l.awaited, waits = l.resume(); !waits {
+		l.remove(l)
 	}
 }
 
@@ -80,66 +116,15 @@ func (l *simLeg) transfer() *transfer {
 	return &l.claim.transfer
 }
 
-func (l *simLeg) canReserve() bool {
-	return l.claim != nil && !l.reserved && (l.claim.isOffered || l.bug == reservesBeforeOffer)
-}
-
-func (l *simLeg) canWant() bool { return l.reservation != nil && l.claim.isOffered }
-
-func (l *simLeg) ready() bool {
-	return (l.transfer().ended() || !l.aborting && (l.canReserve() || l.canWant() || l.givenUp && l.finished)) && l.running()
-}
-
-// act takes any of the cases that are ready, as a select does.
-func (l *simLeg) act() {
-	switch {
-	case l.transfer().ended() && (l.aborting || l.oneIn(2)):
-		l.conclude(l.transfer().report)
-	case l.canReserve():
-		l.reserved = true
-		l.engine.commands.post(func() { l.engine.scheduler.Reserve(l.seq) })
-	case l.canWant() && (!l.finished || l.oneIn(2)):
-		first, sink := l.first, l.reservation
-		l.reservation = nil
-		l.node.commands.post(func() { l.node.importer.want(l.claim, first, sink, l.now) })
-	case l.givenUp && l.finished:
-		l.aborting = true
-		if l.export != nil {
-			l.node.commands.post(func() { l.node.exporter.fail(l.export, aborted(nil), l.now) })
-			return
-		}
-		if l.bug == unpinsBeforeDone {
-			l.conclude(kvconnector.Report{})
-			return
-		}
-		l.node.commands.post(func() { l.node.importer.fail(l.claim, aborted(nil), l.now) })
-	}
-}
-
-// conclude tells the engine what became of the transfer.
-func (l *simLeg) conclude(report kvconnector.Report) {
-	l.remove(l)
-	l.count(report.Outcome)
-	l.require(l.faulty || report.Outcome != kvconnector.Expired, "a transfer expired though nothing had gone wrong")
-	l.engine.commands.post(func() {
-		switch l.pinned = false; {
-		case l.claim != nil && report.Outcome == kvconnector.OK:
-			l.engine.scheduler.Imported(l.seq, report.SameNumerics)
-		case l.bug == keepsAbortedExport && l.export != nil && report.Outcome == kvconnector.Aborted && l.finished:
-		default:
-			l.engine.scheduler.Unpin(l.seq)
-		}
-	})
-}
-
 func (l *simLeg) count(outcome kvconnector.Outcome) {
+	ended := l.transfer().report.Outcome
 	for event, happened := range [...]bool{
 		transferred:       l.claim != nil && outcome == kvconnector.OK,
-		transferredInPart: l.claim != nil && outcome == kvconnector.OK && l.first > 0,
-		recomputed:        l.claim != nil && outcome != kvconnector.OK && !l.givenUp,
-		expiredLease:      l.export != nil && outcome == kvconnector.Expired,
-		expiredClaim:      l.claim != nil && outcome == kvconnector.Expired,
-		rejectedTransfer:  l.claim != nil && outcome == kvconnector.Rejected,
+		transferredInPart: l.claim != nil && outcome == kvconnector.OK && l.reservation.First > 0,
+		recomputed:        outcome == metrics.Recomputed,
+		expiredLease:      l.export != nil && ended == kvconnector.Expired,
+		expiredClaim:      l.claim != nil && ended == kvconnector.Expired,
+		rejectedTransfer:  l.claim != nil && ended == kvconnector.Rejected,
 	} {
 		if happened {
 			l.counts[event]++
@@ -147,13 +132,71 @@ func (l *simLeg) count(outcome kvconnector.Outcome) {
 	}
 }
 
-// simCancel is a cancellation on its way to a leg.
+// simTransfer, simExport and simImport do what a Node's handles do.
+type simTransfer struct{ leg *simLeg }
+
+func (t simTransfer) Done() <-chan struct{} { return t.leg.transfer().done }
+
+func (t simTransfer) Report() kvconnector.Report {
+	if t.leg.bug != unpinsBeforeDone || t.leg.export != nil {
+		t.leg.wait([4]leg.Signal{t.Done()})
+	}
+	return t.leg.transfer().report
+}
+
+func (t simTransfer) Abort(cause error) {
+	l := t.leg
+	l.node.commands.post(func() {
+		switch {
+		case l.export != nil:
+			l.node.exporter.fail(l.export, aborted(cause), l.now)
+		case l.bug != unpinsBeforeDone:
+			l.node.importer.fail(l.claim, aborted(cause), l.now)
+		}
+	})
+}
+
+// simExport leaves the engine's calls to simEngine.
+type simExport struct{ simTransfer }
+
+func (simExport) Offer(kvconnector.Source) { panic("only the engine offers") }
+func (simExport) Computed(_, _ int)        { panic("only the engine computes") }
+func (simExport) Flush()                   { panic("only the engine flushes") }
+
+type simImport struct{ simTransfer }
+
+func (c simImport) Offered() <-chan struct{} {
+	if c.leg.bug == reservesBeforeOffer {
+		early := make(chan struct{})
+		close(early)
+		return early
+	}
+	return c.leg.claim.offered
+}
+
+func (c simImport) Want(first int, sink kvconnector.Sink) {
+	l := c.leg
+	if l.bug == reservesBeforeOffer && l.wait([4]leg.Signal{l.claim.offered, l.claim.done, l.done}) != l.claim.offered {
+		return
+	}
+	l.node.commands.post(func() { l.node.importer.want(l.claim, first, sink, l.now) })
+}
+
+// simCancel is a cancellation on its way to a leg. It does what a worker does when a call ends.
 type simCancel struct{ leg *simLeg }
 
 func (c *simCancel) ready() bool { return c.leg.running() }
 
 func (c *simCancel) act() {
-	c.leg.remove(c)
-	c.leg.givenUp = true
-	c.leg.engine.commands.post(c.leg.finish)
+	l, cause := c.leg, errors.New("cancelled")
+	l.remove(c)
+	l.giveUp(cause)
+	// An export whose job is still running is left to prefill, to show that it aborts it.
+	if l.export != nil {
+		l.engine.commands.post(func() {
+			if l.failure == nil {
+				simTransfer{l}.Abort(cause)
+			}
+		})
+	}
 }

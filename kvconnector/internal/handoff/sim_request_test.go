@@ -19,7 +19,7 @@ const (
 	byRouter
 	// inTurn sends decode's leg when prefill has answered.
 	inTurn
-	undivided
+	colocated
 )
 
 // simRequest plays a client and its router.
@@ -34,6 +34,7 @@ type simRequest struct {
 	promptTokens int
 	root         kvpool.Name
 	priority     int32
+	noFallback   bool
 
 	prefill, decode         *simLeg
 	owesPrefill, owesDecode bool
@@ -42,10 +43,10 @@ type simRequest struct {
 
 func (w *world) newRequest(index, from, to, poolTokens int) *simRequest {
 	r := &simRequest{
-		world: w, id: strconv.Itoa(index), from: from, to: to, priority: w.Int32N(4) / 3,
-		route: []route{byProxy, byProxy, byProxy, byRouter, inTurn, undivided}[w.IntN(6)], promptTokens: 1 + w.IntN(poolTokens-2),
+		world: w, id: strconv.Itoa(index), from: from, to: to, priority: w.Int32N(4) / 3, noFallback: w.oneIn(8),
+		route: []route{byProxy, byProxy, byProxy, byRouter, inTurn, colocated}[w.IntN(6)], promptTokens: 1 + w.IntN(poolTokens-2),
 	}
-	r.owesPrefill, r.owesDecode = r.route != undivided, true
+	r.owesPrefill, r.owesDecode = r.route != colocated, true
 	r.root[0] = byte(w.IntN(8) / 7) // a cache salt
 	prefix := uint32(r.root[0])
 	for range r.promptTokens + 2 + w.IntN(min(poolTokens-r.promptTokens-1, 5)) {
@@ -84,7 +85,7 @@ func (r *simRequest) act() {
 	switch {
 	case r.canStartPrefill() && (!r.canStartDecode() || r.oneIn(2)):
 		r.owesPrefill, r.prefill = false, r.workers[r.from].start(r, scheduler.Compute, scheduler.Export)
-	case r.canStartDecode() && r.route == undivided:
+	case r.canStartDecode() && r.route == colocated:
 		r.owesDecode, r.decode = false, r.workers[r.to].start(r, scheduler.Compute, scheduler.Local)
 	case r.canStartDecode():
 		r.owesDecode, r.decode = false, r.workers[r.to].start(r, scheduler.Import, scheduler.Local)

@@ -18,8 +18,8 @@ var (
 // minRunsForCoverage is enough for the rarest event to come up.
 const minRunsForCoverage = 4000
 
-// TestSimulation drives the real scheduler, pool, exporter and importer through
-// random interleavings. The sim_*_test.go files play everything around them.
+// TestSimulation drives the real scheduler, pool, roles, exporter and importer
+// through random interleavings. The sim_*_test.go files play everything around them.
 func TestSimulation(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(1600)) // each run is small, and all garbage
 	shares := make([]coverage, runtime.GOMAXPROCS(0))
@@ -107,6 +107,7 @@ const (
 	filledWindow
 	evicted
 	recomputed
+	failed
 	expiredLease
 	expiredClaim
 	rejectedTransfer
@@ -127,7 +128,7 @@ var eventNames = [eventCount]string{
 	ranSeed: "runs", tookStep: "steps", answered: "requests answered", cancelled: "requests cancelled",
 	preempted: "preemptions", hitCache: "prefix cache hits",
 	transferred: "transfers verified", transferredInPart: "transfers of a suffix", claimedEarly: "claims before their export",
-	filledWindow: "steps with a full window", evicted: "exports evicted", recomputed: "prompts recomputed",
+	filledWindow: "steps with a full window", evicted: "exports evicted", recomputed: "prompts recomputed", failed: "requests failed under --no-fallback",
 	expiredLease: "exports expired", expiredClaim: "imports expired", rejectedTransfer: "imports rejected",
 	lostFrame: "frames lost", repeatedFrame: "frames repeated", damagedFrame: "frames damaged", lateFrames: "links delayed",
 	brokeLink: "links broken", discardedChunk: "chunks that came after an abort", readReusedBlocks: "reads of blocks that were reused",

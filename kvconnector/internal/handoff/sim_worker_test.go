@@ -160,7 +160,7 @@ func (e *simEngine) land() {
 		if leg := e.legOf(chunk.Seq); chunk.Sampled > 0 {
 			e.scheduler.Append(leg.seq, leg.request.tokens[len(leg.seq.Tokens)])
 			if leg.sampled = true; leg.export != nil || len(leg.seq.Tokens) == len(leg.request.tokens) {
-				leg.finish()
+				leg.finish(nil)
 			}
 		}
 	}

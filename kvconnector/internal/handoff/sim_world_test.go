@@ -44,6 +44,8 @@ type world struct {
 	requests []*simRequest
 	links    []*simLink
 	actors   []pacedActor
+	// coroutines has a function that ends each role's coroutine.
+	coroutines []func()
 	// laggard acts only when no other can.
 	laggard actor
 	// faulty runs may need deadlines to end. In others the clock never reaches one.
@@ -84,6 +86,9 @@ func (w *world) populate() {
 func (w *world) run(seed int) (err error) {
 	steps := 0
 	defer func() {
+		for _, stop := range w.coroutines {
+			stop()
+		}
 		w.counts[ranSeed]++
 		w.counts[tookStep] += steps
 		if cause := recover(); cause != nil {
