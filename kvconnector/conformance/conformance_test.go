@@ -1,6 +1,7 @@
-package conformance
+package conformance_test
 
 import (
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/baton-serving/baton/kvconnector"
+	"github.com/baton-serving/baton/kvconnector/conformance"
 )
 
 func forEachVariant(t *testing.T, test func(*testing.T, variant)) {
@@ -20,7 +22,17 @@ func forEachVariant(t *testing.T, test func(*testing.T, variant)) {
 	}
 }
 
-// The cases share one link, so each also shows that those before left it sound.
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"auto", kvconnector.ZMQ, kvconnector.SHM} {
+		if name != kvconnector.SHM || runtime.GOOS == "linux" {
+			t.Run(name, func(t *testing.T) { conformance.Test(t, openers[name]) })
+		}
+	}
+}
+
+// These cases run on each kind of memory. They share one link,
+// so each also shows that those before left it sound.
 func TestContract(t *testing.T) {
 	forEachVariant(t, func(t *testing.T, v variant) {
 		shared := v.pair(t, nil)
@@ -46,17 +58,6 @@ var contract = map[string]func(*testing.T, pair){
 			c.First = first
 			p.transfer(c)
 		}
-	},
-	"the importer may come first": func(t *testing.T, p pair) {
-		c := p.call(33)
-		p.to.do("Import", c)
-		p.from.do("Export Fill", c)
-		if p.transfer(p.call(1)); ask[bool](p.to, "Offered", c) {
-			t.Fatal("offered before the exporter had blocks")
-		}
-		p.from.do("Offer Computed", c)
-		p.to.do("Want", c)
-		p.expectDelivered(c)
 	},
 	"layers arrive while later ones are computed": func(t *testing.T, p pair) {
 		c := p.call(3 * shape.BlockSize)
@@ -87,40 +88,6 @@ var contract = map[string]func(*testing.T, pair){
 			p.expectDelivered(c)
 		}
 	},
-	"an id is good for one claim": func(t *testing.T, p pair) {
-		c := p.call(20)
-		refused := func(end *remote, method string) {
-			if err := end.try(method, c, nil); err == nil || err.Error() != kvconnector.ErrDuplicate.Error() {
-				t.Fatalf("a second %s gave %v", method, err)
-			}
-		}
-		p.begin(c)
-		refused(p.from, "Export")
-		refused(p.to, "Import")
-		p.from.do("Computed", c)
-		p.expectDelivered(c)
-		refused(p.from, "Export")
-		p.to.do("Import", c)
-		p.to.expect(c, kvconnector.Rejected, "already been claimed")
-	},
-	"KV is bound to its prompt": func(_ *testing.T, p pair) {
-		c := p.call(20)
-		p.from.do("Export Fill Offer Computed", c)
-		p.to.do("Import", c.stale())
-		p.to.expect(c, kvconnector.Rejected, "prompt digest differs")
-		p.to.do("Import Want", c)
-		p.expectDelivered(c)
-	},
-	"an abort may overtake the export or the claim": func(_ *testing.T, p pair) {
-		early, late := p.call(20), p.call(20)
-		p.to.do("Import Abort", early)
-		p.from.do("Export Abort", late)
-		p.transfer(p.call(1))
-		p.from.do("Export", early)
-		p.from.expect(early, kvconnector.Aborted, "the test gave up")
-		p.to.do("Import", late)
-		p.to.expect(late, kvconnector.Aborted, "the test gave up")
-	},
 	"nothing is written once an abort is done": func(t *testing.T, p pair) {
 		c := p.call(600)
 		p.begin(c)
@@ -150,15 +117,6 @@ var contract = map[string]func(*testing.T, pair){
 		if accepted && !slices.EqualFunc(right, ask[[][]uint64](p.to, "Contents", c), slices.Equal) {
 			t.Fatal("another prompt's KV was accepted")
 		}
-	},
-	"eviction spares what is wanted": func(_ *testing.T, p pair) {
-		wanted, unwanted := p.call(20), p.call(20)
-		p.begin(wanted)
-		p.transfer(p.call(1))
-		p.from.do("Export Offer Evict", unwanted)
-		p.from.expect(unwanted, kvconnector.Aborted, "evicted")
-		p.from.do("Computed", wanted)
-		p.expectDelivered(wanted)
 	},
 }
 
