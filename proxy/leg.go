@@ -101,7 +101,8 @@ func (l *leg) call(ctx context.Context, start *pb.Start, deliver func(legEvent))
 				return ctx.Err()
 			}
 		}
-		if deliver(legEvent{leg: l, message: message, at: at}); handsOver {
+		deliver(legEvent{leg: l, message: message, at: at})
+		if handsOver {
 			close(l.heir.turn)
 			l.heir = nil
 		}

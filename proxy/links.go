@@ -65,7 +65,8 @@ func (l *link) worked(report *pb.TransferReport, overhead time.Duration, tokens 
 // failed takes the many transfers that one outage ends as one failure.
 func (l *link) failed(cause string, now time.Time) {
 	l.failures++
-	if l.cause = cause; l.rest == 0 || l.onTrial {
+	l.cause = cause
+	if l.rest == 0 || l.onTrial {
 		l.rest, l.onTrial = min(max(leastRest, 2*l.rest), mostRest), false
 		l.retryAt = now.Add(l.rest)
 	}
@@ -87,12 +88,14 @@ func (r *registry) noteTransfer(ends pair, report *pb.TransferReport, overhead t
 	attrs := []any{"prefill", ends.prefill.http, "decode", ends.decode.http}
 	switch wasBroken := l.rest > 0; outcome {
 	case kvconnector.OK:
-		if l.worked(report, overhead, tokens, time.Now()); wasBroken {
+		l.worked(report, overhead, tokens, time.Now())
+		if wasBroken {
 			r.metrics.AddBrokenPairs(-1)
 			r.log.Info("a link works again", attrs...)
 		}
 	default:
-		if l.failed(report.GetCause(), time.Now()); !wasBroken {
+		l.failed(report.GetCause(), time.Now())
+		if !wasBroken {
 			r.metrics.AddBrokenPairs(1)
 			r.log.Warn("a link is broken; it is routed around and tried again later", append(attrs, "cause", l.cause)...)
 		}
@@ -102,7 +105,8 @@ func (r *registry) noteTransfer(ends pair, report *pb.TransferReport, overhead t
 func (r *registry) dropLinks(w *worker) {
 	for ends, l := range r.links {
 		if ends.prefill == w || ends.decode == w {
-			if delete(r.links, ends); l.rest > 0 {
+			delete(r.links, ends)
+			if l.rest > 0 {
 				r.metrics.AddBrokenPairs(-1)
 			}
 		}

@@ -93,7 +93,8 @@ func (r *registry) stillStalled(status *pb.Status) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	progress, stalled := r.stalledAt[status.GetIncarnation()]
-	if stalled = stalled && status.GetBusy() && status.GetProgress() == progress; !stalled {
+	stalled = stalled && status.GetBusy() && status.GetProgress() == progress
+	if !stalled {
 		delete(r.stalledAt, status.GetIncarnation())
 	}
 	return stalled
@@ -138,7 +139,8 @@ func (r *registry) update(w *worker, status *pb.Status) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	role, state := w.role(), w.state()
-	if w.take(status); role != w.role() || state != w.state() {
+	w.take(status)
+	if role != w.role() || state != w.state() {
 		r.announce(w)
 	}
 }

@@ -107,7 +107,8 @@ func (r *registry) consider(g *group, d demand) (route, error) {
 	case routing.NoPrefill:
 		picked.fallback = metrics.NoPrefill
 		if anyLink := r.router.Consider(r.fleetOf(g, true), req); anyLink.Shape != routing.NoPrefill {
-			if picked.fallback = metrics.BrokenLink; r.cfg.NoFallback {
+			picked.fallback = metrics.BrokenLink
+			if r.cfg.NoFallback {
 				return route{Route: anyLink}, nil // a link that may fail beats a sure refusal
 			}
 		}

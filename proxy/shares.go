@@ -30,7 +30,8 @@ func (s *shares) next(model string, vllmReady bool) string {
 	if !vllmReady && w.Baton > 0 {
 		return clusterapi.BatonPool
 	}
-	if s.credit[model] += w.Baton; s.credit[model] < w.VLLM+w.Baton {
+	s.credit[model] += w.Baton
+	if s.credit[model] < w.VLLM+w.Baton {
 		return clusterapi.VLLMPool
 	}
 	s.credit[model] -= w.VLLM + w.Baton

@@ -27,7 +27,8 @@ func (r *registry) refused(cause error) {
 // followLists gives the registry the fixed list and, as it changes, the discovered one.
 func (s *server) followLists() error {
 	update := func(found []string) { s.fleet.setListed(slices.Concat(s.cfg.Workers, found)) }
-	if update(nil); s.cfg.Discover == nil {
+	update(nil)
+	if s.cfg.Discover == nil {
 		return nil
 	}
 	if err := s.cfg.Discover(s.life, update); s.life.Err() == nil {

@@ -108,7 +108,8 @@ func (s *stream) begin(terms failover.Terms) error {
 	s.attempt = &attempt{to: to, number: s.attempts, span: s.span.Child("attempt", time.Now()), onImported: s.onImported}
 	resumed := *s.req
 	resumed.Output, resumed.Traceparent = slices.Clip(s.output), s.attempt.span.Traceparent()
-	if s.attempts++; s.attempts > 1 {
+	s.attempts++
+	if s.attempts > 1 {
 		s.metrics.Retried(s.recovery.retry)
 		// A worker may not have let go of the last attempt's id yet.
 		resumed.Name = fmt.Sprintf("%s-retry%d", s.req.Name, s.attempt.number)
@@ -118,7 +119,8 @@ func (s *stream) begin(terms failover.Terms) error {
 	}
 	s.waiting.Store(false)
 	err = s.attempt.start(s.ctx, &resumed, s.record, s.cfg.NoFallback)
-	if s.route = s.attempt.route(); err != nil {
+	s.route = s.attempt.route()
+	if err != nil {
 		return err
 	}
 	attrs := []any{"decode", to.decode.http, "decode_request_id", s.route.DecodeRequestID}
@@ -191,7 +193,8 @@ func (s *stream) Close(reason request.FinishReason) {
 // endAttempt ends the attempt under way, if there is one. failure may be nil.
 func (s *stream) endAttempt(reason request.FinishReason, failure error) {
 	a := s.attempt
-	if s.attempt = nil; a == nil {
+	s.attempt = nil
+	if a == nil {
 		return
 	}
 	a.record.End(shareable(failure), time.Now())

@@ -68,7 +68,8 @@ func (t *streamTable) removeRelayed() {
 func (t *streamTable) remove(s *stream) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if delete(t.live, s); s.uniqueNames {
+	delete(t.live, s)
+	if s.uniqueNames {
 		delete(t.names, s.req.Name)
 	}
 }

@@ -55,7 +55,8 @@ func (a *agreement) compare(prompt []int, got, want []token, tolerance float64, 
 		if err := a.compareToken(ours, theirs, tolerance); err != nil {
 			return fmt.Errorf("token %d: %w", position, err)
 		}
-		if want = want[1:]; !same(ours, theirs) {
+		want = want[1:]
+		if !same(ours, theirs) {
 			want = nil
 		}
 		known = append(known, *ours.id)

@@ -34,7 +34,8 @@ func readCounters(ctx context.Context, workers []clusterapi.Worker) (counters, e
 			if err != nil {
 				return nil, fmt.Errorf("the %s worker at %s has ended, or never ends its transfers: %w", worker.Role, worker.HTTPAddress, err)
 			}
-			if reading[worker] = series; settled {
+			reading[worker] = series
+			if settled {
 				break
 			}
 			settled = series.Sum("baton_kv_transfers_in_flight") == 0

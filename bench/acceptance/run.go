@@ -71,7 +71,8 @@ func (t *trial) say(format string, args ...any) { fmt.Fprintf(t.progress, format
 
 func (t *trial) findReference(ctx context.Context) (endpoint, error) {
 	reference := newEndpoint(t.reference, os.Getenv(referenceKeyVariable), t.timeout)
-	if reference.model = t.referenceModel; reference.model != "" {
+	reference.model = t.referenceModel
+	if reference.model != "" {
 		return reference, nil
 	}
 	cards, err := reference.models(ctx)

@@ -52,7 +52,8 @@ func startServer(ctx context.Context, opts options, log io.Writer, name string, 
 	defer cancel()
 	addresses, err := child.AwaitReady(ctx)
 	if err != nil {
-		if s.stop(); s.cause != "" {
+		s.stop()
+		if s.cause != "" {
 			err = fmt.Errorf("%w: %s", err, s.cause)
 		}
 		return nil, err

@@ -96,7 +96,8 @@ func (c *cluster) measureAfter(ctx context.Context, idle []idleServer) error {
 			if err != nil {
 				return err
 			}
-			if idle[i].After = now; now.exceeds(idle[i].Before) {
+			idle[i].After = now
+			if now.exceeds(idle[i].Before) {
 				problems = append(problems, fmt.Errorf("%s is not back at idle: %+v, from %+v", s.name, now, idle[i].Before))
 			}
 			if now.HeapMiB > idle[i].Before.HeapMiB+tolerance.HeapMiB {

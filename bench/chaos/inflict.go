@@ -32,7 +32,8 @@ func (s *storm) inflict(ctx context.Context, f *fault) error {
 	case link == "":
 		err = s.harmWorker(ctx, f, target)
 	default:
-		if s.harmLink(ctx, f, target); link != grpcLink {
+		s.harmLink(ctx, f, target)
+		if link != grpcLink {
 			return nil
 		}
 	}

@@ -201,7 +201,8 @@ func overlapping(log []fault) (count int) {
 // outlived counts the faults that began after a server was last replaced.
 func outlived(name string, log []fault) (count int) {
 	for _, f := range log {
-		if count++; f.Kind.endsProcess() && slices.Contains(f.Targets, name) {
+		count++
+		if f.Kind.endsProcess() && slices.Contains(f.Targets, name) {
 			count = 0
 		}
 	}

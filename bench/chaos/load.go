@@ -131,7 +131,8 @@ func (l *load) send(life context.Context, number int64) outcome {
 		}
 	}
 	// A salt of its own makes a request's KV travel. The others share prefixes.
-	if call.Body = maps.Clone(chosen.body); random.IntN(4) > 0 {
+	call.Body = maps.Clone(chosen.body)
+	if random.IntN(4) > 0 {
 		call.Body["cache_salt"] = result.id
 	}
 	result.prompt = fmt.Sprint(chosen.number, " ", call.Body["cache_salt"])

@@ -67,7 +67,8 @@ func (r *relay) inflict(h harm, seed uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.harm, r.random, r.harmed = h, rand.New(rand.NewPCG(seed, 0)), 0
-	if r.healed.Broadcast(); h == cut {
+	r.healed.Broadcast()
+	if h == cut {
 		r.resetAll()
 	}
 }
@@ -77,7 +78,8 @@ func (r *relay) inflict(h harm, seed uint64) {
 func (r *relay) heal(reset bool) (met bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if met = r.harmed > 0; reset {
+	met = r.harmed > 0
+	if reset {
 		r.resetAll()
 	}
 	r.harm = unharmed

@@ -54,7 +54,8 @@ func run(ctx context.Context, r *rig.Rig, opts options) (*report, error) {
 	for i := range result.Idle {
 		result.Idle[i].Outlived = outlived(result.Idle[i].Name, result.Faults)
 	}
-	if result.Requests, result.Problems = judgeRequests(t.load.outcomes, result.Faults); err != nil {
+	result.Requests, result.Problems = judgeRequests(t.load.outcomes, result.Faults)
+	if err != nil {
 		result.Problems = slices.Insert(result.Problems, 0, err.Error())
 	} else {
 		result.Problems = append(result.Problems, judgeCoverage(result, opts)...)
@@ -94,7 +95,8 @@ func (t *trial) underLoad(ctx context.Context, do func(context.Context) error) e
 	if err != nil {
 		abandon()
 	}
-	if finish(); err != nil {
+	finish()
+	if err != nil {
 		return err
 	}
 	return rig.AwaitFree(ctx, t.cluster.processes()...)

@@ -44,7 +44,8 @@ func (c *cluster) disturb(ctx context.Context, harm func(worker int) error) (gap
 		if count > 1 {
 			gaps = append(gaps, time.Since(last))
 		}
-		if last = time.Now(); count == faultAt {
+		last = time.Now()
+		if count == faultAt {
 			close(due)
 		}
 	})
@@ -139,7 +140,8 @@ func (c *cluster) hangUpWhen(ctx context.Context, await func(ctx context.Context
 		return 0, err
 	}
 	began := time.Now()
-	if hangUp(); !errors.Is(<-ended, context.Canceled) {
+	hangUp()
+	if !errors.Is(<-ended, context.Canceled) {
 		return 0, errors.New("the stream ended before the hang-up")
 	}
 	err := rig.AwaitFree(ctx, c.workers[:]...)

@@ -65,7 +65,8 @@ func (c check) trial(head int) (t trial, err error) {
 	if err != nil {
 		return t, err
 	}
-	if t.load = w.Paced(arrivals); head > 0 {
+	t.load = w.Paced(arrivals)
+	if head > 0 {
 		t.load = t.load.Head(head)
 	}
 	err = t.layout.UnmarshalText([]byte(c.Layout))

@@ -61,7 +61,8 @@ func (c completion) stream(ctx context.Context, url string, onFirst func()) ([]t
 	for lines.Scan() {
 		switch line := lines.Bytes(); {
 		case bytes.Contains(line, []byte(`"text":`)):
-			if arrivals = append(arrivals, time.Since(began)); len(arrivals) == 1 && onFirst != nil {
+			arrivals = append(arrivals, time.Since(began))
+			if len(arrivals) == 1 && onFirst != nil {
 				onFirst()
 			}
 		case string(line) == "data: [DONE]":

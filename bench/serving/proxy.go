@@ -72,7 +72,8 @@ func (p *front) exercise(ctx context.Context, loadTime time.Duration) (figures, 
 	requests := textCompletions(usualPromptBytes, usualTokens)
 	p.fleet.pace(engineStep)
 	paced, err := p.saturate(ctx, requests, pacedClients, loadTime)
-	if p.fleet.pace(0); err != nil {
+	p.fleet.pace(0)
+	if err != nil {
 		return nil, err
 	}
 	measured, err := p.saturate(ctx, requests, usualClients, loadTime)

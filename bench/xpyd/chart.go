@@ -54,7 +54,8 @@ func (c *chart) line(index int, name string, points plotter.XYs, marked bool) er
 	}
 	line.Color, line.Width = lineColors[index%len(lineColors)], 1.6
 	marks.Color, marks.Shape, marks.Radius = line.Color, plotutil.Shape(index), 3
-	if c.Add(line); !marked {
+	c.Add(line)
+	if !marked {
 		c.legend.Add(name, line)
 		return nil
 	}

@@ -118,7 +118,8 @@ func (c charts) phases() (template.HTML, error) {
 		if err != nil {
 			return "", err
 		}
-		if bars.Horizontal, bars.Color, bars.LineStyle.Width = true, phaseColors[i], 0; below != nil {
+		bars.Horizontal, bars.Color, bars.LineStyle.Width = true, phaseColors[i], 0
+		if below != nil {
 			bars.StackOn(below)
 		}
 		chart.Add(bars)

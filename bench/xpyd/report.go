@@ -76,7 +76,8 @@ func (s *sweep) page() ([]byte, error) {
 		"goodput": c.goodput, "attainment": c.attainment, "ttft": c.firstToken, "tpot": c.perToken, "itl": c.gaps, "phases": c.phases,
 	} {
 		figure, err := draw()
-		if figures[name] = figure; err != nil {
+		figures[name] = figure
+		if err != nil {
 			return nil, fmt.Errorf("the plot of %s: %w", name, err)
 		}
 	}

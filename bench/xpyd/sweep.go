@@ -142,7 +142,8 @@ func (s *sweep) runAt(ctx context.Context, rate float64, server *loadgen.Server,
 		return point{}, err
 	}
 	p := point{Rate: rate, summary: measure.Summarize(outcomes, s.targets)}
-	if p.Result = p.summary.Keys([]float64{90, 99}); meterErr == nil {
+	p.Result = p.summary.Keys([]float64{90, 99})
+	if meterErr == nil {
 		p.Phases, meterErr = workers.since(ctx, before, p.summary.E2E.Mean())
 	}
 	if meterErr != nil {

@@ -56,7 +56,8 @@ func (e *Engine) prepareMasks() {
 	awaitMasks(streams)
 	for _, job := range guided {
 		g := &job.guide
-		if job.seq.Stalled = true; g.working() {
+		job.seq.Stalled = true
+		if g.working() {
 			continue
 		}
 		if g.err != nil {
@@ -126,7 +127,8 @@ func (g *guide) advance(j *Job, tokens []int32) error {
 		}
 	}
 	allowed, err := g.matcher.Allowed()
-	if g.allowed = allowed; err == nil && g.matcher.CanEnd() {
+	g.allowed = allowed
+	if err == nil && g.matcher.CanEnd() {
 		g.allowed = withTokens(allowed, req.StopTokens, cfg.Limits.VocabSize)
 	}
 	return err

@@ -34,7 +34,8 @@ func (g *guide) measure() {
 
 // drop frees the grammar of a job that has ended, whose reader may yet take long.
 func (g *guide) drop() {
-	if g.footprint = (footprint{}); g.done != nil {
+	g.footprint = (footprint{})
+	if g.done != nil {
 		go func() {
 			<-g.done
 			g.grammar, g.matcher = nil, nil
@@ -48,7 +49,8 @@ func (e *Engine) boundGrammars(guided []*Job) {
 	guided = slices.DeleteFunc(guided, func(job *Job) bool { return job.guide.footprint.grammar == nil })
 	for _, job := range guided {
 		f := job.guide.footprint
-		if users[f.grammar]++; users[f.grammar] == 1 {
+		users[f.grammar]++
+		if users[f.grammar] == 1 {
 			total += f.grammar.Bytes()
 		}
 		total += f.own
@@ -66,7 +68,8 @@ func (e *Engine) boundGrammars(guided []*Job) {
 			return
 		}
 		f := job.guide.footprint
-		if users[f.grammar]--; users[f.grammar] == 0 {
+		users[f.grammar]--
+		if users[f.grammar] == 0 {
 			total -= f.grammar.Bytes()
 		}
 		total -= f.own

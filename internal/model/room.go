@@ -9,7 +9,8 @@ import (
 // checkRoom adds up the model's matrices without allocating or reading any.
 func (m *Model) checkRoom(weights source, check func(bytes int64) error) error {
 	l := &loader{model: m, source: weights, onlyLists: true}
-	if architectures[m.config.Architecture].build(m.config, l); l.err != nil {
+	architectures[m.config.Architecture].build(m.config, l)
+	if l.err != nil {
 		return l.err
 	}
 	var total int64
@@ -24,7 +25,8 @@ func (m *Model) recheckRoom(fills []fill, check func(bytes int64) error) {
 	const interval = 256 << 20
 	var toCome, checked int64
 	for i, f := range slices.Backward(fills) {
-		if toCome += m.bytesOf(f); toCome-checked >= interval {
+		toCome += m.bytesOf(f)
+		if toCome-checked >= interval {
 			bytes := toCome
 			fills[i].before, checked = func() error { return check(bytes) }, bytes
 		}

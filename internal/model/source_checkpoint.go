@@ -31,7 +31,8 @@ func (s checkpointSource) mainDType() (main device.DType) {
 		// Only matrices count: GPT-2 saves a large mask with every layer.
 		if t, _ := s.files.Tensor(name); len(t.Shape) == 2 {
 			dtype := checkpointDTypes[t.DType]
-			if sizes[dtype] += t.Size(); sizes[dtype] > sizes[main] {
+			sizes[dtype] += t.Size()
+			if sizes[dtype] > sizes[main] {
 				main = dtype
 			}
 		}

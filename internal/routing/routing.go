@@ -152,7 +152,8 @@ func (r *Router) Consider(fleet Fleet, req Request) Route {
 			unpaired, firstImporter = map[int]bool{}, decode
 		}
 		// With no exporter at all, trying every importer would only take quadratic time.
-		if unpaired[decode] = true; c.pick(req.Known, prefillCost, func(i int) bool { return fleet.Workers[i].Exports }) == None {
+		unpaired[decode] = true
+		if c.pick(req.Known, prefillCost, func(i int) bool { return fleet.Workers[i].Exports }) == None {
 			break
 		}
 	}
@@ -222,7 +223,8 @@ func (c choice) pick(tokens int, cost func(*Worker, Request) float64, suits func
 		case best == None || price < least:
 			best, least, ties = i, price, 1
 		case price == least:
-			if ties++; c.Rand.IntN(ties) == 0 {
+			ties++
+			if c.Rand.IntN(ties) == 0 {
 				best = i
 			}
 		}

@@ -16,7 +16,8 @@ func (s *Sampler) draw(logits []float32, peak float32, in Input) int32 {
 		total = s.weighPool(pool, logits, how)
 	} else {
 		var weights []uint64
-		if weights, total = s.weigh(logits, how); p.TopP >= 1 {
+		weights, total = s.weigh(logits, how)
+		if p.TopP >= 1 {
 			return int32(fallsOn(weights, pointIn(total)))
 		}
 		// Tokens that weigh less than this cannot, all together, fill what top-p leaves out.

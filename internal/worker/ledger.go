@@ -31,7 +31,8 @@ func (e *entry) has(id string) bool {
 }
 
 func (e *entry) fail(cause error) {
-	if e.job.Fail(cause); e.leg != nil {
+	e.job.Fail(cause)
+	if e.leg != nil {
 		e.leg.AbortTransfer(cause)
 	}
 }
@@ -63,7 +64,8 @@ func (w *worker) track(e *entry) {
 	w.ledger.entries[e] = struct{}{}
 	go func() {
 		defer w.gate.Leave()
-		if <-e.job.Done(); e.leg != nil {
+		<-e.job.Done()
+		if e.leg != nil {
 			<-e.leg.Settled()
 		}
 		w.trace(e, time.Now())

@@ -80,7 +80,8 @@ func awaitRoom(ctx context.Context, gpu device.GPU, cfg Config, asked int64) (m 
 // gpuPoolBytes returns asked, or if that is 0, what the worker's share leaves.
 func (l *loaded) gpuPoolBytes(ctx context.Context, gpu device.GPU, cfg Config, asked int64) (int64, error) {
 	m, err := awaitRoom(ctx, gpu, cfg, asked)
-	if l.stagingBytes = m.staging(cfg.Transfer); err != nil || asked > 0 {
+	l.stagingBytes = m.staging(cfg.Transfer)
+	if err != nil || asked > 0 {
 		return asked, err
 	}
 	share, room := m.budget(cfg)
@@ -109,7 +110,8 @@ func (l *loaded) openPool(ctx context.Context, cfg Config) (err error) {
 	if l.blocks = int(min(bytes/blockBytes, maxBlocks)); l.blocks < 1 {
 		return fmt.Errorf("--kv-cache-memory-bytes %d is less than one KV block, which takes %d bytes", bytes, blockBytes)
 	}
-	if l.limits.PoolTokens = l.blocks * sizes.BlockSize; l.limits.PoolTokens < l.limits.MaxModelLen {
+	l.limits.PoolTokens = l.blocks * sizes.BlockSize
+	if l.limits.PoolTokens < l.limits.MaxModelLen {
 		cfg.Log.Warn("the KV pool is smaller than --max-model-len; longer requests will be refused",
 			"pool_tokens", l.limits.PoolTokens, "max_model_len", l.limits.MaxModelLen)
 	}

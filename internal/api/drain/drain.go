@@ -38,7 +38,8 @@ func (g *Gate) Extend() {
 func (g *Gate) Leave() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.inside--; g.inside == 0 && g.empty != nil {
+	g.inside--
+	if g.inside == 0 && g.empty != nil {
 		g.emptied.Do(func() { close(g.empty) })
 	}
 }
@@ -47,7 +48,8 @@ func (g *Gate) Leave() {
 func (g *Gate) Close() int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.empty = make(chan struct{}); g.inside == 0 {
+	g.empty = make(chan struct{})
+	if g.inside == 0 {
 		g.emptied.Do(func() { close(g.empty) })
 	}
 	return g.inside

@@ -27,7 +27,8 @@ func (j *job) splitCalls(s *span) (content string, calls []toolCall) {
 	var text strings.Builder
 	var arguments [][]byte
 	for _, delta := range s.deltas {
-		if text.WriteString(delta.Content); delta.Content != "" || delta.Index > 0 && !j.tools.parallel {
+		text.WriteString(delta.Content)
+		if delta.Content != "" || delta.Index > 0 && !j.tools.parallel {
 			continue
 		}
 		if delta.Name != "" || len(calls) == 0 {

@@ -61,7 +61,8 @@ func newChoice(j *job, index int) *choice {
 func (c *choice) push(event request.Event) piece {
 	p := c.spell(event)
 	if c.calls != nil {
-		if p.deltas = slices.Clone(c.calls.Push(p.text)); p.finish != request.NotFinished {
+		p.deltas = slices.Clone(c.calls.Push(p.text))
+		if p.finish != request.NotFinished {
 			p.deltas = append(p.deltas, c.calls.Flush()...)
 		}
 		p.called = c.calls.Calls() > 0

@@ -110,7 +110,8 @@ func (c *completionChoice) addEcho(j *job, p *prompt) {
 	if p.echoed == nil {
 		p.echoed = newEcho(j, p)
 	}
-	if c.Text = p.echoed.Text; c.Logprobs != nil {
+	c.Text = p.echoed.Text
+	if c.Logprobs != nil {
 		l := p.echoed.Logprobs
 		// Clipped, so that each choice appends to lists of its own.
 		*c.Logprobs = completionLogprobs{slices.Clip(l.Tokens), slices.Clip(l.TokenLogprobs), slices.Clip(l.TopLogprobs), slices.Clip(l.TextOffset)}

@@ -149,7 +149,8 @@ func nextEvent(stream request.Stream) (request.Event, error) {
 func (f *fanout) deliverFirst(leader running, p piece) error {
 	f.noteRoute(leader)
 	prompt := f.job.promptOf(leader.index)
-	if prompt.scores = p.event.Prompt; f.job.promptLogprobs != nil && len(prompt.scores) != len(prompt.tokens)-1 {
+	prompt.scores = p.event.Prompt
+	if f.job.promptLogprobs != nil && len(prompt.scores) != len(prompt.tokens)-1 {
 		return request.Errorf(request.KindInternal, "the worker scored %d tokens of a prompt of %d", len(prompt.scores), len(prompt.tokens))
 	}
 	others, err := f.accept(leader.index+1, leader.index+f.job.n, 1)

@@ -36,7 +36,8 @@ func readTruncation(f *fields) truncation {
 		f.invalid(name, "must be -1, or 1 or more")
 	}
 	side := f.text("truncation_side")
-	if t.keepStart = side == "right"; side != "" && side != "left" && side != "right" {
+	t.keepStart = side == "right"
+	if side != "" && side != "left" && side != "right" {
 		f.invalid("truncation_side", `must be "left" or "right"`)
 	}
 	return t
@@ -90,10 +91,12 @@ func (j *job) checkPromptBytes(size int) error {
 // encodePrompt tokenizes the text that came from the field param.
 func (j *job) encodePrompt(f *fields, param string, source promptText, addSpecial bool) prompt {
 	m, text := j.model, source.text
-	if f.fail(m.Text.needTokenizer(param)); f.err() != nil {
+	f.fail(m.Text.needTokenizer(param))
+	if f.err() != nil {
 		return prompt{}
 	}
-	if f.fail(j.checkPromptBytes(len(text))); f.err() != nil {
+	f.fail(j.checkPromptBytes(len(text)))
+	if f.err() != nil {
 		return prompt{}
 	}
 	var before, after int

@@ -28,7 +28,8 @@ func (p promptText) encode(t *Text, addSpecial bool) []int32 {
 
 // render returns the model's prompt. The caller refuses one of more than mostBytes.
 func (c conversation) render(f *fields, text *Text, mostBytes int) (p promptText) {
-	if f.fail(text.needTemplate("messages")); f.err() != nil {
+	f.fail(text.needTemplate("messages"))
+	if f.err() != nil {
 		return p
 	}
 	input := chattemplate.Input{

@@ -44,7 +44,8 @@ func (s *stopScanner) push(text, skipped string, mayStop bool) (safe, stop strin
 		}
 	}
 	if stop != "" {
-		if safe = s.release(text[:end-len(stop)]); s.includeStop {
+		safe = s.release(text[:end-len(stop)])
+		if s.includeStop {
 			safe += stop
 		}
 		return safe, stop

@@ -24,7 +24,8 @@ func readToolUse(f *fields, text *Text) toolUse {
 		f.invalid("tools", "need this model's template for tools, which cannot be used (%v)", text.toolError)
 	}
 	choice := "auto"
-	if use.named = f.kind("tool_choice") == jsonObject; use.named {
+	use.named = f.kind("tool_choice") == jsonObject
+	if use.named {
 		choice = "required"
 	} else if f.has("tool_choice") {
 		choice = f.text("tool_choice")
@@ -39,7 +40,8 @@ func readToolUse(f *fields, text *Text) toolUse {
 	case use.named:
 		_, name := readFunction(f.object("tool_choice"))
 		use.functions = slices.DeleteFunc(use.functions, func(other toolcall.Function) bool { return other.Name != name })
-		if use.parallel = false; len(use.functions) == 0 {
+		use.parallel = false
+		if len(use.functions) == 0 {
 			f.invalid("tool_choice", "names %q, which is not among tools", name)
 		}
 	case !use.forced && len(use.functions) > 0 && !text.teachesTools:

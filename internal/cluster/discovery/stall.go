@@ -17,7 +17,8 @@ type StallDetector struct {
 // Stuck takes a reading, at least once each Interval, and reports whether the
 // engine has stalled. A long gap is a paused process, not a stall.
 func (d *StallDetector) Stuck(progress uint64, busy bool, now time.Time) bool {
-	if d.still += min(now.Sub(d.read), 2*Interval); !busy || progress != d.progress {
+	d.still += min(now.Sub(d.read), 2*Interval)
+	if !busy || progress != d.progress {
 		d.still = 0
 	}
 	d.progress, d.read = progress, now

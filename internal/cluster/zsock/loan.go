@@ -66,7 +66,8 @@ func (l *Loans) Receive(socket *zmq4.Socket, maxParts int) (parts [][]byte, err 
 		if frame == nil {
 			return nil, cause
 		}
-		if more = C.zmq_msg_more(frame) != 0; len(parts) == maxParts {
+		more = C.zmq_msg_more(frame) != 0
+		if len(parts) == maxParts {
 			release(frame)
 			err = ErrTooManyParts
 			continue

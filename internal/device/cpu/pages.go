@@ -112,7 +112,8 @@ func (a *arena) allocate(size int) (region, error) {
 func (a *arena) leave(s *slab) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if s.users--; s.users > 0 {
+	s.users--
+	if s.users > 0 {
 		return nil
 	}
 	s.free = nil

@@ -103,7 +103,8 @@ func (p *probe) matrix(rows, columns int, gated bool) device.Matrix {
 		data = binary.LittleEndian.AppendUint32(data, math.Float32bits(p.random.Float32()-0.5))
 	}
 	m, err := p.device.NewMatrix(device.MatrixShape{Rows: rows, Columns: columns, DType: p.format.DType, Int8: p.format.Int8, Gated: gated})
-	if p.keep(m, err); p.err == nil {
+	p.keep(m, err)
+	if p.err == nil {
 		p.err = m.WriteRows(0, data, device.Float32)
 	}
 	return m

@@ -48,7 +48,8 @@ func NewCopier(ordinal int) (*Copier, error) {
 	}
 	loader := &kernelLoader{gpu: g}
 	c := &Copier{gpu: g, kernel: loader.kernel(loader.module("copy"), "copy_blocks", 8*warp)}
-	if err = loader.err; err == nil {
+	err = loader.err
+	if err == nil {
 		// Otherwise an SM that runs a block of the copy may keep too little shared memory for decode's kernels.
 		err = c.kernel.function.PreferSharedMemory()
 	}

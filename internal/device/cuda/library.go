@@ -121,7 +121,8 @@ func (q *queue) prepareMatrix(m *matrix, maxRows int) error {
 	x, ours, theirs := buffers[0], buffers[1], buffers[2]
 	p := product{x: x.base, rows: maxRows, weights: m, epilogue: C.struct_Epilogue{out: ours.base, stride: C.int(ours.stride), outputs: C.int(ours.width)}}
 	err := cmp.Or(fillProbedRows(x, m.shape.DType), q.noteProduct(p), enqueueAll(q.stream, q.noted))
-	if q.noted = q.noted[:0]; err != nil {
+	q.noted = q.noted[:0]
+	if err != nil {
 		return err
 	}
 

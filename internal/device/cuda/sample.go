@@ -140,7 +140,8 @@ func (d *drawing) plan(p *pending, draws []sampler.Input, vocabulary int) {
 		var plan sampler.Plan
 		plan, p.results[i].Err = d.planner.Plan(in, vocabulary)
 		s := in.Sampling
-		if p.tops[i] = -1; s.Logprobs {
+		p.tops[i] = -1
+		if s.Logprobs {
 			p.tops[i] = min(s.TopLogprobs, vocabulary, C.MAX_TOP_LOGPROBS)
 		}
 		if s.TopK >= vocabulary {

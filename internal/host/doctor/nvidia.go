@@ -34,7 +34,8 @@ func findNVIDIA() (found nvidiaFindings) {
 		}
 	}
 	nvml, err := nvml.Open()
-	if found.nvmlErr = err; err == nil {
+	found.nvmlErr = err
+	if err == nil {
 		defer nvml.Close()
 		found.inventory, found.nvmlErr = nvml.Inventory()
 	}

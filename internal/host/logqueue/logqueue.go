@@ -109,7 +109,8 @@ func (q *Queue) next() (line []byte, more bool) {
 	defer q.mu.Unlock()
 	q.size -= len(q.lines[0])
 	q.lines[0] = nil
-	if q.lines = q.lines[1:]; len(q.lines) == 0 {
+	q.lines = q.lines[1:]
+	if len(q.lines) == 0 {
 		return nil, false
 	}
 	return q.lines[0], true

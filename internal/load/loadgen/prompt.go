@@ -28,7 +28,8 @@ const (
 func (s *Server) chooseWords(ctx context.Context) {
 	for _, word := range commonWords {
 		count, err := s.countTokens(ctx, " "+word)
-		if s.tokenizes = err == nil; !s.tokenizes {
+		s.tokenizes = err == nil
+		if !s.tokenizes {
 			break
 		}
 		if count == 1 {

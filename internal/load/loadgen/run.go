@@ -111,7 +111,8 @@ func (r *run) converse(ctx context.Context, number int, c workload.Conversation)
 		if ctx.Err() != nil {
 			break
 		}
-		if outcomes = append(outcomes, o); r.OnOutcome != nil {
+		outcomes = append(outcomes, o)
+		if r.OnOutcome != nil {
 			r.OnOutcome(o)
 		}
 	}

@@ -61,7 +61,8 @@ func (t Targets) Met(o Outcome) bool {
 func (t Targets) Each() (each []Targets) {
 	for _, name := range targetNames {
 		var one Targets
-		if *one.named(name) = *t.named(name); one != (Targets{}) {
+		*one.named(name) = *t.named(name)
+		if one != (Targets{}) {
 			each = append(each, one)
 		}
 	}

@@ -64,7 +64,8 @@ func Run(ctx context.Context, cfg Config) (costmodel.Calibration, error) {
 			if err == nil && cfg.Between != nil && round+1 < cfg.Rounds {
 				err = cfg.Between(ctx, round)
 			}
-			if c.Samples = append(c.Samples, samples...); err != nil {
+			c.Samples = append(c.Samples, samples...)
+			if err != nil {
 				return err
 			}
 		}

@@ -22,7 +22,8 @@ func (p *prober) round(ctx context.Context, number int) (samples []costmodel.Sam
 			if errors.Is(err, errNoOverlap) && probe.Streams > longStreams {
 				continue // the curve goes on from the smaller probes
 			}
-			if s.Round, s.Crowded = number, crowded; err != nil {
+			s.Round, s.Crowded = number, crowded
+			if err != nil {
 				return err
 			}
 			samples = append(samples, s)

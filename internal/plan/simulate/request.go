@@ -138,13 +138,15 @@ func (r *request) handOff() {
 func (l *leg) sampled() {
 	w, c, o, wanted := l.worker, l.worker.cluster, l.outcome(), l.turns[0].OutputTokens
 	elapsed := c.now - o.Start
-	if o.OutputTokens++; o.OutputTokens == 1 {
+	o.OutputTokens++
+	if o.OutputTokens == 1 {
 		o.TTFT, o.CachedTokens, o.Gaps = elapsed, l.seq.Counts.Cache, make([]time.Duration, 0, wanted-1)
 		w.owedTokens -= l.owed
 	} else {
 		o.Gaps = append(o.Gaps, elapsed-o.E2E)
 	}
-	if o.E2E = elapsed; l != l.prefill && o.OutputTokens < wanted {
+	o.E2E = elapsed
+	if l != l.prefill && o.OutputTokens < wanted {
 		w.scheduler.Append(l.seq, answerToken)
 		return
 	}
@@ -155,7 +157,8 @@ func (l *leg) sampled() {
 		l.handOff()
 		return
 	}
-	if c.unfinished--; len(l.turns) > 1 {
+	c.unfinished--
+	if len(l.turns) > 1 {
 		next := &request{turns: l.turns[1:], outcomes: l.outcomes[1:], history: append(slices.Clone(l.seq.Tokens), answerToken)}
 		c.at(c.now+c.thinkTime+next.turns[0].Delay, func() { c.arrive(next) })
 	}

@@ -102,7 +102,8 @@ func (w *worker) step() {
 func (w *worker) account(plan *scheduler.Plan) float64 {
 	var all, streams costmodel.Step
 	for _, chunk := range plan.Chunks {
-		if all.Add(chunk.Start, chunk.End, chunk.Sampled > 0); chunk.End-chunk.Start == 1 {
+		all.Add(chunk.Start, chunk.End, chunk.Sampled > 0)
+		if chunk.End-chunk.Start == 1 {
 			streams.Add(chunk.Start, chunk.End, chunk.Sampled > 0)
 		}
 	}

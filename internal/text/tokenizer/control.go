@@ -64,14 +64,16 @@ func (c *Controls) Mark(text string, mark rune) string {
 		marked.WriteRune(mark)
 		done = at + size
 	}
-	if marked.WriteString(text[done:]); !c.spelledWhenNormalized(marked.String()) {
+	marked.WriteString(text[done:])
+	if !c.spelledWhenNormalized(marked.String()) {
 		return marked.String()
 	}
 	// The normalizer makes a token of other characters, and does not tell of which.
 	marked.Reset()
 	for text != "" {
 		size := norm.NFKC.NextBoundaryInString(text, true)
-		if marked.WriteString(text[:size]); strings.TrimSpace(text[:size]) != "" {
+		marked.WriteString(text[:size])
+		if strings.TrimSpace(text[:size]) != "" {
 			marked.WriteRune(mark)
 		}
 		text = text[size:]
@@ -128,7 +130,8 @@ func (m *addedMatcher) next(text string, from int) int {
 			continue
 		}
 		for i, node := at, &m.root; i < len(text); i++ {
-			if node = node.next[text[i]]; node == nil {
+			node = node.next[text[i]]
+			if node == nil {
 				break
 			}
 			if node.token != nil || i+1 == end {

@@ -12,7 +12,8 @@ import (
 func (t *translator) readCommandLine(args []string) (settings []setting, operands []string, err error) {
 	for len(args) > 0 {
 		word := args[0]
-		if args = args[1:]; word == "--" {
+		args = args[1:]
+		if word == "--" {
 			return settings, append(operands, args...), nil
 		}
 		if !isFlag(word) {

@@ -127,7 +127,8 @@ func (p *Pool) get(ctx context.Context, url, key string, target any) error {
 func (p *Pool) setHealth(w *worker, latest *info, down error) {
 	p.mu.Lock()
 	was := w.down
-	if w.down = down; down == nil {
+	w.down = down
+	if down == nil {
 		w.info = latest
 	}
 	p.catalog.Store(newCatalog(p.workers))

@@ -141,7 +141,8 @@ func (r *importer) store(up *uplink, data arrival, now time.Time) error {
 	if data.live() {
 		data.claim.advance(chunk, sum, r.format.BlockBytes)
 	}
-	if up.uncredited++; up.uncredited == Window/4 {
+	up.uncredited++
+	if up.uncredited == Window/4 {
 		r.send(&up.line, message{Kind: kindCredit, Count: up.uncredited}, nil)
 		up.unconsumed, up.uncredited = up.unconsumed-up.uncredited, 0
 	}

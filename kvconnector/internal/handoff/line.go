@@ -21,7 +21,8 @@ func (l *line) check(m message) error {
 	if m.Sequence == 0 || m.Kind == kindReset {
 		return nil
 	}
-	if l.received++; m.Sequence != l.received {
+	l.received++
+	if m.Sequence != l.received {
 		return fmt.Errorf("message %d in place of %d", m.Sequence, l.received)
 	}
 	return nil

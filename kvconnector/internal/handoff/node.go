@@ -230,7 +230,8 @@ func (n *Node) post(command func(now time.Time)) bool {
 	if n.closing {
 		return false
 	}
-	if n.commands = append(n.commands, command); len(n.commands) == 1 {
+	n.commands = append(n.commands, command)
+	if len(n.commands) == 1 {
 		n.network.Wake()
 	}
 	return true

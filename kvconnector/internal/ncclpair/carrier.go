@@ -81,7 +81,8 @@ func New(cfg kvconnector.Config) (handoff.Carrier, error) {
 	}
 	const slots = 2 * slotsPerDirection
 	buffer := int(min(cmp.Or(cfg.BufferBytes, MaxBufferBytes), MaxBufferBytes))
-	if c.slotBytes = (buffer - alignment) / slots / alignment * alignment; c.slotBytes < cfg.Format.BlockBytes {
+	c.slotBytes = (buffer - alignment) / slots / alignment * alignment
+	if c.slotBytes < cfg.Format.BlockBytes {
 		return nil, fmt.Errorf("kv_buffer_size is %d bytes, and must be at least %d", buffer, slots*(cfg.Format.BlockBytes+alignment)+alignment)
 	}
 	var err error
@@ -159,7 +160,8 @@ func (c *carrier) OpenReceiver(encoded []byte) (handoff.Receiver, error) {
 }
 
 func (c *carrier) Close() error {
-	if c.closing.Wait(); c.stuck.Load() {
+	c.closing.Wait()
+	if c.stuck.Load() {
 		return nccl.ErrStuck // freeing memory would wait for it too
 	}
 	return errors.Join(c.staging.Close(), c.pool.Close())

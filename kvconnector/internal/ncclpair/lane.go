@@ -127,7 +127,8 @@ func (l *lane) oldestDone() (bool, error) {
 func (l *lane) retireOldest() {
 	_ = l.posted[0].done.Close() // nothing can be done about an event that will not go
 	l.slots <- l.posted[0].slot
-	if l.posted = l.posted[1:]; len(l.posted) > 0 {
+	l.posted = l.posted[1:]
+	if len(l.posted) > 0 {
 		l.watchdog.Restart()
 	} else {
 		l.watchdog.Stop()

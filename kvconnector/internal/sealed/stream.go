@@ -94,7 +94,8 @@ func (s *Stream) write(conn net.Conn) {
 		select {
 		case record := <-s.outgoing:
 			_, err := conn.Write(*record)
-			if buffers.Put(record); err != nil {
+			buffers.Put(record)
+			if err != nil {
 				conn.Close() // the reader reports it
 				return
 			}
@@ -145,7 +146,8 @@ func (s *Stream) Send(header, payload []byte) {
 
 // Expect announces the peer's next record. It keeps header.
 func (s *Stream) Expect(header []byte, bytes int) {
-	if s.untaken++; s.untaken > backlog {
+	s.untaken++
+	if s.untaken > backlog {
 		s.fail(errBacklog)
 		return
 	}

@@ -117,7 +117,8 @@ func (h *History) Find(q Query, now time.Time) clusterapi.Recent {
 	slices.SortFunc(running, func(a, b *Request) int { return cmp.Compare(a.timeline.Serial, b.timeline.Serial) })
 	for _, r := range running {
 		if t := r.describe(now); q.keeps(&t) {
-			if found.Running = append(found.Running, t); len(found.Running) == mostListed {
+			found.Running = append(found.Running, t)
+			if len(found.Running) == mostListed {
 				break
 			}
 		}

@@ -18,7 +18,8 @@ func (h *History) Latency(now time.Time) clusterapi.Latency {
 			continue
 		}
 		// One that no worker was asked for ends at once, and would make an outage look fast.
-		if latency.Sampled++; len(t.Attempts) > 0 {
+		latency.Sampled++
+		if len(t.Attempts) > 0 {
 			total = append(total, t.Seconds)
 		}
 		if t.OutputTokens > 0 {

@@ -49,7 +49,8 @@ func (r *Request) Attempt(prefill, decode, transferID string, at time.Time) *Att
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	a := &Attempt{request: r, transferID: transferID, waitingSince: r.timeline.Arrived, began: at}
-	if a.Decode = (&Leg{attempt: a, worker: decode}); prefill != "" {
+	a.Decode = (&Leg{attempt: a, worker: decode})
+	if prefill != "" {
 		a.Prefill = &Leg{attempt: a, worker: prefill}
 	}
 	if len(r.attempts) > 0 {
