@@ -32,7 +32,7 @@ class Line:
 # The other parts bring their own rows and targets. Each of these stands in
 # if none of the rows that were measured starts with its key and has the same rival.
 EXPECTED = {
-    "First token through": Line("First token through 1P1D", "one undivided worker", "≤ 1.03 ×"),
+    "First token through": Line("First token through 1P1D", "one colocated worker", "≤ 1.03 ×"),
     "Gap between": Line("Gap between first and second token", "the usual gap", "≤ 2 ×"),
     "KV transfer by `zmq`": Line("KV transfer by `zmq`", "plain TCP", "≥ 0.4 ×"),
     "KV transfer by `zmq` with": Line("KV transfer with a cluster key", "Go's TLS", "≥ 1 ×"),

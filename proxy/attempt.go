@@ -72,7 +72,7 @@ func (a *attempt) start(ctx context.Context, req *request.Request, record *histo
 	a.known = len(req.Prompt) + a.position
 	to, began := a.to, time.Now()
 	defer func() { a.setUp = time.Since(began) }()
-	open := func(w *booking, record *history.Leg, params *kvconnector.Params, heir *leg) *leg {
+	open := func(w *assignment, record *history.Leg, params *kvconnector.Params, decodeLeg *leg) *leg {
 		one := *req
 		one.Transfer = params
 		// A prefill leg yields one token, so its worker's context need not hold the whole answer.
@@ -81,7 +81,7 @@ func (a *attempt) start(ctx context.Context, req *request.Request, record *histo
 		start := rpc.StartOf(&one)
 		start.Attempt, start.ForbidRecompute, start.ReportProgress = uint32(a.number), forbidRecompute, true
 		start.AwaitToken = params != nil && params.DoRemotePrefill
-		return startLeg(w, record, start, heir, a.events, a.abandoned)
+		return startLeg(w, record, start, decodeLeg, a.events, a.abandoned)
 	}
 	if to.prefill == nil {
 		a.record = record.Attempt("", to.decode.http, "", began)

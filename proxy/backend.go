@@ -69,7 +69,7 @@ func (p *poolSelector) Select(x *exchange.Exchange, model string, body map[strin
 	}
 	x.Header().Set(poolHeader, chosen)
 	if generates {
-		p.counts.Dealt(chosen)
+		p.counts.Assigned(chosen)
 	}
 	if chosen == clusterapi.BatonPool {
 		return nil, nil //nolint:nilnil // the front end serves it

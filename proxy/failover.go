@@ -94,7 +94,7 @@ func (s *stream) report(failure error) error {
 		s.fleet.noteDraining(blamed.worker)
 		event.Cause, r.retry = failover.Draining, metrics.WorkerDrained
 	case request.KindUnavailable:
-		s.fleet.doubt(blamed.worker)
+		s.fleet.suspect(blamed.worker)
 		event.Cause, r.retry = failover.Broken, metrics.WorkerLost
 		if blamed.silent {
 			event.Cause = failover.Silent

@@ -105,14 +105,14 @@ func TestAWorkerThatEndsACallAsDrainingGetsNoOther(t *testing.T) {
 	leaving := startWorker(t, "undivided", func(context.Context, *scripted, *pb.Start, int) error {
 		return rpc.StatusOf(request.Errorf(request.KindDraining, "the worker is shutting down"))
 	})
-	heir := startWorker(t, "undivided", healthy)
-	f := startProxy(t, proxy.Config{ResumeTimeout: time.Minute}, leaving, heir)
-	heir.cordon(true)
+	decodeLeg := startWorker(t, "undivided", healthy)
+	f := startProxy(t, proxy.Config{ResumeTimeout: time.Minute}, leaving, decodeLeg)
+	decodeLeg.cordon(true)
 	f.await(1, "baton_proxy_workers")
 	answered := make(chan error, 1)
 	go func() { answered <- f.ask(1, 5) }()
 	f.await(0, "baton_proxy_workers")
-	heir.cordon(false)
+	decodeLeg.cordon(false)
 	f.expect(<-answered, "")
 	f.await(1, "baton_proxy_retries_total")
 }
@@ -294,7 +294,7 @@ func TestAllChoicesFollowAPromptToNewWeights(t *testing.T) {
 
 func TestAStreamMovesOnlyToAWorkerThatComputesTheSameModel(t *testing.T) {
 	t.Parallel()
-	for name, heir := range map[string]struct {
+	for name, decodeLeg := range map[string]struct {
 		format  *pb.KVFormat
 		failure string
 	}{
@@ -312,7 +312,7 @@ func TestAStreamMovesOnlyToAWorkerThatComputesTheSameModel(t *testing.T) {
 				return nil
 			})
 			second := startWorker(t, "undivided", healthy)
-			first.format, second.format = &pb.KVFormat{WeightDtype: "float16", BlockSize: 16}, heir.format
+			first.format, second.format = &pb.KVFormat{WeightDtype: "float16", BlockSize: 16}, decodeLeg.format
 			f := startProxy(t, proxy.Config{ResumeTimeout: 100 * time.Millisecond}, first, second)
 			second.cordon(true)
 			f.await(1, "baton_proxy_workers")
@@ -322,7 +322,7 @@ func TestAStreamMovesOnlyToAWorkerThatComputesTheSameModel(t *testing.T) {
 			second.cordon(false)
 			f.await(2, "baton_proxy_workers")
 			close(ready)
-			f.expect(<-answered, heir.failure)
+			f.expect(<-answered, decodeLeg.failure)
 		})
 	}
 }

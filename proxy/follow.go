@@ -89,10 +89,10 @@ func (r *registry) connect(w *worker) error {
 		return err
 	}
 	joining.Stop()
-	if twin := r.join(w, met, status); twin != nil {
+	if duplicate := r.join(w, met, status); duplicate != nil {
 		stopWatching()
-		<-twin.life.Done()
-		return context.Cause(twin.life)
+		<-duplicate.life.Done()
+		return context.Cause(duplicate.life)
 	}
 	return r.listen(w, reports)
 }

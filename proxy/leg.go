@@ -18,11 +18,11 @@ const closeTimeout = 2 * time.Second
 
 // leg is one Generate call to one worker.
 type leg struct {
-	*booking
+	*assignment
 	record *history.Leg
 	cancel context.CancelFunc
-	// heir, on a prefill leg, is the decode leg that gets its token.
-	heir *leg
+	// decodeLeg, on a prefill leg, is the decode leg that gets its token.
+	decodeLeg *leg
 	// turn, on a decode leg, is closed once prefill's token has been passed on, so
 	// that the tokens which follow cannot overtake it.
 	turn chan struct{}
@@ -48,10 +48,10 @@ type legEvent struct {
 }
 
 // startLeg calls w and passes what it says to events, until abandoned is closed.
-func startLeg(w *booking, record *history.Leg, start *pb.Start, heir *leg, events chan<- legEvent, abandoned <-chan struct{}) *leg {
+func startLeg(w *assignment, record *history.Leg, start *pb.Start, decodeLeg *leg, events chan<- legEvent, abandoned <-chan struct{}) *leg {
 	ctx, cancel := context.WithCancel(w.life)
 	l := &leg{
-		booking: w, record: record, cancel: cancel, heir: heir,
+		assignment: w, record: record, cancel: cancel, decodeLeg: decodeLeg,
 		turn: make(chan struct{}), opened: make(chan struct{}), ended: make(chan struct{}),
 	}
 	deliver := func(event legEvent) {
@@ -89,10 +89,10 @@ func (l *leg) call(ctx context.Context, start *pb.Start, deliver func(legEvent))
 		if token != nil && l.work.promptTokens > 0 {
 			l.settle(share{promptTokens: l.work.promptTokens, cachedTokens: l.work.cachedTokens})
 		}
-		handsOver := token != nil && l.heir != nil && token.GetFinish() == pb.FinishReason_FINISH_REASON_UNSPECIFIED
+		handsOver := token != nil && l.decodeLeg != nil && token.GetFinish() == pb.FinishReason_FINISH_REASON_UNSPECIFIED
 		// Not left to the stream's reader, since decode holds blocks until it has this.
 		if handsOver {
-			l.heir.supply(token)
+			l.decodeLeg.supply(token)
 		}
 		if token != nil && start.GetAwaitToken() {
 			select {
@@ -103,8 +103,8 @@ func (l *leg) call(ctx context.Context, start *pb.Start, deliver func(legEvent))
 		}
 		deliver(legEvent{leg: l, message: message, at: at})
 		if handsOver {
-			close(l.heir.turn)
-			l.heir = nil
+			close(l.decodeLeg.turn)
+			l.decodeLeg = nil
 		}
 	}
 }

@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// A broken link rests for leastRest, and twice as long after each failed trial.
-	leastRest = time.Second
-	mostRest  = 30 * time.Second
+	// A broken link is not used for minBackoff, and twice as long after each failed probe.
+	minBackoff = time.Second
+	maxBackoff = 30 * time.Second
 	// trialTime keeps other requests off a link until a trial has had time to fail.
 	trialTime = kvconnector.DefaultPeerTimeout + 2*time.Second
 	// measurementLife is how long --split auto goes by an overhead before it measures again.
@@ -25,10 +25,10 @@ type link struct {
 	connector                  string
 	transfers, failures, bytes int64
 
-	// rest is 0 unless the link is broken.
-	rest    time.Duration
+	// backoff is 0 unless the link is broken.
+	backoff time.Duration
 	retryAt time.Time
-	onTrial bool
+	probing bool
 	cause   string
 
 	// overhead and tokens are moving means.
@@ -38,7 +38,7 @@ type link struct {
 }
 
 func (l *link) view(now time.Time) routing.Link {
-	view := routing.Link{Usable: l.rest == 0 || now.After(l.retryAt)}
+	view := routing.Link{Usable: l.backoff == 0 || now.After(l.retryAt)}
 	if now.Sub(l.measuredAt) < measurementLife {
 		view.Overhead, view.Tokens = l.overhead, l.tokens
 	}
@@ -47,13 +47,13 @@ func (l *link) view(now time.Time) routing.Link {
 
 // tried notes that a hand-off is starting. A pair that has had none has no link yet.
 func (l *link) tried(now time.Time) {
-	if l != nil && l.rest > 0 {
-		l.onTrial, l.retryAt = true, now.Add(trialTime)
+	if l != nil && l.backoff > 0 {
+		l.probing, l.retryAt = true, now.Add(trialTime)
 	}
 }
 
 func (l *link) worked(report *pb.TransferReport, overhead time.Duration, tokens int, now time.Time) {
-	l.connector, l.rest, l.onTrial, l.cause = report.GetConnector(), 0, false, ""
+	l.connector, l.backoff, l.probing, l.cause = report.GetConnector(), 0, false, ""
 	l.transfers++
 	l.bytes += int64(report.GetBytes())
 	if now.Sub(l.measuredAt) < measurementLife {
@@ -66,9 +66,9 @@ func (l *link) worked(report *pb.TransferReport, overhead time.Duration, tokens 
 func (l *link) failed(cause string, now time.Time) {
 	l.failures++
 	l.cause = cause
-	if l.rest == 0 || l.onTrial {
-		l.rest, l.onTrial = min(max(leastRest, 2*l.rest), mostRest), false
-		l.retryAt = now.Add(l.rest)
+	if l.backoff == 0 || l.probing {
+		l.backoff, l.probing = min(max(minBackoff, 2*l.backoff), maxBackoff), false
+		l.retryAt = now.Add(l.backoff)
 	}
 }
 
@@ -86,7 +86,7 @@ func (r *registry) noteTransfer(ends pair, report *pb.TransferReport, overhead t
 		r.links[ends] = l
 	}
 	attrs := []any{"prefill", ends.prefill.http, "decode", ends.decode.http}
-	switch wasBroken := l.rest > 0; outcome {
+	switch wasBroken := l.backoff > 0; outcome {
 	case kvconnector.OK:
 		l.worked(report, overhead, tokens, time.Now())
 		if wasBroken {
@@ -106,7 +106,7 @@ func (r *registry) dropLinks(w *worker) {
 	for ends, l := range r.links {
 		if ends.prefill == w || ends.decode == w {
 			delete(r.links, ends)
-			if l.rest > 0 {
+			if l.backoff > 0 {
 				r.metrics.AddBrokenPairs(-1)
 			}
 		}

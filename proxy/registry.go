@@ -24,8 +24,8 @@ import (
 
 const (
 	maxWorkers = 1 << 14
-	// complainEvery keeps a sender that repeats its mistake from filling the log.
-	complainEvery = 10 * time.Second
+	// warningInterval keeps a sender that repeats its mistake from filling the log.
+	warningInterval = 10 * time.Second
 )
 
 // registry knows the workers, their load and the links between them.
@@ -38,7 +38,7 @@ type registry struct {
 	// onReport is given each report of a worker, with no lock held.
 	onReport   func(*pb.Status)
 	log        *slog.Logger
-	complaints rate.Sometimes
+	warnings   rate.Sometimes
 	texts      textLoader
 	departures history.Departures
 
@@ -63,7 +63,7 @@ type registry struct {
 func newRegistry(life context.Context, cfg Config, policy trust.Policy, series *metrics.Proxy, onReport func(*pb.Status)) *registry {
 	return &registry{
 		life: life, cfg: cfg, policy: policy, metrics: series, onReport: onReport,
-		log: cfg.Log, complaints: rate.Sometimes{Interval: complainEvery},
+		log: cfg.Log, warnings: rate.Sometimes{Interval: warningInterval},
 		byAddress: map[string]*worker{}, links: map[pair]*link{},
 		began: time.Now(), past: pastCapacities{}, lastServed: map[string]time.Time{}, stalledAt: map[uint64]uint64{},
 		router: routing.Router{
@@ -100,8 +100,8 @@ func (r *registry) stillStalled(status *pb.Status) bool {
 	return stalled
 }
 
-// twinOf finds a worker that is the same process under another address.
-func (r *registry) twinOf(incarnation uint64) *worker {
+// sameProcess finds a worker that is the same process under another address.
+func (r *registry) sameProcess(incarnation uint64) *worker {
 	for _, w := range r.workers {
 		if w.joined && w.status.Load().GetIncarnation() == incarnation {
 			return w
@@ -110,13 +110,13 @@ func (r *registry) twinOf(incarnation uint64) *worker {
 	return nil
 }
 
-// join makes a worker one that is given work, unless it has a twin.
-func (r *registry) join(w *worker, met profile, status *pb.Status) (twin *worker) {
+// join makes a worker one that is given work, unless it has a duplicate.
+func (r *registry) join(w *worker, met profile, status *pb.Status) (duplicate *worker) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if twin = r.twinOf(status.GetIncarnation()); twin != nil {
+	if duplicate = r.sameProcess(status.GetIncarnation()); duplicate != nil {
 		w.alias = true
-		return twin
+		return duplicate
 	}
 	w.profile, w.joined, w.joinedAt = met, true, time.Now()
 	w.view.MaxModelLen, w.view.PoolTokens = met.limits.MaxModelLen, met.limits.PoolTokens
@@ -126,7 +126,7 @@ func (r *registry) join(w *worker, met profile, status *pb.Status) (twin *worker
 	r.publish()
 	r.log.Info("worker joined", "role", w.role(), "worker", w.http, "model", w.model.name)
 	for _, other := range r.workers {
-		if cause := oddness(w, other); cause != "" {
+		if cause := describeMismatch(w, other); cause != "" {
 			r.log.Warn(cause, "model", w.model.name, "worker", w.http, "other", other.http)
 			break
 		}
@@ -150,12 +150,12 @@ func (r *registry) announce(w *worker) {
 	r.publish()
 }
 
-// doubt keeps work away from a worker until it reports again.
-func (r *registry) doubt(w *worker) {
+// suspect keeps work away from a worker until it reports again.
+func (r *registry) suspect(w *worker) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !w.doubted && !w.gone {
-		w.doubted = true
+	if !w.suspected && !w.gone {
+		w.suspected = true
 		r.publish()
 	}
 }
@@ -198,8 +198,8 @@ func (r *registry) remove(w *worker, cause error) {
 	}
 }
 
-// oddness says how w is at odds with another worker of its model, if it is.
-func oddness(w, other *worker) string {
+// describeMismatch says how w is at odds with another worker of its model, if it is.
+func describeMismatch(w, other *worker) string {
 	if other.model.name != w.model.name {
 		return ""
 	}

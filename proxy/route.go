@@ -27,29 +27,29 @@ type demand struct {
 type route struct {
 	routing.Route
 	// prefill is nil if decode serves the request whole.
-	prefill, decode *booking
+	prefill, decode *assignment
 	// fallback says why there is no pair, if there should have been one.
 	fallback metrics.Fallback
 }
 
-// booking is one leg's work, charged to its worker until the leg settles it.
-type booking struct {
+// assignment is one leg's work, charged to its worker until the leg settles it.
+type assignment struct {
 	*worker
 	fleet *registry
 	work  share
 }
 
-func (r *registry) book(w *worker, promptTokens, kvTokens int) *booking {
+func (r *registry) assign(w *worker, promptTokens, kvTokens int) *assignment {
 	work := share{requests: 1, promptTokens: promptTokens, kvTokens: kvTokens}
 	if promptTokens > 0 {
 		work.cachedTokens = kvTokens - promptTokens
 	}
 	w.charge(work)
-	return &booking{w, r, work}
+	return &assignment{w, r, work}
 }
 
 // settle takes part of the work off the worker's account.
-func (b *booking) settle(part share) {
+func (b *assignment) settle(part share) {
 	b.fleet.mu.Lock()
 	defer b.fleet.mu.Unlock()
 	b.charge(share{-part.requests, -part.promptTokens, -part.cachedTokens, -part.kvTokens})
@@ -75,11 +75,11 @@ func (r *registry) route(model modelKey, d demand) (route, error) {
 	}
 	r.router.Commit(routing.Fleet{Workers: g.views}, routing.Request{Prefix: d.prefix}, picked.Route)
 	if picked.Shape != routing.Split {
-		picked.decode = r.book(g.workers[picked.Decode], picked.Uncached, d.known)
+		picked.decode = r.assign(g.workers[picked.Decode], picked.Uncached, d.known)
 		return picked, nil
 	}
-	picked.prefill = r.book(g.workers[picked.Prefill], picked.Uncached, d.known)
-	picked.decode = r.book(g.workers[picked.Decode], 0, d.known)
+	picked.prefill = r.assign(g.workers[picked.Prefill], picked.Uncached, d.known)
+	picked.decode = r.assign(g.workers[picked.Decode], 0, d.known)
 	r.links[pair{picked.prefill.worker, picked.decode.worker}].tried(time.Now())
 	return picked, nil
 }

@@ -21,7 +21,7 @@ func (r *registry) heard(beat discovery.Heartbeat) {
 
 // refused logs a message on the discovery socket that is not a heartbeat.
 func (r *registry) refused(cause error) {
-	r.complaints.Do(func() { r.log.Warn("registration refused", "cause", cause) })
+	r.warnings.Do(func() { r.log.Warn("registration refused", "cause", cause) })
 }
 
 // followLists gives the registry the fixed list and, as it changes, the discovered one.
@@ -74,7 +74,7 @@ func (w *worker) state() clusterapi.State {
 		return clusterapi.Draining
 	case w.status.Load().GetCordoned():
 		return clusterapi.Cordoned
-	case w.doubted:
+	case w.suspected:
 		return clusterapi.Suspect
 	}
 	return clusterapi.Ready

@@ -41,9 +41,9 @@ func (r *registry) describe() clusterapi.Cluster {
 	for ends, l := range r.links {
 		cluster.Links = append(cluster.Links, clusterapi.Link{
 			Prefill: ends.prefill.http, Decode: ends.decode.http, Connector: l.connector,
-			Transfers: l.transfers, Failures: l.failures, Bytes: l.bytes, Broken: l.rest > 0, Cause: l.cause,
+			Transfers: l.transfers, Failures: l.failures, Bytes: l.bytes, Broken: l.backoff > 0, Cause: l.cause,
 		})
-		if l.rest > 0 {
+		if l.backoff > 0 {
 			cluster.Links[len(cluster.Links)-1].RetrySeconds = max(0, time.Until(l.retryAt).Seconds())
 		}
 	}

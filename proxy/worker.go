@@ -35,8 +35,8 @@ type worker struct {
 	joined, gone bool
 	joinedAt     time.Time
 	// alias means that the process has joined under another address.
-	alias             bool
-	doubted, unlisted bool
+	alias               bool
+	suspected, unlisted bool
 	// absence is why the last try at this address failed.
 	absence error
 	view    routing.Worker
@@ -71,7 +71,7 @@ func (w *worker) String() string { return fmt.Sprintf("%s worker %s", w.role(), 
 func (w *worker) take(status *pb.Status) {
 	if status.GetSerial() > w.status.Load().GetSerial() {
 		w.status.Store(status)
-		w.doubted, w.reported = false, w.own
+		w.suspected, w.reported = false, w.own
 		w.refreshView()
 	}
 }

@@ -10,15 +10,15 @@ func TestWaitingPromptsCountOnlyWhatTheWorkerLacks(t *testing.T) {
 	const prompts, length, lacking = 3, 1000, 50
 	fleet, w := &registry{}, &worker{}
 	w.take(&pb.Status{Serial: 1})
-	var bookings []*booking
+	var assignments []*assignment
 	for range prompts {
-		bookings = append(bookings, fleet.book(w, lacking, length))
+		assignments = append(assignments, fleet.assign(w, lacking, length))
 	}
 	w.take(&pb.Status{Serial: 2, Load: &pb.Load{PromptTokens: prompts * length, UnplacedTokens: prompts * length}})
 	if got := w.view.Load.PromptTokens; got != prompts*lacking {
 		t.Errorf("the queue counts as %d tokens, want %d", got, prompts*lacking)
 	}
-	for _, b := range bookings {
+	for _, b := range assignments {
 		b.settle(b.work)
 	}
 	if w.own != (share{}) {

@@ -108,7 +108,7 @@ link
 check_link
 DESTDIR=$stage/$name scripts/install.sh / "$stage/baton"
 copy_licenses
-cp -R README.md docs "$docs/"
+cp -R README.md CHANGELOG.md docs "$docs/"
 mkdir -p "$(dirname "$tarball")"
 tar -C "$stage" --owner=0 --group=0 --mode=a+rX --sort=name -czf "$stage/packed" "$name"
 mv "$stage/packed" "$tarball"

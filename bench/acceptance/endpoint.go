@@ -48,8 +48,8 @@ func (e endpoint) exchange(ctx context.Context, path string, body any, read func
 	}
 	defer reply.Body.Close()
 	if reply.StatusCode != http.StatusOK {
-		complaint, _ := io.ReadAll(io.LimitReader(reply.Body, 1<<10)) // the status alone will do
-		return fmt.Errorf("%s%s answered %s: %s", e.url, path, reply.Status, strings.Join(strings.Fields(string(complaint)), " "))
+		message, _ := io.ReadAll(io.LimitReader(reply.Body, 1<<10)) // the status alone will do
+		return fmt.Errorf("%s%s answered %s: %s", e.url, path, reply.Status, strings.Join(strings.Fields(string(message)), " "))
 	}
 	if err := read(reply.Body); err != nil {
 		return fmt.Errorf("%s%s: %w", e.url, path, err)

@@ -55,7 +55,7 @@ type server struct {
 type cluster struct {
 	rig              *rig.Rig
 	workers, proxies []*server
-	tally            tally
+	counterTotals    counterTotals
 	// Servers bind the back address. Relays bind the same ports of the front
 	// one, which also keeps those ports from others while a server is down.
 	front, back string
@@ -208,12 +208,12 @@ func (c *cluster) awaitReady(ctx context.Context, workers ...*server) error {
 	return nil
 }
 
-// readCounters brings the tally up to date for a run that was cut short.
+// readCounters brings the totals up to date for a run that was cut short.
 func (c *cluster) readCounters() {
 	ctx, cancel := context.WithTimeout(context.Background(), orderTimeout)
 	defer cancel()
 	for _, p := range c.processes() {
-		_, _ = c.tally.read(ctx, p) // it may be the one that died
+		_, _ = c.counterTotals.read(ctx, p) // it may be the one that died
 	}
 }
 

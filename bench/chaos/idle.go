@@ -42,7 +42,7 @@ type idleServer struct {
 
 func (c *cluster) footprint(ctx context.Context, s *server) (footprint, error) {
 	process := s.process.Load()
-	series, err := c.tally.read(ctx, process)
+	series, err := c.counterTotals.read(ctx, process)
 	if err != nil {
 		return footprint{}, err
 	}

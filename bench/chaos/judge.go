@@ -55,7 +55,7 @@ func faultsDuring(o outcome, log []fault) []fault {
 
 func killsDuring(o outcome, log []fault) (kills int) {
 	for _, f := range faultsDuring(o, log) {
-		if (f.Kind == kill || f.Kind.endsVeterans()) && f.Start >= o.start-killTime {
+		if (f.Kind == kill || f.Kind.endsOriginalWorkers()) && f.Start >= o.start-killTime {
 			kills++ // workers that die at once count as one
 		}
 	}
@@ -108,7 +108,7 @@ func judgeRequests(outcomes []outcome, log []fault) (v verdicts, problems []stri
 			blame(&v.Wrong, "is wrong", o.wrong)
 		case o.failure == nil:
 			v.Right, v.PromptTokens, v.Longest = v.Right+1, v.PromptTokens+o.promptTokens, max(v.Longest, o.end-o.start)
-			if o.habit == stopsReading {
+			if o.clientKind == stopsReading {
 				v.Stalled++
 			}
 			if o.atLimit {
@@ -152,7 +152,7 @@ func stillToTry(all []kind, log []fault, v verdicts, c counters) []kind {
 	const safePercent, safelyExcusedPercent = 55, mostExcusedPercent - 1
 	if 100*c.HandOffs < safePercent*c.Attempts || 100*c.TokensMoved < safePercent*v.PromptTokens ||
 		100*v.excused() > safelyExcusedPercent*v.Sent || c.Preemptions == 0 || c.Resumed == 0 {
-		return slices.DeleteFunc(slices.Clone(all), kind.endsVeterans)
+		return slices.DeleteFunc(slices.Clone(all), kind.endsOriginalWorkers)
 	}
 	lacking := missed(all, log)
 	if c.Recomputed == 0 {

@@ -88,7 +88,7 @@ func TestNothingExcusesAWrongAnswerOrAHang(t *testing.T) {
 
 func TestARunThatShowsTooLittleFails(t *testing.T) {
 	opts := options{requests: 90, faults: 20}
-	for name, spoil := range map[string]func(*report){
+	for name, corrupt := range map[string]func(*report){
 		"":                     func(*report) {},
 		"few answers":          func(r *report) { r.Requests.Right = 89 },
 		"many excuses":         func(r *report) { r.Requests.Excused = map[excuse]int{noWorker: 11} },
@@ -109,7 +109,7 @@ func TestARunThatShowsTooLittleFails(t *testing.T) {
 		for i, k := range kinds(false) {
 			r.Faults = append(r.Faults, logged(k, time.Duration(i), time.Duration(i+2)))
 		}
-		spoil(r)
+		corrupt(r)
 		if problems := judgeCoverage(r, opts); (len(problems) == 1) != (name != "") {
 			t.Errorf("%q: the problems are %q", name, problems)
 		}

@@ -25,13 +25,13 @@ const (
 	retryAfter = time.Second
 )
 
-// habit is how a client treats its request.
-type habit string
+// clientKind is how a client treats its request.
+type clientKind string
 
 const (
-	reads        habit = "reads"
-	hangsUp      habit = "hangs up"
-	stopsReading habit = "stops reading"
+	reads        clientKind = "reads"
+	hangsUp      clientKind = "hangs up"
+	stopsReading clientKind = "stops reading"
 )
 
 var (
@@ -42,7 +42,7 @@ var (
 // outcome is what became of one request. Times count from the start of the run.
 type outcome struct {
 	id, proxy  string
-	habit      habit
+	clientKind clientKind
 	atLimit    bool
 	start, end time.Duration
 	status     int
@@ -91,7 +91,7 @@ func (l *load) soFar() []outcome {
 
 // checkStalled passes once a client that stopped reading has had its whole answer.
 func (l *load) checkStalled(context.Context) error {
-	if !slices.ContainsFunc(l.soFar(), func(o outcome) bool { return o.habit == stopsReading && o.failure == nil }) {
+	if !slices.ContainsFunc(l.soFar(), func(o outcome) bool { return o.clientKind == stopsReading && o.failure == nil }) {
 		return errors.New("no client that stops reading gets its answer")
 	}
 	return nil
@@ -100,7 +100,7 @@ func (l *load) checkStalled(context.Context) error {
 // send makes the request that the seed gives this number.
 func (l *load) send(life context.Context, number int64) outcome {
 	random := rand.New(rand.NewPCG(l.seed, uint64(number)<<8))
-	result := outcome{id: fmt.Sprintf("chaos-%d", number), habit: reads}
+	result := outcome{id: fmt.Sprintf("chaos-%d", number), clientKind: reads}
 	chosen := l.cases[crowdCase+1+random.IntN(caseCount-crowdCase-1)]
 	ctx, hangUp := context.WithCancelCause(life)
 	defer hangUp(nil)
@@ -112,7 +112,7 @@ func (l *load) send(life context.Context, number int64) outcome {
 	}}
 	switch {
 	case number%150 == 0:
-		result.habit, chosen = stopsReading, l.cases[random.IntN(bulkyCases)]
+		result.clientKind, chosen = stopsReading, l.cases[random.IntN(bulkyCases)]
 		call.Via, react = narrow, stall(ctx, hangUp, random)
 	case number%250 == 125:
 		chosen = l.cases[crowdCase]
@@ -120,11 +120,11 @@ func (l *load) send(life context.Context, number int64) outcome {
 		limits := l.cases[caseCount:]
 		result.atLimit, chosen = true, limits[int(number/limitEvery)%len(limits)]
 	case number%24 == 0:
-		result.habit = hangsUp
+		result.clientKind = hangsUp
 		defer time.AfterFunc(time.Duration(random.ExpFloat64()*float64(20*time.Millisecond)), func() { hangUp(errHungUp) }).Stop()
 	case number%24 == 12:
 		last := 1 + random.IntN(8)
-		result.habit, react = hangsUp, func(count int) {
+		result.clientKind, react = hangsUp, func(count int) {
 			if count == last {
 				hangUp(errHungUp)
 			}

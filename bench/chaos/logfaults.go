@@ -9,8 +9,8 @@ import (
 	"github.com/baton-serving/baton/bench/internal/rig"
 )
 
-// harmLog blocks or closes a server's standard error, and has the server log more than a pipe holds.
-func (s *storm) harmLog(ctx context.Context, f *fault, target *server) error {
+// faultLog blocks or closes a server's standard error, and has the server log more than a pipe holds.
+func (s *injector) faultLog(ctx context.Context, f *fault, target *server) error {
 	const pipeBytes, idBytes = 64 << 10, 256
 	process := target.process.Load()
 	if f.Kind == blockLog {

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// kind is a kind of fault. Those of links are a link and a harm, as in "kv cut".
+// kind is a kind of fault. Those of links are a link and a fault, as in "kv cut".
 type kind string
 
 const (
@@ -47,7 +47,7 @@ func kinds(keyless bool) []kind {
 		pauseHost, smallWorker, blockLog, closeLog, killProxy, drainProxy, pauseProxy,
 	}
 	for _, link := range []string{kvLink, grpcLink, discoveryLink} {
-		for _, h := range []harm{cut, blackhole, delay, corrupt} {
+		for _, h := range []linkFault{cut, blackhole, delay, corrupt} {
 			if h != corrupt || link == kvLink || !keyless {
 				all = append(all, kind(link+" "+string(h)))
 			}
@@ -57,9 +57,9 @@ func kinds(keyless bool) []kind {
 }
 
 // link is empty unless the fault is a link's.
-func (k kind) link() (string, harm) {
+func (k kind) link() (string, linkFault) {
 	if link, h, _ := strings.Cut(string(k), " "); link == kvLink || link == grpcLink || link == discoveryLink {
-		return link, harm(h)
+		return link, linkFault(h)
 	}
 	return "", unharmed
 }
@@ -70,8 +70,8 @@ func (k kind) endsProcess() bool {
 	return slices.Contains([]kind{kill, drain, drainTimeout, outage, massKill, closeLog, killProxy, drainProxy}, k)
 }
 
-// endsVeterans reports whether the fault kills too many workers to spare any.
-func (k kind) endsVeterans() bool { return k == outage || k == massKill }
+// endsOriginalWorkers reports whether the fault kills too many workers to spare any.
+func (k kind) endsOriginalWorkers() bool { return k == outage || k == massKill }
 
 // disablesWorker reports whether a proxy may be unable to use the fault's targets.
 func (k kind) disablesWorker() bool {
@@ -83,13 +83,13 @@ func (k kind) disablesWorker() bool {
 type fault struct {
 	Kind    kind     `json:"kind"`
 	Targets []string `json:"targets"`
-	// Start is just before the harm, and End when the proxies were seen to have got over it.
+	// Start is just before the fault, and End when the proxies were seen to have recovered.
 	Start time.Duration `json:"start_ns"`
 	End   time.Duration `json:"end_ns"`
-	// Hit says that the target had work in flight, and on a link that traffic was harmed.
+	// Hit says that the target had work in flight, and on a link that traffic was affected.
 	Hit bool `json:"hit"`
 
-	// gap comes before the fault, hold is how long the harm lasts, and seed decides the rest.
+	// gap comes before the fault, hold is how long the fault lasts, and seed decides the rest.
 	gap, hold time.Duration
 	seed      uint64
 }
@@ -132,7 +132,7 @@ func (p *planner) plan(count int) (faults []fault) {
 			continue
 		}
 		if len(deck) == 0 {
-			deck = append(slices.DeleteFunc(slices.Clone(p.kinds), kind.endsVeterans), kill, kill, switchRole)
+			deck = append(slices.DeleteFunc(slices.Clone(p.kinds), kind.endsOriginalWorkers), kill, kill, switchRole)
 			p.random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 		}
 		faults, deck = append(faults, p.draw(deck[0])), deck[1:]

@@ -7,18 +7,18 @@ import (
 	"time"
 )
 
-// harm is what a relay does to the bytes that it carries, both ways.
-type harm string
+// linkFault is what a relay does to the bytes that it carries, both ways.
+type linkFault string
 
 const (
-	unharmed harm = ""
+	unharmed linkFault = ""
 	// cut resets every connection, old and new.
-	cut harm = "cut"
+	cut linkFault = "cut"
 	// blackhole takes connections and lets nothing through, not even their end.
-	blackhole harm = "blackhole"
-	delay     harm = "delay"
+	blackhole linkFault = "blackhole"
+	delay     linkFault = "delay"
 	// corrupt flips a bit in one read of every few.
-	corrupt harm = "corrupt"
+	corrupt linkFault = "corrupt"
 )
 
 const (
@@ -31,13 +31,13 @@ type relay struct {
 	listener net.Listener
 	target   string
 
-	mu     sync.Mutex
-	healed sync.Cond
-	harm   harm
-	random *rand.Rand
-	open   map[*net.TCPConn]struct{}
-	// harmed counts the reads and connections that have come to harm.
-	harmed int
+	mu        sync.Mutex
+	healed    sync.Cond
+	linkFault linkFault
+	random    *rand.Rand
+	open      map[*net.TCPConn]struct{}
+	// affected counts the reads and connections that the fault has affected.
+	affected int
 }
 
 func startRelay(listener net.Listener, target string) *relay {
@@ -59,37 +59,37 @@ func (r *relay) address() string { return r.listener.Addr().String() }
 
 func (r *relay) close() {
 	r.listener.Close()
-	r.inflict(cut, 0)
+	r.inject(cut, 0)
 }
 
-// inflict lasts until heal.
-func (r *relay) inflict(h harm, seed uint64) {
+// inject lasts until restore.
+func (r *relay) inject(h linkFault, seed uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.harm, r.random, r.harmed = h, rand.New(rand.NewPCG(seed, 0)), 0
+	r.linkFault, r.random, r.affected = h, rand.New(rand.NewPCG(seed, 0)), 0
 	r.healed.Broadcast()
 	if h == cut {
 		r.resetAll()
 	}
 }
 
-// heal reports whether the harm met any traffic. Unless reset is set, what a
+// restore reports whether the fault met any traffic. Unless reset is set, what a
 // blackhole has held arrives late.
-func (r *relay) heal(reset bool) (met bool) {
+func (r *relay) restore(reset bool) (met bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	met = r.harmed > 0
+	met = r.affected > 0
 	if reset {
 		r.resetAll()
 	}
-	r.harm = unharmed
+	r.linkFault = unharmed
 	r.healed.Broadcast()
 	return met
 }
 
 func (r *relay) resetAll() {
 	for conn := range r.open {
-		r.harmed++
+		r.affected++
 		_ = conn.SetLinger(0) // it may be closing already
 		conn.Close()
 	}
@@ -100,7 +100,7 @@ func (r *relay) admit(conn net.Conn) (admitted bool, release func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.open[conn.(*net.TCPConn)] = struct{}{}
-	return r.harm != cut, func() {
+	return r.linkFault != cut, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		delete(r.open, conn.(*net.TCPConn))
@@ -132,7 +132,7 @@ func (r *relay) carry(near net.Conn) {
 func (r *relay) pump(to, from net.Conn) {
 	for buffer := make([]byte, 64<<10); ; {
 		n, readErr := from.Read(buffer)
-		time.Sleep(r.spoil(buffer[:n]))
+		time.Sleep(r.corrupt(buffer[:n]))
 		if _, err := to.Write(buffer[:n]); err != nil {
 			from.Close()
 			return
@@ -144,20 +144,20 @@ func (r *relay) pump(to, from net.Conn) {
 	}
 }
 
-// spoil does the present harm to data, and returns how long to hold it.
-func (r *relay) spoil(data []byte) time.Duration {
+// corrupt applies the present fault to data, and returns how long to hold it.
+func (r *relay) corrupt(data []byte) time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
-	case r.harm == blackhole:
-		for r.harmed++; r.harm == blackhole; {
+	case r.linkFault == blackhole:
+		for r.affected++; r.linkFault == blackhole; {
 			r.healed.Wait()
 		}
-	case r.harm == delay:
-		r.harmed++
+	case r.linkFault == delay:
+		r.affected++
 		return time.Duration(r.random.Int64N(int64(longestDelay)))
-	case r.harm == corrupt && len(data) > 0 && (r.harmed == 0 || r.random.IntN(corruptOneIn) == 0):
-		r.harmed++
+	case r.linkFault == corrupt && len(data) > 0 && (r.affected == 0 || r.random.IntN(corruptOneIn) == 0):
+		r.affected++
 		data[r.random.IntN(len(data))] ^= 1 << r.random.IntN(8)
 	}
 	return 0

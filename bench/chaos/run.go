@@ -18,11 +18,11 @@ const secondChances = 6
 
 // trial is one run.
 type trial struct {
-	opts    options
-	cluster *cluster
-	load    *load
-	storm   *storm
-	idle    []idleServer
+	opts     options
+	cluster  *cluster
+	load     *load
+	injector *injector
+	idle     []idleServer
 }
 
 // run returns an error only if it could not begin. All else is in the report.
@@ -38,7 +38,7 @@ func run(ctx context.Context, r *rig.Rig, opts options) (*report, error) {
 		return nil, err
 	}
 	t := &trial{
-		opts: opts, cluster: c, storm: &storm{cluster: c, began: began, taken: map[string]bool{}},
+		opts: opts, cluster: c, injector: &injector{cluster: c, began: began, taken: map[string]bool{}},
 		load: &load{cases: cases, seed: opts.seed, began: began, target: c.balance},
 	}
 	watched, stopWatching := watchForCrashes(ctx, r)
@@ -49,8 +49,8 @@ func run(ctx context.Context, r *rig.Rig, opts options) (*report, error) {
 		c.readCounters()
 	}
 
-	result := &report{FormatVersion: formatVersion, Seed: opts.seed, Keyless: opts.keyless, Began: began, Idle: t.idle, Counters: c.tally.counters()}
-	result.Faults = slices.SortedFunc(slices.Values(t.storm.log), func(a, b fault) int { return cmp.Compare(a.Start, b.Start) })
+	result := &report{FormatVersion: formatVersion, Seed: opts.seed, Keyless: opts.keyless, Began: began, Idle: t.idle, Counters: c.counterTotals.counters()}
+	result.Faults = slices.SortedFunc(slices.Values(t.injector.log), func(a, b fault) int { return cmp.Compare(a.Start, b.Start) })
 	for i := range result.Idle {
 		result.Idle[i].Outlived = outlived(result.Idle[i].Name, result.Faults)
 	}
@@ -71,7 +71,7 @@ func (t *trial) play(ctx context.Context) (err error) {
 	if t.idle, err = t.cluster.measureBefore(ctx); err != nil {
 		return err
 	}
-	if err := t.underLoad(ctx, t.rage); err != nil {
+	if err := t.underLoad(ctx, t.injectFaults); err != nil {
 		return err
 	}
 	if err := t.useEveryLink(ctx); err != nil {
@@ -102,12 +102,12 @@ func (t *trial) underLoad(ctx context.Context, do func(context.Context) error) e
 	return rig.AwaitFree(ctx, t.cluster.processes()...)
 }
 
-// rage runs the plan, and goes on until the run has all that it was asked for.
-func (t *trial) rage(ctx context.Context) error {
+// injectFaults runs the plan, and goes on until the run has all that it was asked for.
+func (t *trial) injectFaults(ctx context.Context) error {
 	planner := newPlanner(t.opts.seed, t.opts.keyless)
 	faults := planner.plan(t.opts.faults)
 	for round := 0; len(faults) > 0 && round <= secondChances; round++ {
-		if err := t.storm.run(ctx, faults); err != nil {
+		if err := t.injector.run(ctx, faults); err != nil {
 			return err
 		}
 		if err := t.awaitAnswers(ctx); err != nil {
@@ -143,12 +143,12 @@ func (t *trial) awaitAnswers(ctx context.Context) error {
 // lacking returns the kinds of fault for another round. No fault is under way.
 func (t *trial) lacking(ctx context.Context, all []kind) ([]kind, error) {
 	for _, p := range t.cluster.processes() {
-		if _, err := t.cluster.tally.read(ctx, p); err != nil {
+		if _, err := t.cluster.counterTotals.read(ctx, p); err != nil {
 			return nil, err
 		}
 	}
-	requests, _ := judgeRequests(t.load.soFar(), t.storm.log) // the report will have the problems
-	return stillToTry(all, t.storm.log, requests, t.cluster.tally.counters()), nil
+	requests, _ := judgeRequests(t.load.soFar(), t.injector.log) // the report will have the problems
+	return stillToTry(all, t.injector.log, requests, t.cluster.counterTotals.counters()), nil
 }
 
 // useEveryLink has each worker hand off to each other one. That shows that

@@ -13,7 +13,7 @@ import (
 
 // The faults in this file take several servers at once, or add one.
 
-func (s *storm) targets(f *fault) (servers []*server) {
+func (s *injector) targets(f *fault) (servers []*server) {
 	for _, name := range f.Targets {
 		servers = append(servers, s.named(name))
 	}
@@ -32,10 +32,10 @@ func together(servers []*server, act func(*rig.Process)) {
 func stop(p *rig.Process)   { p.Signal(syscall.SIGSTOP) }
 func resume(p *rig.Process) { p.Signal(syscall.SIGCONT) }
 
-func (s *storm) harmSeveral(ctx context.Context, f *fault) error {
+func (s *injector) faultSeveral(ctx context.Context, f *fault) error {
 	targets := s.targets(f)
 	for _, target := range targets[1:] {
-		f.Hit = s.aim(ctx, target) || f.Hit
+		f.Hit = s.awaitBusy(ctx, target) || f.Hit
 	}
 	f.Start = time.Since(s.began)
 	switch f.Kind {
@@ -61,7 +61,7 @@ func (s *storm) harmSeveral(ctx context.Context, f *fault) error {
 }
 
 // freeze stops workers until the proxies have given them up, and a little longer.
-func (s *storm) freeze(ctx context.Context, f *fault, workers ...*server) error {
+func (s *injector) freeze(ctx context.Context, f *fault, workers ...*server) error {
 	together(workers, stop)
 	defer together(workers, resume)
 	for _, w := range workers {
@@ -74,7 +74,7 @@ func (s *storm) freeze(ctx context.Context, f *fault, workers ...*server) error 
 }
 
 // addSmallWorker has one with little room register with the proxy for a while. It hits if it is given work.
-func (s *storm) addSmallWorker(ctx context.Context, f *fault) error {
+func (s *injector) addSmallWorker(ctx context.Context, f *fault) error {
 	const tokens, blockTokens, workTime = 64, 16, 3 * time.Second
 	size := [][]string{{"--max-model-len", strconv.Itoa(tokens)}, {"--num-gpu-blocks-override", strconv.Itoa(2 * tokens / blockTokens)}}[f.seed%2]
 	role := []string{"prefill", "decode"}[f.seed/2%2]
@@ -87,13 +87,13 @@ func (s *storm) addSmallWorker(ctx context.Context, f *fault) error {
 	working, cancel := context.WithTimeout(ctx, workTime)
 	defer cancel()
 	f.Hit = rig.Await(working, poll, func(ctx context.Context) error {
-		series, err := s.tally.read(ctx, small)
+		series, err := s.counterTotals.read(ctx, small)
 		if err == nil && series.Sum("baton_prompt_tokens_total") == 0 {
 			err = errors.New("it has had no work")
 		}
 		return err
 	}) == nil
 	rig.Sleep(ctx, f.hold)
-	_, err = s.tally.read(ctx, small)
+	_, err = s.counterTotals.read(ctx, small)
 	return errors.Join(err, small.Drain())
 }

@@ -31,7 +31,7 @@ var timings = []timing{
 	{name: "Recomputing the stream's KV, with no fault", measure: (*cluster).recompute},
 	{name: "A stream's pause after `kill -9` of its decode worker", measure: (*cluster).pauseAfterKill, target: time.Second, plusRecompute: true},
 	{name: "From SIGSTOP of a worker until the proxy drops it", measure: (*cluster).giveUpFrozen, target: 5 * time.Second},
-	{name: "From a restarted proxy's listening until all workers have registered", measure: (*cluster).regainFleet, target: time.Second},
+	{name: "From a restarted proxy's listening until all workers have registered", measure: (*cluster).timeProxyRestart, target: time.Second},
 	{name: "From a hang-up in prefill until all workers are free", measure: (*cluster).freeInPrefill, target: time.Second},
 	{name: "From a hang-up in decode until all workers are free", measure: (*cluster).freeInDecode, target: time.Second},
 }

@@ -93,8 +93,8 @@ func (c *cluster) giveUpFrozen(ctx context.Context) (took time.Duration, err err
 	return took, nil
 }
 
-// regainFleet restarts the proxy at a random moment between two heartbeats.
-func (c *cluster) regainFleet(ctx context.Context) (time.Duration, error) {
+// timeProxyRestart restarts the proxy at a random moment between two heartbeats.
+func (c *cluster) timeProxyRestart(ctx context.Context) (time.Duration, error) {
 	if err := c.restartProxy(ctx, rand.N(time.Second)); err != nil {
 		return 0, err
 	}

@@ -6,5 +6,5 @@ model: HuggingFaceTB/SmolLM2-135M-Instruct
 tables:
     - columns: [{label: Measurement}, {label: Unit}, {label: Figure}, {label: Baseline}, {label: Baseline's figure}, {label: Ratio}]
       rows:
-        - ['First token through 1P1D, 1,024 tokens', ms, "2969", one undivided worker, "2921", "1.02"]
+        - ['First token through 1P1D, 1,024 tokens', ms, "2969", one colocated worker, "2921", "1.02"]
         - [Gap between first and second token, ms, "14.01", the usual gap, "13.87", "1.01"]

@@ -14,7 +14,7 @@ const (
 	closeRace = 3
 )
 
-// handOff compares a prefill and a decode worker behind a proxy with one undivided worker.
+// handOff compares a prefill and a decode worker behind a proxy with one colocated worker.
 func (b *bench) handOff(ctx context.Context) ([]row, error) {
 	discoveryPort, err := freePort()
 	if err != nil {
@@ -56,7 +56,7 @@ func (b *bench) handOff(ctx context.Context) ([]row, error) {
 		return nil, err
 	}
 	return []row{
-		compare("First token through 1P1D, 1,024 tokens", "one undivided worker", "ms", all[0]["first"], all[1]["first"], target{AtMost: 1.03}),
+		compare("First token through 1P1D, 1,024 tokens", "one colocated worker", "ms", all[0]["first"], all[1]["first"], target{AtMost: 1.03}),
 		compare("Gap between first and second token", "the usual gap", "ms", all[0]["second"], all[0]["usual"], target{AtMost: 2}),
 	}, decode.expect(ctx, rounds+1, "baton_kv_transfers_total", `outcome="ok"`)
 }

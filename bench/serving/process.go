@@ -142,8 +142,8 @@ func statusField(pid int, name string) (string, error) {
 	return strings.Fields(rest)[0], nil
 }
 
-// setCoreAside moves this process off one of its cores until restore is called.
-func setCoreAside(ctx context.Context) (core string, restore func(), err error) {
+// reserveCore moves this process off one of its cores until restore is called.
+func reserveCore(ctx context.Context) (core string, restore func(), err error) {
 	allowed, err := statusField(os.Getpid(), "Cpus_allowed_list")
 	if err != nil {
 		return "", nil, err

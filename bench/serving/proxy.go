@@ -23,7 +23,7 @@ type rig struct {
 func withRig(ctx context.Context, pairs int, use func(rig) ([]row, error)) ([]row, error) {
 	ctx, end := context.WithCancel(ctx)
 	defer end()
-	core, restore, err := setCoreAside(ctx)
+	core, restore, err := reserveCore(ctx)
 	if err != nil {
 		return nil, err
 	}

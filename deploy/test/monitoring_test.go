@@ -158,9 +158,9 @@ func checkExposition(t *testing.T, p *pod) {
 	defer reply.Body.Close()
 	text, err := io.ReadAll(reply.Body)
 	check(t, err)
-	complaints, err := run(string(text), "promtool", "check", "metrics")
+	warnings, err := run(string(text), "promtool", "check", "metrics")
 	allowed := regexp.MustCompile(`^vllm:\w+ metric names should not contain ':'\n$`)
-	if rest := slices.DeleteFunc(slices.Collect(strings.Lines(complaints)), allowed.MatchString); len(rest) > 0 || (err != nil && complaints == "") {
+	if rest := slices.DeleteFunc(slices.Collect(strings.Lines(warnings)), allowed.MatchString); len(rest) > 0 || (err != nil && warnings == "") {
 		t.Errorf("promtool on %s: %q", p.Name, rest)
 	}
 }

@@ -53,12 +53,12 @@ type Config struct {
 
 // Engine generates tokens for many requests at once.
 type Engine struct {
-	cfg      Config
-	wake     chan struct{}
-	lanes    lanes
-	progress atomic.Uint64
-	stepping atomic.Bool
-	load     atomic.Pointer[scheduler.Load]
+	cfg        Config
+	wake       chan struct{}
+	maskQueues maskQueues
+	progress   atomic.Uint64
+	stepping   atomic.Bool
+	load       atomic.Pointer[scheduler.Load]
 	// unreadBytes is the size of the tokens that wait for their readers.
 	unreadBytes  atomic.Int64
 	unreadLimit  int64
@@ -78,7 +78,7 @@ type Engine struct {
 // New returns an engine that accepts requests at once and serves them in Run.
 func New(cfg Config) *Engine {
 	e := &Engine{
-		cfg: cfg, wake: make(chan struct{}, 1), lanes: newLanes(), scheduler: scheduler.New(cfg.Scheduler),
+		cfg: cfg, wake: make(chan struct{}, 1), maskQueues: newMaskQueues(), scheduler: scheduler.New(cfg.Scheduler),
 		jobs: map[*scheduler.Sequence]*Job{}, live: map[RequestID]*Job{},
 		unreadLimit: maxUnreadBytes, grammarLimit: maxGrammarBytes,
 	}

@@ -13,7 +13,7 @@ import (
 // takes longer sits out steps until it has it, and delays nobody.
 const maskPatience = 2 * time.Millisecond
 
-// replayedPerTurn keeps a resumed request's long output from holding a lane.
+// replayedPerTurn keeps a resumed request's long output from holding a mask queue.
 const replayedPerTurn = 32
 
 // guide works out which tokens a job's grammar allows next. It knows nothing but
@@ -102,10 +102,10 @@ func (j *Job) startMask() bool {
 }
 
 func (g *guide) advance(j *Job, tokens []int32) error {
-	cfg, req, lanes := &j.engine.cfg, j.req, &j.engine.lanes
+	cfg, req, maskQueues := &j.engine.cfg, j.req, &j.engine.maskQueues
 	place := turn{ended: j.done}
 	defer place.leave()
-	if err := place.take(g.lane(lanes)); err != nil {
+	if err := place.take(g.maskQueue(maskQueues)); err != nil {
 		return err
 	}
 	if g.matcher == nil {
@@ -122,7 +122,7 @@ func (g *guide) advance(j *Job, tokens []int32) error {
 		if i > 0 && (i%replayedPerTurn == 0 || g.matcher.Costly()) {
 			place.leave()
 		}
-		if err := place.take(g.lane(lanes)); err != nil {
+		if err := place.take(g.maskQueue(maskQueues)); err != nil {
 			return err
 		}
 	}
@@ -148,7 +148,7 @@ func (j *Job) compile() (*grammar.Grammar, error) {
 	return grammar.Compile(ctx, j.req.Grammar)
 }
 
-func (g *guide) lane(all *lanes) lane {
+func (g *guide) maskQueue(all *maskQueues) maskQueue {
 	switch {
 	case g.matcher != nil && g.matcher.Costly():
 		return all.costly

@@ -83,7 +83,7 @@ func TestACrowdOfGrammarsWaitsItsTurnAndLeavesWhenCancelled(t *testing.T) {
 	e, stop := startEngine(t, &lazyDevice{}, func(cfg *Config) {
 		cfg.Vocabulary = func() *grammar.Vocabulary { begun.Add(1); <-ready; return letters() }
 	})
-	places := cap(e.lanes.opening)
+	places := cap(e.maskQueues.opening)
 	var crowd []*Job
 	for i := range places + 8 {
 		crowd = append(crowd, submitGuided(t, e, grammar.Literal(strings.Repeat("a", i+1))))
@@ -115,7 +115,7 @@ func TestACrowdOfGrammarsWaitsItsTurnAndLeavesWhenCancelled(t *testing.T) {
 
 func TestAResumedGrammarDoesNotWaitBehindNewOnes(t *testing.T) {
 	e, stop := startEngine(t, &lazyDevice{}, func(cfg *Config) { cfg.Vocabulary = letters })
-	e.lanes.opening = make(lane) // has no place
+	e.maskQueues.opening = make(maskQueue) // has no place
 	expectTokens(t, submitGuided(t, e, grammar.Literal("aab"), 10, 10), 11, 7)
 	if err := stop(); err != nil {
 		t.Error(err)
@@ -127,7 +127,7 @@ func TestACostlyGrammarWaitsOnlyForItsOwnKind(t *testing.T) {
 	tokens[10], tokens[11] = []byte(strings.Repeat("a", 40)), []byte("b")
 	vocabulary := grammar.NewVocabulary(tokens)
 	e, stop := startEngine(t, &lazyDevice{}, func(cfg *Config) { cfg.Vocabulary = func() *grammar.Vocabulary { return vocabulary } })
-	e.lanes.costly = make(lane) // has no place until the test makes one
+	e.maskQueues.costly = make(maskQueue) // has no place until the test makes one
 	// Any of these parts may have written any of the letters.
 	maybe := grammar.Choice("a", "")
 	costly := submitGuided(t, e, grammar.Sequence(slices.Concat([]grammar.Spec{grammar.Literal("a")}, slices.Repeat([]grammar.Spec{maybe}, 1000))...))
@@ -136,10 +136,10 @@ func TestACostlyGrammarWaitsOnlyForItsOwnKind(t *testing.T) {
 	}
 	expectTokens(t, submitGuided(t, e, grammar.Literal("bbbbbbbb")), 11, 11, 11, 11, 11, 11, 11, 11, 7)
 	select {
-	case <-e.lanes.costly: // lets it in
-		e.lanes.costly <- struct{}{} // and out
+	case <-e.maskQueues.costly: // lets it in
+		e.maskQueues.costly <- struct{}{} // and out
 	case <-costly.Done():
-		t.Fatal("the costly grammar never asked for its lane")
+		t.Fatal("the costly grammar never asked for its mask queue")
 	}
 	if _, err := costly.Next(t.Context()); err != nil {
 		t.Error(err)

@@ -22,19 +22,19 @@ func (e *Engine) Load() Load {
 	return Load{Load: planned, PromptTokens: planned.Backlog + e.queue.tokens - e.queue.imports, UnplacedTokens: e.queue.tokens}
 }
 
-// Standing is how far a job has come.
-type Standing struct {
+// Progress is how far a job has come.
+type Progress struct {
 	Phase                string
 	Blocks, OutputTokens int
 }
 
 // Inspect says where each job stands, once the step under way has ended.
-func (e *Engine) Inspect(ctx context.Context, jobs []*Job) ([]Standing, error) {
-	answer := make(chan []Standing, 1)
+func (e *Engine) Inspect(ctx context.Context, jobs []*Job) ([]Progress, error) {
+	answer := make(chan []Progress, 1)
 	e.post(func() {
-		standings := make([]Standing, len(jobs))
+		standings := make([]Progress, len(jobs))
 		for i, job := range jobs {
-			standings[i] = Standing{job.phase(), len(job.seq.Blocks), len(job.output())}
+			standings[i] = Progress{job.phase(), len(job.seq.Blocks), len(job.output())}
 		}
 		answer <- standings
 	})

@@ -79,9 +79,9 @@ func worse(a, b deaths) deaths {
 	return a
 }
 
-// standing leaves out the workers that lived, and excuses those that another prompt
+// counted leaves out the workers that lived, and excuses those that another prompt
 // has been blamed for. The blame may be wrong, so there is a limit to the excuses.
-func (d deaths) standing(prompt Prompt) (kept deaths) {
+func (d deaths) counted(prompt Prompt) (kept deaths) {
 	excuses := suspectDeaths
 	for _, one := range d {
 		if one.loss.survived {
@@ -143,7 +143,7 @@ func (v evidence) add(prompt Prompt, before deaths, e Failed, isolated bool, now
 		v.losses[e.Worker] = lost
 	}
 	after := slices.DeleteFunc(slices.Clone(before), func(d death) bool { return d.loss == lost })
-	after = append(after, death{loss: lost, request: e.Request, at: now, position: e.Position, onArrival: e.Stage == Sent}).standing(prompt)
+	after = append(after, death{loss: lost, request: e.Request, at: now, position: e.Position, onArrival: e.Stage == Sent}).counted(prompt)
 	if isolated && after.count() >= quarantineDeaths {
 		for _, d := range after {
 			d.loss.culprit = cmp.Or(d.loss.culprit, &prompt)
@@ -155,11 +155,11 @@ func (v evidence) add(prompt Prompt, before deaths, e Failed, isolated bool, now
 
 // keep holds a request's deaths against its prompt, unless that has more already.
 func (v evidence) keep(prompt Prompt, d deaths) {
-	v.prompts[prompt] = worse(d, v.prompts[prompt].standing(prompt))
+	v.prompts[prompt] = worse(d, v.prompts[prompt].counted(prompt))
 }
 
 func (v evidence) against(prompt Prompt, now time.Time) deaths {
-	known := v.prompts[prompt].standing(prompt)
+	known := v.prompts[prompt].counted(prompt)
 	if known.expired(now) {
 		v.clear(prompt)
 		return nil
@@ -169,8 +169,8 @@ func (v evidence) against(prompt Prompt, now time.Time) deaths {
 
 func (v evidence) clear(prompt Prompt) { delete(v.prompts, prompt) }
 
-// hear takes back the loss of a worker that reports, unless its engine is stuck.
-func (v evidence) hear(e Reported, now time.Time) {
+// noteReport takes back the loss of a worker that reports, unless its engine is stuck.
+func (v evidence) noteReport(e Reported, now time.Time) {
 	if lost := v.losses[e.Worker]; lost != nil && now.Sub(lost.at) >= dyingTime && (!e.Busy || e.Progress != lost.progress) {
 		lost.survived = true
 		delete(v.losses, e.Worker)
@@ -180,5 +180,5 @@ func (v evidence) hear(e Reported, now time.Time) {
 // forgetOld runs at each new loss, which is the only thing that makes the maps grow.
 func (v evidence) forgetOld(now time.Time) {
 	maps.DeleteFunc(v.losses, func(_ WorkerID, lost *loss) bool { return now.Sub(lost.at) > deathMemory })
-	maps.DeleteFunc(v.prompts, func(prompt Prompt, d deaths) bool { return d.standing(prompt).expired(now) })
+	maps.DeleteFunc(v.prompts, func(prompt Prompt, d deaths) bool { return d.counted(prompt).expired(now) })
 }

@@ -72,8 +72,8 @@ type entry struct {
 	underway bool
 	// full means that the last attempt found a full queue.
 	full bool
-	// onTrial means that the attempt began while there were deaths against the prompt.
-	onTrial bool
+	// suspect means that the attempt began while there were deaths against the prompt.
+	suspect bool
 
 	// failures counts the attempts that have failed since the request had countedFrom tokens.
 	failures, countedFrom int
@@ -116,7 +116,7 @@ func (e Reading) applyTo(m *Machine) {
 
 func (e Woke) applyTo(m *Machine) { m.decide(m.requests[e.Request]) }
 
-func (e Reported) applyTo(m *Machine) { m.evidence.hear(e, m.now) }
+func (e Reported) applyTo(m *Machine) { m.evidence.noteReport(e, m.now) }
 
 func (e Progressed) applyTo(m *Machine) {
 	r := m.requests[e.Request]
@@ -141,7 +141,7 @@ func (e Progressed) applyTo(m *Machine) {
 
 func (e Ended) applyTo(m *Machine) {
 	r := m.requests[e.Request]
-	if e.Finished && r.onTrial {
+	if e.Finished && r.suspect {
 		m.evidence.clear(r.prompt)
 	}
 	m.releaseAll(r)
@@ -213,7 +213,7 @@ func (e Unplaced) applyTo(m *Machine) {
 
 // decide finds the next step of a request that has no attempt and holds no turn.
 func (m *Machine) decide(r *entry) {
-	r.deaths = r.deaths.standing(r.prompt)
+	r.deaths = r.deaths.counted(r.prompt)
 	known := m.evidence.against(r.prompt, m.now)
 	worst := worse(r.deaths, known)
 	if worst.count() >= quarantineDeaths {
@@ -246,7 +246,7 @@ func (m *Machine) decide(r *entry) {
 }
 
 func (m *Machine) start(r *entry, worst deaths) {
-	r.deaths, r.from, r.onTrial = worst, r.position, r.has(trial)
+	r.deaths, r.from, r.suspect = worst, r.position, r.has(trial)
 	terms := Terms{
 		Avoid: slices.Clone(r.avoid), NoFallback: r.full, Watch: len(r.holds) > 0 || len(worst) > 0, Deaths: worst.count(),
 		OneWorker: slices.ContainsFunc(worst, func(d death) bool { return d.onArrival }),

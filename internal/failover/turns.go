@@ -31,8 +31,8 @@ type turn struct {
 }
 
 // needs lists what the request must have before its next attempt.
-func (r *entry) needs(deaths int, promptIsInDoubt bool) (needed []resource) {
-	if promptIsInDoubt {
+func (r *entry) needs(deaths int, promptIsSuspect bool) (needed []resource) {
+	if promptIsSuspect {
 		needed = append(needed, resource{kind: trial, prompt: r.prompt})
 	}
 	switch {

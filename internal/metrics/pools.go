@@ -22,8 +22,8 @@ func NewPools(registry prometheus.Registerer) *Pools {
 	}
 }
 
-// Dealt counts a request that was given to a pool.
-func (p *Pools) Dealt(pool string) { p.requests.WithLabelValues(pool).Inc() }
+// Assigned counts a request that was given to a pool.
+func (p *Pools) Assigned(pool string) { p.requests.WithLabelValues(pool).Inc() }
 
 // SetVLLMWorkers records how many vLLM workers of a role are ready.
 func (p *Pools) SetVLLMWorkers(role string, ready int) {

@@ -8,8 +8,8 @@ import (
 const (
 	// lopsidedShare is how much of a window must call for the same move.
 	lopsidedShare = 0.8
-	// restWindows follow any change of roles, so that its effect shows before the next.
-	restWindows = 2
+	// cooldownWindows follow any change of roles, so that its effect shows before the next.
+	cooldownWindows = 2
 	// A decode side idles if, with one worker fewer, it would use under half of
 	// its KV and have under idleStreams streams on each worker.
 	idleStreams = 16
@@ -32,11 +32,11 @@ type Balancer struct {
 func (b *Balancer) Observe(now time.Time, workers []*Worker) int {
 	prefills, decodes := side(workers, true), side(workers, false)
 	if len(prefills) != b.prefills || len(decodes) != b.decodes {
-		rest := restWindows * b.Window
+		cooldown := cooldownWindows * b.Window
 		if b.opens.IsZero() {
-			rest = 0
+			cooldown = 0
 		}
-		*b = Balancer{Window: b.Window, prefills: len(prefills), decodes: len(decodes), opens: now.Add(rest)}
+		*b = Balancer{Window: b.Window, prefills: len(prefills), decodes: len(decodes), opens: now.Add(cooldown)}
 	}
 	if now.Before(b.opens) || len(prefills) == 0 || len(decodes) == 0 {
 		return None

@@ -143,7 +143,7 @@ func (r *Router) Consider(fleet Fleet, req Request) Route {
 		})
 		switch {
 		case prefill == None:
-		case r.SplitAuto && !handOffPays(fleet.Workers[prefill], fleet.Workers[decode], fleet.Link(prefill, decode), req):
+		case r.SplitAuto && !handOffIsFaster(fleet.Workers[prefill], fleet.Workers[decode], fleet.Link(prefill, decode), req):
 			return c.whole(NotWorthIt, decode)
 		default:
 			return Route{Split, prefill, decode, uncached(fleet.Workers[prefill], req)}

@@ -33,10 +33,10 @@ func wholeCost(w *Worker, req Request) float64 {
 	return prefillCost(w, req) + float64(streamTokens*w.Load.Requests)
 }
 
-// handOffPays compares the delay that each way causes, summed over requests: a
+// handOffIsFaster compares the delay that each way causes, summed over requests: a
 // prompt computed on decode also holds up every stream there. With nothing
 // measured it says yes, since that is how measurements come.
-func handOffPays(prefill, decode *Worker, link Link, req Request) bool {
+func handOffIsFaster(prefill, decode *Worker, link Link, req Request) bool {
 	there := prefill.Load.SecondsPerToken
 	if link.Tokens == 0 || there == 0 {
 		return true

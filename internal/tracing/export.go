@@ -22,9 +22,9 @@ import (
 
 const (
 	flushTimeout = 2 * time.Second
-	// complainEvery keeps a collector that is down from filling the log.
-	complainEvery = 30 * time.Second
-	httpPath      = "/v1/traces"
+	// warningInterval keeps a collector that is down from filling the log.
+	warningInterval = 30 * time.Second
+	httpPath        = "/v1/traces"
 )
 
 // Tracer makes spans. Exporting never holds a request up: spans that do not fit the queue are dropped.
@@ -50,9 +50,9 @@ func Open(ctx context.Context, endpoint, service, version string, log *slog.Logg
 			return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
 		}
 		options = []sdk.TracerProviderOption{sdk.WithBatcher(exporter), sdk.WithResource(described)}
-		complaints := &rate.Sometimes{Interval: complainEvery}
+		warnings := &rate.Sometimes{Interval: warningInterval}
 		otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) {
-			complaints.Do(func() { log.Warn("spans were not exported", "cause", err) })
+			warnings.Do(func() { log.Warn("spans were not exported", "cause", err) })
 		}))
 	}
 	provider := sdk.NewTracerProvider(options...)

@@ -21,8 +21,8 @@ const (
 	quietInterval = 400 * time.Millisecond
 )
 
-// standing is what an operator may change. It is safe for concurrent use.
-type standing struct {
+// adminState is what an operator may change. It is safe for concurrent use.
+type adminState struct {
 	mu       sync.Mutex
 	role     discovery.Role
 	cordoned bool
@@ -30,22 +30,22 @@ type standing struct {
 }
 
 func (w *worker) role() discovery.Role {
-	w.standing.mu.Lock()
-	defer w.standing.mu.Unlock()
-	return w.standing.role
+	w.adminState.mu.Lock()
+	defer w.adminState.mu.Unlock()
+	return w.adminState.role
 }
 
 func (w *worker) status() *pb.Status {
-	w.standing.mu.Lock()
-	defer w.standing.mu.Unlock()
-	w.standing.serial++
+	w.adminState.mu.Lock()
+	defer w.adminState.mu.Unlock()
+	w.adminState.serial++
 	load := w.engine.Load()
 	status := &pb.Status{
-		Serial: w.standing.serial, Incarnation: w.incarnation, HttpAddress: w.sockets.httpAddress(),
-		Role: string(w.standing.role), Cordoned: w.standing.cordoned, Draining: w.gate.Closed(),
+		Serial: w.adminState.serial, Incarnation: w.incarnation, HttpAddress: w.sockets.httpAddress(),
+		Role: string(w.adminState.role), Cordoned: w.adminState.cordoned, Draining: w.gate.Closed(),
 		Load: &pb.Load{
 			Running: uint32(load.Running), Queued: uint32(load.Queued), Deferred: uint32(load.Deferred),
-			LiveRequests: uint32(w.ledger.count()),
+			LiveRequests: uint32(w.requests.count()),
 			PromptTokens: uint64(load.PromptTokens), UnplacedTokens: uint64(load.UnplacedTokens), SecondsPerToken: load.SecondsPerToken,
 			FreeBlocks: uint32(load.Blocks.Free), CachedBlocks: uint32(load.Blocks.Cached), HeldBlocks: uint32(load.Blocks.Held),
 		},
@@ -72,7 +72,7 @@ func (c *control) Watch(proxy *pb.WatchRequest, stream pb.Control_WatchServer) e
 	var sent *pb.Status
 	var sentAt time.Time
 	for {
-		if status := c.status(); time.Since(sentAt) >= quietInterval || hasNews(status, sent) {
+		if status := c.status(); time.Since(sentAt) >= quietInterval || hasChanged(status, sent) {
 			if err := stream.Send(status); err != nil {
 				return err
 			}
@@ -88,7 +88,7 @@ func (c *control) Watch(proxy *pb.WatchRequest, stream pb.Control_WatchServer) e
 	}
 }
 
-func hasNews(now, before *pb.Status) bool {
+func hasChanged(now, before *pb.Status) bool {
 	return now.GetRole() != before.GetRole() || now.GetCordoned() != before.GetCordoned() ||
 		now.GetDraining() != before.GetDraining() || !proto.Equal(now.GetLoad(), before.GetLoad())
 }
@@ -102,20 +102,20 @@ func (c *control) Change(_ context.Context, change *pb.ChangeRequest) (*pb.Statu
 	case c.connector == nil:
 		return nil, rpc.StatusOf(request.Invalid("role", "the worker was started with no role, so it has no KV socket and cannot take one"))
 	}
-	c.standing.mu.Lock()
+	c.adminState.mu.Lock()
 	if role != "" {
-		c.standing.role = role
+		c.adminState.role = role
 	}
 	if change.Cordoned != nil {
-		c.standing.cordoned = change.GetCordoned()
+		c.adminState.cordoned = change.GetCordoned()
 	}
-	c.cfg.Log.Info("worker changed by order", "role", c.standing.role, "cordoned", c.standing.cordoned)
-	c.standing.mu.Unlock()
+	c.cfg.Log.Info("worker changed by order", "role", c.adminState.role, "cordoned", c.adminState.cordoned)
+	c.adminState.mu.Unlock()
 	return c.status(), nil
 }
 
 func (c *control) ListRequests(ctx context.Context, _ *pb.ListRequestsRequest) (*pb.ListRequestsResponse, error) {
-	entries := c.ledger.list()
+	entries := c.requests.list()
 	jobs := make([]*engine.Job, len(entries))
 	for i, e := range entries {
 		jobs[i] = e.job
@@ -137,7 +137,7 @@ func (c *control) ListRequests(ctx context.Context, _ *pb.ListRequestsRequest) (
 
 func (c *control) Abort(_ context.Context, abort *pb.AbortRequest) (*pb.AbortResponse, error) {
 	done := &pb.AbortResponse{}
-	for _, e := range c.ledger.list() {
+	for _, e := range c.requests.list() {
 		if e.has(abort.GetId()) {
 			e.fail(request.Errorf(request.KindAborted, "an operator aborted the request"))
 			done.Aborted++

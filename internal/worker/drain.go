@@ -18,12 +18,12 @@ func errDraining() error { return request.Errorf(request.KindDraining, "the work
 // left then ends with an error that has a proxy move it. ctx ends it early.
 func (w *worker) drain(ctx context.Context) {
 	if inside := w.gate.Close(); inside > 0 {
-		w.cfg.Log.Info("draining", "requests", len(w.ledger.list()), "timeout", w.cfg.DrainTimeout)
+		w.cfg.Log.Info("draining", "requests", len(w.requests.list()), "timeout", w.cfg.DrainTimeout)
 	}
 	if w.gate.Wait(ctx, w.cfg.DrainTimeout) {
 		return
 	}
-	left := w.ledger.list()
+	left := w.requests.list()
 	w.cfg.Log.Warn("the drain timed out; a proxy moves its requests to other workers", "requests", len(left))
 	for _, e := range left {
 		e.fail(errDraining())

@@ -61,7 +61,7 @@ func (s *service) Generate(stream pb.Worker_GenerateServer) error {
 	}
 	defer c.end(request.FinishAbort)
 	go func() { stop(c.listen()) }()
-	if err := c.speak(ctx); err != nil && !c.stopped.Load() {
+	if err := c.sendEvents(ctx); err != nil && !c.stopped.Load() {
 		return rpc.StatusOf(err)
 	}
 	return nil
@@ -136,8 +136,8 @@ func (c *call) listen() error {
 	}
 }
 
-// speak sends the leg's events in the order that they happen.
-func (c *call) speak(ctx context.Context) error {
+// sendEvents sends the leg's events in the order that they happen.
+func (c *call) sendEvents(ctx context.Context) error {
 	accepted := &pb.GenerateResponse_Accepted{Accepted: &pb.Accepted{RequestId: c.job.ID().String()}}
 	if err := c.send(&pb.GenerateResponse{Kind: accepted}); err != nil {
 		return err

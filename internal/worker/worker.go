@@ -44,15 +44,15 @@ type worker struct {
 	metrics     *metrics.Worker
 	engine      *engine.Engine
 	// connector, prefill and decode are nil on an undivided worker.
-	connector kvconnector.Connector
-	prefill   *prefill.Role
-	decode    *decode.Role
-	failures  chan error
-	tracer    *tracing.Tracer
-	standing  standing
-	ledger    ledger
-	gate      drain.Gate
-	access    access
+	connector  kvconnector.Connector
+	prefill    *prefill.Role
+	decode     *decode.Role
+	failures   chan error
+	tracer     *tracing.Tracer
+	adminState adminState
+	requests   requestTable
+	gate       drain.Gate
+	access     access
 	// served is nil until the model has loaded.
 	served atomic.Pointer[openai.Model]
 }
@@ -67,7 +67,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		cfg.Model.ServedNames = []string{cfg.Model.Name}
 	}
 	w := &worker{cfg: cfg, incarnation: rand.Uint64(), registry: metrics.NewRegistry(), failures: make(chan error, 1)}
-	w.standing.role, w.ledger.entries = cfg.Role, map[*entry]struct{}{}
+	w.adminState.role, w.requests.entries = cfg.Role, map[*entry]struct{}{}
 	w.access.known = make(chan struct{})
 	if w.tracer, err = tracing.Open(ctx, cfg.TracesEndpoint, "baton-worker", cfg.Version, cfg.Log); err != nil {
 		return err
@@ -104,7 +104,7 @@ func (w *worker) loadAndServe(wanted, life context.Context) error {
 	if err := w.compose(); err != nil {
 		return err
 	}
-	metrics.WatchStanding(w.registry, discovery.RoleNames(), func() (string, bool, bool) {
+	metrics.WatchRoleAndState(w.registry, discovery.RoleNames(), func() (string, bool, bool) {
 		status := w.status()
 		return status.GetRole(), status.GetCordoned(), status.GetDraining()
 	})

@@ -36,10 +36,10 @@ type Process struct {
 	*supervise.Child
 	supervise.Addresses
 	// API sends the admin token.
-	API     clusterapi.Client
-	LogFile string
-	log     *logFile
-	doomed  atomic.Bool
+	API      clusterapi.Client
+	LogFile  string
+	log      *logFile
+	stopping atomic.Bool
 }
 
 // Start runs baton with args, and waits until it is ready.
@@ -109,14 +109,14 @@ func (p *Process) Signal(signal syscall.Signal) { _ = supervise.Signal(p.Process
 
 // Kill is kill -9. It returns when the process is gone.
 func (p *Process) Kill() {
-	p.doomed.Store(true)
+	p.stopping.Store(true)
 	p.Signal(syscall.SIGKILL)
 	<-p.Exited()
 }
 
 // Drain sends SIGTERM, and fails unless the process then exits with 0.
 func (p *Process) Drain() error {
-	p.doomed.Store(true)
+	p.stopping.Store(true)
 	if err := p.Stop(); err != nil {
 		return fmt.Errorf("%s ended with %w after SIGTERM; see %s", p.Name, err, p.LogFile)
 	}
@@ -134,7 +134,7 @@ func (p *Process) Running() bool {
 }
 
 // Crashed reports whether the process has ended without being killed or drained.
-func (p *Process) Crashed() bool { return !p.Running() && !p.doomed.Load() }
+func (p *Process) Crashed() bool { return !p.Running() && !p.stopping.Load() }
 
 // Logged reports whether the process has logged text.
 func (p *Process) Logged(text string) bool {

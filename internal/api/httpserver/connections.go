@@ -56,7 +56,7 @@ type idleConn struct {
 
 func newLimitedListener(listener net.Listener, limit int, log *slog.Logger) *limitedListener {
 	return &limitedListener{
-		Listener: listener, limit: limit, log: log, warnings: rate.Sometimes{Interval: trust.ComplaintInterval},
+		Listener: listener, limit: limit, log: log, warnings: rate.Sometimes{Interval: trust.WarningInterval},
 		changed: make(chan struct{}, 1), open: map[net.Conn]*list.Element{},
 	}
 }

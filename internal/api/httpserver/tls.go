@@ -35,7 +35,7 @@ func (e Exposure) tlsConfig(log *slog.Logger) (*tls.Config, error) {
 		return nil, err
 	}
 	c := &certificate{files: e, current: first, log: log}
-	c.renewals.Interval, c.warnings.Interval = renewalInterval, trust.ComplaintInterval
+	c.renewals.Interval, c.warnings.Interval = renewalInterval, trust.WarningInterval
 	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: c.get}, nil
 }
 
@@ -92,7 +92,7 @@ type errorLog struct {
 }
 
 func newErrorLog(to *slog.Logger) *log.Logger {
-	return log.New(&errorLog{log: to, handshakes: rate.Sometimes{Interval: trust.ComplaintInterval}}, "", 0)
+	return log.New(&errorLog{log: to, handshakes: rate.Sometimes{Interval: trust.WarningInterval}}, "", 0)
 }
 
 func (e *errorLog) Write(line []byte) (int, error) {

@@ -107,8 +107,11 @@ func (j *job) replyBytes() (initial, expected int) {
 		p := &j.prompts[i]
 		if j.api.echoesPrompt {
 			initial += j.n * j.promptReplyBytes(p)
-		} else if initial += j.promptReplyBytes(p); j.echo { // a chat's other choices repeat only the text
-			initial += (j.n - 1) * quotedBytes(p.text)
+		} else {
+			initial += j.promptReplyBytes(p)
+			if j.echo { // a chat's other choices repeat only the text
+				initial += (j.n - 1) * quotedBytes(p.text)
+			}
 		}
 		expected += j.n * j.expectedTokens(j.requests[i*j.n]) * (j.drawBytes() + tokenBytes)
 	}

@@ -74,7 +74,7 @@ func Each(body io.Reader, visit func(data []byte) error) error {
 	events := NewReader(body)
 	for {
 		data, err := events.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err != nil {

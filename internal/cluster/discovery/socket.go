@@ -36,13 +36,13 @@ func Announce(ctx context.Context, proxy string, policy trust.Policy, beat func(
 		return err
 	}
 	defer func() { err = errors.Join(err, zmq.Term()) }()
-	complaints := rate.Sometimes{Interval: trust.ComplaintInterval}
+	warnings := rate.Sometimes{Interval: trust.WarningInterval}
 	for left := false; !left && err == nil; {
 		var breached atomic.Bool
 		var socket *zmq4.Socket
 		if socket, err = zsock.Dial(zmq, proxy, socketOptions(policy, func(cause error) {
 			breached.Store(true)
-			complaints.Do(func() { slog.Warn("cannot register with the proxy", "proxy", proxy, "cause", cause) })
+			warnings.Do(func() { slog.Warn("cannot register with the proxy", "proxy", proxy, "cause", cause) })
 		})); err != nil {
 			return err
 		}
@@ -97,9 +97,9 @@ func Listen(address string, policy trust.Policy) (*Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	complaints := rate.Sometimes{Interval: trust.ComplaintInterval}
+	warnings := rate.Sometimes{Interval: trust.WarningInterval}
 	socket, port, err := zsock.Listen(zmq, address, socketOptions(policy, func(cause error) {
-		complaints.Do(func() { slog.Warn("refused a discovery peer", "cause", cause) })
+		warnings.Do(func() { slog.Warn("refused a discovery peer", "cause", cause) })
 	}))
 	if err != nil {
 		return nil, errors.Join(err, zmq.Term())

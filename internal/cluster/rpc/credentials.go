@@ -22,20 +22,20 @@ func credentialsFor(key trust.Key, side func(trust.Key) *tls.Config) credentials
 	if key.IsZero() {
 		return insecure.NewCredentials()
 	}
-	return explainedTLS{credentials.NewTLS(side(key)), &rate.Sometimes{Interval: trust.ComplaintInterval}}
+	return explainedTLS{credentials.NewTLS(side(key)), &rate.Sometimes{Interval: trust.WarningInterval}}
 }
 
 // explainedTLS says why a handshake has failed, which gRPC keeps to itself.
 type explainedTLS struct {
 	credentials.TransportCredentials
-	complaints *rate.Sometimes
+	warnings *rate.Sometimes
 }
 
 func (e explainedTLS) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	conn, info, err := e.TransportCredentials.ServerHandshake(raw)
 	// A health check that only connects is no stranger.
 	if err != nil && !hungUp(err) {
-		e.complaints.Do(func() { slog.Warn("refused a gRPC peer", "peer", raw.RemoteAddr(), "cause", explain(err)) })
+		e.warnings.Do(func() { slog.Warn("refused a gRPC peer", "peer", raw.RemoteAddr(), "cause", explain(err)) })
 	}
 	return conn, info, err
 }
@@ -44,13 +44,13 @@ func (e explainedTLS) ClientHandshake(ctx context.Context, authority string, raw
 	conn, info, err := e.TransportCredentials.ClientHandshake(ctx, authority, raw)
 	if err != nil && ctx.Err() == nil {
 		err = explain(err)
-		e.complaints.Do(func() { slog.Warn("cannot reach a worker over gRPC", "peer", raw.RemoteAddr(), "cause", err) })
+		e.warnings.Do(func() { slog.Warn("cannot reach a worker over gRPC", "peer", raw.RemoteAddr(), "cause", err) })
 	}
 	return conn, info, err
 }
 
 func (e explainedTLS) Clone() credentials.TransportCredentials {
-	return explainedTLS{e.TransportCredentials.Clone(), e.complaints}
+	return explainedTLS{e.TransportCredentials.Clone(), e.warnings}
 }
 
 // explain blames the key only for what a peer has sent. One with another key, or

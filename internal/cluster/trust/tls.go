@@ -12,9 +12,9 @@ import (
 // ErrStranger is the usual reason why a handshake between cluster sockets fails.
 var ErrStranger = errors.New("both ends need the same cluster key (--cluster-key-file or " + KeyVariable + ")")
 
-// ComplaintInterval is the least time between two log lines about failed
+// WarningInterval is the least time between two log lines about failed
 // handshakes, which a peer can cause at will.
-const ComplaintInterval = 30 * time.Second
+const WarningInterval = 30 * time.Second
 
 // ServerTLS returns the accepting side of mutual TLS between holders of the key.
 func (k Key) ServerTLS() *tls.Config {

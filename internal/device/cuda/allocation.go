@@ -54,7 +54,7 @@ func (g *gpu) allocateZeros(purpose string, dimensions ...int) (*allocation, err
 	if err != nil {
 		return nil, err
 	}
-	if err := g.lanes.use(func(l *lane) error { return l.stream.Memset(a.memory.Pointer(), 0, a.size) }); err != nil {
+	if err := g.staging.use(func(l *stagingBuffer) error { return l.stream.Memset(a.memory.Pointer(), 0, a.size) }); err != nil {
 		return nil, errors.Join(err, a.Close())
 	}
 	return a, nil

@@ -225,13 +225,13 @@ func TestBlocksTravelBetweenCPUAndGPU(t *testing.T) {
 	}
 }
 
-func TestCopiesLargerThanALane(t *testing.T) {
+func TestCopiesLargerThanAStagingBuffer(t *testing.T) {
 	const blocks, blockSize = 67, 16
 	b := newBench(t, openGPU(t, Options{}), device.BFloat16)
 	kv, ids := b.cache(blocks, blockSize, 8, 128), b.shuffledBlocks(blocks)
 	written, read := make([]byte, blocks*kv.BlockBytes()), make([]byte, blocks*kv.BlockBytes())
-	if len(written) <= kv.(*kvCache).lanes.bytes {
-		t.Fatal("the copy fits one lane")
+	if len(written) <= kv.(*kvCache).staging.bytes {
+		t.Fatal("the copy fits one staging buffer")
 	}
 	for i := 0; i < len(written); i += 61 {
 		written[i] = byte(b.random.Uint32())

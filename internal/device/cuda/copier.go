@@ -29,10 +29,10 @@ type BlockRun struct {
 // Copier moves KV blocks within reach of one GPU, on a stream of its own. It is
 // safe for concurrent use, and makes one copy at a time.
 type Copier struct {
-	mu     sync.Mutex
-	gpu    *gpu // nil once closed
-	kernel kernel
-	lanes  *lanes
+	mu      sync.Mutex
+	gpu     *gpu // nil once closed
+	kernel  kernel
+	staging *stagingPool
 }
 
 // wordBytes is the unit of a copy.
@@ -41,7 +41,7 @@ const wordBytes = 16
 // NewCopier loads a kernel, which may wait for the whole GPU: call it at start-up.
 func NewCopier(ordinal int) (*Copier, error) {
 	// Room for the ids of half a million tokens in blocks of 16.
-	const laneBytes = 256 << 10
+	const stagingBytes = 256 << 10
 	g, err := retain(Options{Ordinal: ordinal})
 	if err != nil {
 		return nil, err
@@ -54,13 +54,13 @@ func NewCopier(ordinal int) (*Copier, error) {
 		err = c.kernel.function.PreferSharedMemory()
 	}
 	if err == nil {
-		c.lanes, err = g.newLanes(1, laneBytes, driver.HighPriority)
+		c.staging, err = g.newStagingPool(1, stagingBytes, driver.HighPriority)
 	}
 	if err != nil {
 		_ = g.Close()
 		return nil, g.describe(err)
 	}
-	g.owned.add(c.lanes)
+	g.owned.add(c.staging)
 	return c, nil
 }
 
@@ -90,10 +90,10 @@ func (c *Copier) Copy(dst, src BlockRun, layers, count, blockBytes int) (checksu
 	if pieces == 0 {
 		return 0, nil
 	}
-	// The lane holds the checksum, which starts at zero, and then both lists of ids.
+	// The staging buffer holds the checksum, which starts at zero, and then both lists of ids.
 	var sum [8]byte
 	dstIDs, srcIDs := bytesOf(dst.Blocks), bytesOf(src.Blocks)
-	err = c.lanes.use(func(l *lane) error {
+	err = c.staging.use(func(l *stagingBuffer) error {
 		size := len(sum) + len(dstIDs) + len(srcIDs)
 		if err := cmp.Or(l.host.fit(c.gpu, size), l.device.fit(c.gpu, size)); err != nil {
 			return err

@@ -57,7 +57,7 @@ func TestCopierMovesAndSums(t *testing.T) {
 				}
 			}
 			got := make([]byte, len(want))
-			check(t, g.lanes.download(got, address(to.Base)))
+			check(t, g.staging.download(got, address(to.Base)))
 			if !bytes.Equal(got, want) {
 				t.Error("the destination holds other bytes than the blocks that were copied")
 			}

@@ -56,7 +56,7 @@ type gpu struct {
 	override ptxOverride
 	kernels  *kernels
 	library  *cublaslt.Library // nil if absent or unwanted
-	lanes    *lanes            // for weights, and whatever else is not urgent
+	staging  *stagingPool      // for weights, and whatever else is not urgent
 
 	allocated atomic.Int64
 	fallbacks struct{ graphCapture, cuBLASLt atomic.Int64 }
@@ -103,17 +103,17 @@ func retain(opts Options) (*gpu, error) {
 }
 
 func (g *gpu) start() (err error) {
-	const laneCount, laneBytes = 4, 1 << 20
+	const stagingCount, stagingBytes = 4, 1 << 20
 	if names := g.override.names(); len(names) > 0 {
 		g.Log.Warn(ptxDirVariable+" replaces some of Baton's kernels", "folder", g.override.dir, "files", names, "numerics", g.Info().Numerics)
 	}
 	if g.kernels, err = g.loadKernels(); err != nil {
 		return err
 	}
-	if g.lanes, err = g.newLanes(laneCount, laneBytes, driver.NormalPriority); err != nil {
+	if g.staging, err = g.newStagingPool(stagingCount, stagingBytes, driver.NormalPriority); err != nil {
 		return err
 	}
-	g.owned.add(g.lanes)
+	g.owned.add(g.staging)
 	if g.BatchInvariant {
 		return nil
 	}

@@ -27,10 +27,10 @@ func probe(t *testing.T, name string, in []uint32, words int) [][]uint32 {
 		keep[*allocation](t)(g.allocateCopy("input", bytesOf(in))).base,
 		keep[*allocation](t)(g.allocateCopy("output", bytesOf(out))).base,
 	}
-	check(t, g.lanes.use(func(l *lane) error {
+	check(t, g.staging.use(func(l *stagingBuffer) error {
 		return launch(kernel{function: function, sharedBytes: 1024}, grid{X: 1}, warp, arguments).enqueue(l.stream)
 	}))
-	check(t, g.lanes.download(bytesOf(out), arguments[1]))
+	check(t, g.staging.download(bytesOf(out), arguments[1]))
 	return slices.Collect(slices.Chunk(out, words))
 }
 

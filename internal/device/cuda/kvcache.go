@@ -26,9 +26,9 @@ const (
 
 // kvCache is [layers][blocks], with each block laid out as KVLayer in arguments.h.
 type kvCache struct {
-	gpu   *gpu
-	shape device.KVShape
-	lanes *lanes
+	gpu     *gpu
+	shape   device.KVShape
+	staging *stagingPool
 
 	// mu is held for reading during a copy, so that Close cannot free memory under it.
 	mu   sync.RWMutex
@@ -38,7 +38,7 @@ type kvCache struct {
 func (g *gpu) NewKVCache(shape device.KVShape) (device.KVCache, error) {
 	// The driver shares memory with other processes in pages of this size.
 	const sharingUnit = 2 << 20
-	const laneCount, laneBytes = 2, 4 << 20
+	const stagingCount, stagingBytes = 2, 4 << 20
 	if err := device.CheckBlockSize(shape.BlockSize); err != nil {
 		return nil, err
 	}
@@ -54,11 +54,11 @@ func (g *gpu) NewKVCache(shape device.KVShape) (device.KVCache, error) {
 		return nil, err
 	}
 	perBlock := shape.BlockBytes() + blockIDBytes
-	lanes, err := g.newLanes(laneCount, min(divideUp(laneBytes, perBlock), shape.Blocks)*perBlock, driver.HighPriority)
+	staging, err := g.newStagingPool(stagingCount, min(divideUp(stagingBytes, perBlock), shape.Blocks)*perBlock, driver.HighPriority)
 	if err != nil {
 		return nil, errors.Join(err, pool.Close())
 	}
-	return &kvCache{gpu: g, shape: shape, lanes: lanes, pool: pool}, nil
+	return &kvCache{gpu: g, shape: shape, staging: staging, pool: pool}, nil
 }
 
 func (c *kvCache) keyGroup() int { return min(c.shape.BlockSize, maxKeyGroup) }
@@ -83,7 +83,7 @@ func (c *kvCache) ReadBlocks(layer int, blocks []device.BlockID, tokens int, dst
 	if tokens < 0 || tokens > len(blocks)*c.shape.BlockSize {
 		return fmt.Errorf("%d tokens do not fit %d blocks of %d", tokens, len(blocks), c.shape.BlockSize)
 	}
-	return c.inRuns(layer, blocks, dst, func(l *lane, first int, run []device.BlockID, data []byte) error {
+	return c.inRuns(layer, blocks, dst, func(l *stagingBuffer, first int, run []device.BlockID, data []byte) error {
 		export := c.exchange(c.gpu.kernels.exportBlocks, l, layer, len(run), tokens-first*c.shape.BlockSize)
 		if err := l.send(l.device.base+address(len(data)), bytesOf(run)); err != nil {
 			return err
@@ -93,7 +93,7 @@ func (c *kvCache) ReadBlocks(layer int, blocks []device.BlockID, tokens int, dst
 }
 
 func (c *kvCache) WriteBlocks(layer int, blocks []device.BlockID, src []byte) error {
-	return c.inRuns(layer, blocks, src, func(l *lane, _ int, run []device.BlockID, data []byte) error {
+	return c.inRuns(layer, blocks, src, func(l *stagingBuffer, _ int, run []device.BlockID, data []byte) error {
 		if err := l.send(l.device.base, data, bytesOf(run)); err != nil {
 			return err
 		}
@@ -101,8 +101,8 @@ func (c *kvCache) WriteBlocks(layer int, blocks []device.BlockID, src []byte) er
 	})
 }
 
-// inRuns checks a copy, and calls move for each run of its blocks that a lane can hold.
-func (c *kvCache) inRuns(layer int, blocks []device.BlockID, data []byte, move func(l *lane, first int, run []device.BlockID, data []byte) error) error {
+// inRuns checks a copy, and calls move for each run of its blocks that a staging buffer can hold.
+func (c *kvCache) inRuns(layer int, blocks []device.BlockID, data []byte, move func(l *stagingBuffer, first int, run []device.BlockID, data []byte) error) error {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	size := c.BlockBytes()
@@ -113,16 +113,16 @@ func (c *kvCache) inRuns(layer int, blocks []device.BlockID, data []byte, move f
 		return fmt.Errorf("%d blocks take %d bytes, not %d", len(blocks), len(blocks)*size, len(data))
 	}
 	err := cmp.Or(c.shape.CheckLayer(layer), c.shape.CheckBlocks(blocks))
-	atOnce := c.lanes.bytes / (size + blockIDBytes)
+	atOnce := c.staging.bytes / (size + blockIDBytes)
 	for first := 0; first < len(blocks) && err == nil; first += atOnce {
 		end := min(first+atOnce, len(blocks))
-		err = c.lanes.use(func(l *lane) error { return move(l, first, blocks[first:end], data[first*size:end*size]) })
+		err = c.staging.use(func(l *stagingBuffer) error { return move(l, first, blocks[first:end], data[first*size:end*size]) })
 	}
 	return err
 }
 
-// exchange converts between the pool and a lane, which holds count blocks and then their ids.
-func (c *kvCache) exchange(k kernel, l *lane, layer, count, liveSlots int) work {
+// exchange converts between the pool and a staging buffer, which holds count blocks and then their ids.
+func (c *kvCache) exchange(k kernel, l *stagingBuffer, layer, count, liveSlots int) work {
 	threads := threadsFor(divideUp(c.shape.BlockSize*c.shape.HeadSize, 8), 256)
 	return launch(k, grid{X: count, Y: c.shape.Heads}, threads, C.struct_ExchangeArguments{
 		run: l.device.base, blocks: l.device.base + address(count*c.BlockBytes()), kv: c.layer(layer), live_slots: C.int(liveSlots),
@@ -146,5 +146,5 @@ func (c *kvCache) openOn(g *gpu) bool {
 func (c *kvCache) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return errors.Join(c.lanes.Close(), c.pool.Close())
+	return errors.Join(c.staging.Close(), c.pool.Close())
 }

@@ -111,7 +111,7 @@ func TestSmallBatchesOfLlamaFillTheGPU(t *testing.T) {
 	}
 }
 
-func TestWeightsLargerThanALaneArriveWhole(t *testing.T) {
+func TestWeightsLargerThanAStagingBufferArriveWhole(t *testing.T) {
 	const rows, columns = 3, 100_003
 	b := newBench(t, openGPU(t, Options{}), device.Float16)
 	table := keep[device.Matrix](t)(b.NewMatrix(device.MatrixShape{Rows: rows, Columns: columns, DType: b.dtype}))

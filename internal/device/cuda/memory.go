@@ -77,7 +77,7 @@ func (g *gpu) allocateCopy(purpose string, data []byte) (*allocation, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := g.lanes.upload(memory.base, data); err != nil {
+	if err := g.staging.upload(memory.base, data); err != nil {
 		return nil, errors.Join(err, memory.Close())
 	}
 	return memory, nil
@@ -132,7 +132,7 @@ func (m *matrix) write(first int, data []byte, from device.DType, transposed boo
 	if size == 0 || len(data)%(length*size) != 0 || first < 0 || first > lines-len(data)/(length*size) {
 		return fmt.Errorf("%d bytes of %s at %d do not fit a %d x %d matrix", len(data), from, first, m.shape.Rows, m.shape.Columns)
 	}
-	return m.gpu.lanes.inPieces(len(data), func(l *lane, start, end int) error {
+	return m.gpu.staging.inPieces(len(data), func(l *stagingBuffer, start, end int) error {
 		const threads, valuesPerThread = 256, 8
 		done, count := start/size, (end-start)/size
 		pack := launch(m.gpu.kernels.of[m.shape.DType].pack, grid{X: divideUp(count, threads*valuesPerThread)}, threads, C.struct_PackArguments{
@@ -156,11 +156,11 @@ func (b *buffer) read(dst []float32, first int, dtype device.DType) error {
 		dtype = device.Float32
 	}
 	rowBytes := b.stride * dtype.Size()
-	rows, atOnce := len(dst)/b.width, max(b.gpu.lanes.bytes/rowBytes, 1)
+	rows, atOnce := len(dst)/b.width, max(b.gpu.staging.bytes/rowBytes, 1)
 	data := make([]byte, min(rows, atOnce)*rowBytes)
 	for done := 0; done < rows; done += atOnce {
 		count := min(atOnce, rows-done)
-		if err := b.gpu.lanes.download(data[:count*rowBytes], b.base+address((first+done)*rowBytes)); err != nil {
+		if err := b.gpu.staging.download(data[:count*rowBytes], b.base+address((first+done)*rowBytes)); err != nil {
 			return err
 		}
 		for i := range count {

@@ -131,9 +131,9 @@ func (q *queue) mayBeGraph() bool {
 
 // require fails the step unless the condition holds, and reports whether the
 // step is still sound.
-func (q *queue) require(condition bool, complaint string) bool {
+func (q *queue) require(condition bool, message string) bool {
 	if !condition && q.err == nil {
-		q.err = errors.New(complaint)
+		q.err = errors.New(message)
 	}
 	return q.err == nil
 }

@@ -115,7 +115,7 @@ func (s *layerStack) randomize(a *allocation, deviation float64) {
 	for i := range values {
 		values[i] = uint16(math.Float32bits(float32(s.random.NormFloat64()*deviation)) >> 16)
 	}
-	check(s, a.gpu.lanes.upload(a.base, bytesOf(values)))
+	check(s, a.gpu.staging.upload(a.base, bytesOf(values)))
 	for done := int64(len(values) * halfBytes); done < a.size; done *= 2 {
 		check(s, s.q.stream.Copy(driver.Pointer(a.base+address(done)), driver.Pointer(a.base), min(done, a.size-done)))
 	}

@@ -32,12 +32,12 @@ type drawing struct {
 	drawn                    scratch
 	lastRows, lastVocabulary int
 
-	landings [maxPending]landing
-	owned    closers
+	readbacks [maxPending]readback
+	owned     closers
 }
 
-// A landing is where one step's results reach the host.
-type landing struct {
+// A readback is where one step's results reach the host.
+type readback struct {
 	host    pinned
 	arrived *driver.Event
 	busy    bool
@@ -50,8 +50,8 @@ func (d *drawing) open(g *gpu) (err error) {
 		return err
 	}
 	d.owned.add(d.stepWeights)
-	for i := range d.landings {
-		l := &d.landings[i]
+	for i := range d.readbacks {
+		l := &d.readbacks[i]
 		if l.arrived, err = g.context.NewEvent(); err != nil {
 			return err
 		}
@@ -67,8 +67,8 @@ func (d *drawing) fit(g *gpu, rows int) error {
 		d.table.fit(g, rows*(C.sizeof_struct_Draw+penalizedEach*C.sizeof_struct_Penalized)),
 		d.drawn.fit(g, rows*C.sizeof_struct_Drawn),
 	)
-	for i := range d.landings {
-		err = cmp.Or(err, d.landings[i].host.fit(g, rows*C.sizeof_struct_Drawn))
+	for i := range d.readbacks {
+		err = cmp.Or(err, d.readbacks[i].host.fit(g, rows*C.sizeof_struct_Drawn))
 	}
 	return err
 }
@@ -93,7 +93,7 @@ func (q *queue) Carry(rows []int) {
 
 func (q *queue) Sample(logits device.Buffer, draws []sampler.Input) (device.Pending, error) {
 	b, d := q.bufferOrLogits(logits), &q.drawing
-	idle := slices.IndexFunc(d.landings[:], func(l landing) bool { return !l.busy })
+	idle := slices.IndexFunc(d.readbacks[:], func(l readback) bool { return !l.busy })
 	q.require(b.logits, "only a buffer from NewLogits can be sampled")
 	q.require(draws == nil || len(draws) == len(q.step.rows), "sampling needs one draw for each row of logits")
 	if !q.require(idle >= 0, "two steps are pending already") {
@@ -101,7 +101,7 @@ func (q *queue) Sample(logits device.Buffer, draws []sampler.Input) (device.Pend
 		return nil, q.err
 	}
 	p := &pending{
-		queue: q, logits: b, rows: len(q.step.rows), landing: &d.landings[idle],
+		queue: q, logits: b, rows: len(q.step.rows), readback: &d.readbacks[idle],
 		draws: draws, results: make([]sampler.Drawn, len(draws)), tops: make([]int, len(draws)),
 	}
 	d.plan(p, draws, b.width)
@@ -118,13 +118,13 @@ func (q *queue) Sample(logits device.Buffer, draws []sampler.Input) (device.Pend
 		arguments.step_weights, arguments.drawn = d.stepWeights.base, d.drawn.base
 		threads := threadsFor(max(b.width/logitsPerThread, 2*warp), 1024)
 		q.check(launch(q.gpu.kernels.sample, grid{X: len(draws)}, threads, arguments).enqueue(q.stream))
-		p.drawn = p.landing.host.bytes[:len(draws)*C.sizeof_struct_Drawn]
+		p.drawn = p.readback.host.bytes[:len(draws)*C.sizeof_struct_Drawn]
 		q.check(q.stream.CopyToHost(p.drawn, driver.Pointer(d.drawn.base)))
 	}
-	if !q.check(q.stream.Record(p.landing.arrived)) {
+	if !q.check(q.stream.Record(p.readback.arrived)) {
 		return nil, q.err
 	}
-	p.landing.busy, d.lastRows, d.lastVocabulary = true, len(draws), b.width
+	p.readback.busy, d.lastRows, d.lastVocabulary = true, len(draws), b.width
 	return p, nil
 }
 
@@ -161,25 +161,25 @@ func (d *drawing) plan(p *pending, draws []sampler.Input, vocabulary int) {
 
 // pending implements device.Pending.
 type pending struct {
-	queue   *queue
-	logits  *buffer
-	rows    int
-	landing *landing // nil once waited for
-	drawn   []byte   // part of the landing as it was, since a larger step may replace its buffer
-	notices []notice
-	results []sampler.Drawn
-	tops    []int // as Draw.top_logprobs
+	queue    *queue
+	logits   *buffer
+	rows     int
+	readback *readback // nil once waited for
+	drawn    []byte    // part of the readback as it was, since a larger step may replace its buffer
+	notices  []notice
+	results  []sampler.Drawn
+	tops     []int // as Draw.top_logprobs
 	// Wait draws hostRows again on the host.
 	draws    []sampler.Input
 	hostRows []int
 }
 
 func (p *pending) Wait() ([]sampler.Drawn, error) {
-	l := p.landing
+	l := p.readback
 	if l == nil || p.queue.owned == nil {
 		return nil, errors.New("the step has been waited for already, or its queue is closed")
 	}
-	p.landing, l.busy = nil, false
+	p.readback, l.busy = nil, false
 	if err := p.queue.deliver(p.notices); err != nil {
 		return nil, err
 	}
@@ -200,7 +200,7 @@ func (p *pending) Wait() ([]sampler.Drawn, error) {
 }
 
 func (p *pending) ReadLogits(row int, dst []float32) error {
-	if p.landing != nil || row < 0 || row >= p.rows || len(dst) != p.logits.width {
+	if p.readback != nil || row < 0 || row >= p.rows || len(dst) != p.logits.width {
 		return errors.New("logits are read after Wait, one whole row of the step at a time")
 	}
 	return p.logits.read(dst, row, device.Float32)

@@ -19,7 +19,7 @@ func (b *bench) checkDraws(logits [][]float32, draws []sampler.Input) {
 	q := b.queue.(*queue)
 	room := keep[device.Buffer](b)(q.NewLogits(len(logits), len(logits[0]))).(*buffer)
 	for i, row := range logits {
-		check(b, q.gpu.lanes.upload(room.base+address(i*room.stride*floatBytes), bytesOf(row)))
+		check(b, q.gpu.staging.upload(room.base+address(i*room.stride*floatBytes), bytesOf(row)))
 	}
 	q.Begin(b.oneSequence(len(logits)))
 	pending, err := q.Sample(room, draws)

@@ -11,15 +11,15 @@ import (
 
 // checkCPU opens the device as a worker would, so the kernels named have passed their self-check.
 func checkCPU() Check {
-	var complaints strings.Builder
-	processor, err := cpu.Open(cpu.Options{Log: slog.New(slog.NewTextHandler(&complaints, &slog.HandlerOptions{Level: slog.LevelWarn}))})
+	var warnings strings.Builder
+	processor, err := cpu.Open(cpu.Options{Log: slog.New(slog.NewTextHandler(&warnings, &slog.HandlerOptions{Level: slog.LevelWarn}))})
 	if err != nil {
 		return Check{Name: "cpu", Status: Problem, Detail: err.Error()}
 	}
 	defer processor.Close()
 	check := Check{Name: "cpu", Status: OK, Detail: "kernels: " + processor.Info().Description + "; features: " + cpuFeatures()}
-	if complaints.Len() > 0 {
-		check.Status, check.Advice = Warning, "Please report this: "+strings.Join(strings.Fields(complaints.String()), " ")
+	if warnings.Len() > 0 {
+		check.Status, check.Advice = Warning, "Please report this: "+strings.Join(strings.Fields(warnings.String()), " ")
 	}
 	return check
 }

@@ -71,8 +71,8 @@ type Child struct {
 	reports chan Addresses
 	exited  chan struct{}
 	exit    error
-	// complaint is the line with which a baton command says why it failed.
-	complaint string
+	// failure is the line with which a baton command says why it failed.
+	failure string
 }
 
 // Start starts a child.
@@ -109,7 +109,7 @@ func Start(spec Spec) (*Child, error) {
 				spec.Log(line)
 			}
 			if cause, ok := strings.CutPrefix(line, ErrorPrefix); ok {
-				c.complaint = cause
+				c.failure = cause
 			}
 			if err != nil {
 				break
@@ -130,7 +130,7 @@ func (c *Child) AwaitReady(ctx context.Context) (Addresses, error) {
 		if len(c.reports) > 0 { // it did start, however briefly
 			return <-c.reports, nil
 		}
-		return Addresses{}, fmt.Errorf("%s did not start (%s)", c.Name, cmp.Or(c.complaint, describeExit(c.exit)))
+		return Addresses{}, fmt.Errorf("%s did not start (%s)", c.Name, cmp.Or(c.failure, describeExit(c.exit)))
 	case <-ctx.Done():
 		return Addresses{}, context.Cause(ctx)
 	}

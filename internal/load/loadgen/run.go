@@ -56,7 +56,7 @@ func (s *Server) Run(ctx context.Context, w workload.Workload, options Options) 
 			conversation.Due = r.now()
 		}
 		clients.Go(func() {
-			outcomes[i] = r.converse(ctx, i, conversation)
+			outcomes[i] = r.runConversation(ctx, i, conversation)
 			<-places
 		})
 	}
@@ -90,7 +90,7 @@ func (r *run) sleepUntil(ctx context.Context, at time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-func (r *run) converse(ctx context.Context, number int, c workload.Conversation) (outcomes []measure.Outcome) {
+func (r *run) runConversation(ctx context.Context, number int, c workload.Conversation) (outcomes []measure.Outcome) {
 	var messages []message
 	due, history, failed := c.Due, 0, false
 	for i, turn := range c.Turns {

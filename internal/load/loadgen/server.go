@@ -132,7 +132,7 @@ func (s *Server) send(ctx context.Context, method, path string, body []byte, id 
 	}
 	defer reply.Body.Close()
 	text, _ := io.ReadAll(io.LimitReader(reply.Body, 4<<10))
-	return nil, fmt.Errorf("%s: %s", reply.Status, complaint(text))
+	return nil, fmt.Errorf("%s: %s", reply.Status, errorMessage(text))
 }
 
 func (s *Server) query(ctx context.Context, method, path string, body []byte, answer any) error {
@@ -146,8 +146,8 @@ func (s *Server) query(ctx context.Context, method, path string, body []byte, an
 	return json.NewDecoder(io.LimitReader(reply.Body, maxReplyBytes)).Decode(answer)
 }
 
-// complaint is the message of an OpenAI error, or the start of any other text.
-func complaint(text []byte) string {
+// errorMessage is the message of an OpenAI error, or the start of any other text.
+func errorMessage(text []byte) string {
 	var reply struct{ Error struct{ Message string } }
 	_ = json.Unmarshal(text, &reply) // the message stays empty
 	return fmt.Sprintf("%.300s", cmp.Or(reply.Error.Message, string(bytes.TrimSpace(text))))

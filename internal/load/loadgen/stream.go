@@ -67,7 +67,7 @@ func (s *stream) read(body io.Reader, heard func() time.Duration) error {
 		case errors.Is(err, io.EOF):
 			return nil
 		case errors.Is(err, sse.ErrReported):
-			return fmt.Errorf("%w: %s", err, complaint(data))
+			return fmt.Errorf("%w: %s", err, errorMessage(data))
 		case errors.Is(err, sse.ErrTruncated):
 			return err
 		case err != nil:
@@ -97,7 +97,7 @@ func (s *stream) take(data []byte, at time.Duration) error {
 		return errors.New("the stream carried an event that is cut short or is no completion chunk")
 	}
 	if e.Error != nil || e.Object == "error" {
-		return fmt.Errorf("the stream carried an error: %s", complaint(data))
+		return fmt.Errorf("the stream carried an error: %s", errorMessage(data))
 	}
 	if e.Usage != nil {
 		s.usage = *e.Usage

@@ -49,7 +49,7 @@ func (s Search) Run(try func(rate float64) (Summary, error)) (found Found, err e
 		switch found.Unbounded = math.IsInf(failing, 1); {
 		case found.Unbounded:
 			rate *= 2
-		case found.Rate == 0 && summary.uncrowded():
+		case found.Rate == 0 && summary.lightlyLoaded():
 			return found, nil
 		case found.Rate == 0:
 			rate /= 2
@@ -60,8 +60,8 @@ func (s Search) Run(try func(rate float64) (Summary, error)) (found Found, err e
 	return found, nil
 }
 
-// uncrowded reports whether a lower rate would change little: nothing completed, or
+// lightlyLoaded reports whether a lower rate would change little: nothing completed, or
 // a request was under way for less than a fiftieth of the time.
-func (s Summary) uncrowded() bool {
+func (s Summary) lightlyLoaded() bool {
 	return s.E2E.Mean()*float64(s.Completed) < Milliseconds(s.Duration)/50 || s.Completed == 0
 }

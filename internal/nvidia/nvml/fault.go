@@ -74,7 +74,7 @@ func (g *GPU) findFault(ctx context.Context) error {
 
 // poll finds what no event told of: a lost GPU may send none, and some sandboxes pass none on.
 func (g *GPU) poll() error {
-	if fault := g.library.standingFault(g.board); fault != nil || g.oldECCErrors == nil {
+	if fault := g.library.persistentFault(g.board); fault != nil || g.oldECCErrors == nil {
 		return fault
 	}
 	count, err := g.library.uncorrectedECCErrors(g.board)

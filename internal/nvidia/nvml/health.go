@@ -32,9 +32,9 @@ func faultIn(err error) error {
 	return nil
 }
 
-// standingFault returns a fault that lasts, and so shows even to a process that
+// persistentFault returns a fault that lasts, and so shows even to a process that
 // started after it.
-func (l *Library) standingFault(board nvml.Device) error {
+func (l *Library) persistentFault(board nvml.Device) error {
 	// Any GPU answers this, or says that it is lost.
 	if _, err := get(l, "nvmlDeviceGetMemoryInfo", board.GetMemoryInfo); faultIn(err) != nil {
 		return faultIn(err)

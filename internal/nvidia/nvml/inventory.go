@@ -56,7 +56,7 @@ func (l *Library) Inventory() (inventory Inventory, err error) {
 
 // describe ignores errors, each of which leaves its field zero.
 func (l *Library) describe(index int, device nvml.Device) Board {
-	board := Board{Index: index, Fault: l.standingFault(device)}
+	board := Board{Index: index, Fault: l.persistentFault(device)}
 	board.UUID, _ = get(l, "nvmlDeviceGetUUID", device.GetUUID)
 	board.Name, _ = get(l, "nvmlDeviceGetName", device.GetName)
 	_ = l.call("nvmlDeviceGetCudaComputeCapability", func() (status nvml.Return) {

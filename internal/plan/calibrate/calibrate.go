@@ -85,12 +85,12 @@ func (p *prober) prepare(ctx context.Context, c *costmodel.Calibration) (err err
 	}
 	var largest costmodel.Sample
 	p.steps = map[int]time.Duration{}
-	if p.streamProbes, _, err = p.ladder(ctx, 1, longStreams, min(maxStreams, c.PoolTokens/(4*maxSteps)), streamsLimit, func(size int) costmodel.Probe {
+	if p.streamProbes, _, err = p.sweep(ctx, 1, longStreams, min(maxStreams, c.PoolTokens/(4*maxSteps)), streamsLimit, func(size int) costmodel.Probe {
 		return costmodel.Probe{Streams: size}
 	}); err != nil {
 		return err
 	}
-	if p.promptProbes, largest, err = p.ladder(ctx, 4, 16, min(defaults.MaxBatchTokens, p.room/2), promptLimit, func(size int) costmodel.Probe {
+	if p.promptProbes, largest, err = p.sweep(ctx, 4, 16, min(defaults.MaxBatchTokens, p.room/2), promptLimit, func(size int) costmodel.Probe {
 		return costmodel.Probe{PromptTokens: size}
 	}); err != nil {
 		return err
@@ -103,8 +103,8 @@ func (p *prober) prepare(ctx context.Context, c *costmodel.Calibration) (err err
 	return err
 }
 
-// ladder doubles a size, up to least in any case, and up to most while steps are shorter than limit.
-func (p *prober) ladder(ctx context.Context, size, least, most int, limit float64, shape func(int) costmodel.Probe) (probes []costmodel.Probe, last costmodel.Sample, err error) {
+// sweep doubles a size, up to least in any case, and up to most while steps are shorter than limit.
+func (p *prober) sweep(ctx context.Context, size, least, most int, limit float64, shape func(int) costmodel.Probe) (probes []costmodel.Probe, last costmodel.Sample, err error) {
 	for ; err == nil && (size <= least || (size <= most && last.Seconds < limit)); size *= 2 {
 		if last, err = p.time(ctx, shape(size)); errors.Is(err, errNoOverlap) && size > least {
 			return probes, last, nil

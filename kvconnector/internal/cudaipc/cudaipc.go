@@ -74,11 +74,11 @@ func (c *carrier) OpenSender() (handoff.Sender, []byte, error) {
 	encoded, err := msgpack.Marshal(&setup{
 		Host: c.host, Handle: handle[:], Blocks: c.pool.Blocks, LayerStride: c.pool.LayerStride, Layout: c.pool.Layout,
 	})
-	return &lane{carrier: c}, encoded, err
+	return &path{carrier: c}, encoded, err
 }
 
 func (c *carrier) OpenReceiver(encoded []byte) (handoff.Receiver, error) {
-	l := &lane{carrier: c}
+	l := &path{carrier: c}
 	if err := msgpack.Unmarshal(encoded, &l.theirs); err != nil {
 		return nil, err
 	}
@@ -103,29 +103,29 @@ func (c *carrier) OpenReceiver(encoded []byte) (handoff.Receiver, error) {
 	return l, nil
 }
 
-// lane is either end. Only the importer's has a mapping.
-type lane struct {
+// path is either end. Only the importer's has a mapping.
+type path struct {
 	*carrier
 	theirs setup
 	mapped *driver.ImportedMemory
 }
 
-func (*lane) Poll() (handoff.LaneState, error) { return handoff.Idle, nil }
-func (*lane) Transport() string                { return "cuda-ipc" }
-func (*lane) Expect(handoff.Chunk)             {}
+func (*path) Poll() (handoff.PathState, error) { return handoff.Idle, nil }
+func (*path) Transport() string                { return "cuda-ipc" }
+func (*path) Expect(handoff.Chunk)             {}
 
-func (l *lane) MaxChunkBytes() int {
+func (l *path) MaxChunkBytes() int {
 	return max(l.pool.BlockBytes, min(maxChunkBytes, maxChunkBlocks*l.pool.BlockBytes))
 }
 
-func (l *lane) Close() {
+func (l *path) Close() {
 	if l.mapped != nil {
 		// Unmapping may wait for the whole device, and other links must go on.
 		l.unmapping.Go(func() { _ = l.mapped.Close() })
 	}
 }
 
-func (l *lane) Send(source kvconnector.Source, chunk handoff.Chunk) (ids []byte, sum uint64, err error) {
+func (l *path) Send(source kvconnector.Source, chunk handoff.Chunk) (ids []byte, sum uint64, err error) {
 	run, err := l.pool.Locate(source, chunk)
 	if err != nil {
 		return nil, 0, err
@@ -137,7 +137,7 @@ func (l *lane) Send(source kvconnector.Source, chunk handoff.Chunk) (ids []byte,
 	return ids, sum, err
 }
 
-func (l *lane) Store(sink kvconnector.Sink, chunk handoff.Chunk, ids []byte) (uint64, error) {
+func (l *path) Store(sink kvconnector.Sink, chunk handoff.Chunk, ids []byte) (uint64, error) {
 	if sink == nil {
 		return 0, nil
 	}

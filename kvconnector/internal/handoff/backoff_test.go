@@ -140,10 +140,10 @@ func TestWhatResetsTheBackoff(t *testing.T) {
 		"not time":           {func(*badPair) {}, []int{16, 32, 64}},
 		"not a link's end":   {(*badPair).breakLink, []int{16, 32, 64}},
 		"the peer's restart": {(*badPair).restartImporter, []int{0, 1, 2}},
-		"a lane that opens": {func(p *badPair) {
+		"a path that opens": {func(p *badPair) {
 			p.carrier.fault = nil
 			if p.untilSearch(time.Second); len(p.x.links()) != 1 {
-				p.Fatal("no lane opened once the fault was gone")
+				p.Fatal("no path opened once the fault was gone")
 			}
 			p.carrier.fault = errDuplicateGPU
 			p.breakLink()

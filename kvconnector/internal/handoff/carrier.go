@@ -10,8 +10,8 @@ import (
 // the window only after its receiver has finished with it.
 const Window = 16
 
-// ErrNotYet means that a lane has no room for a chunk, or that a chunk has not
-// arrived. The call is repeated. Any other error from a lane ends its link.
+// ErrNotYet means that a path has no room for a chunk, or that a chunk has not
+// arrived. The call is repeated. Any other error from a path ends its link.
 var ErrNotYet = errors.New("not yet")
 
 // Chunk is Count blocks from First, in each of Layers layers from Layer. Its
@@ -22,33 +22,33 @@ type Chunk struct{ Layer, Layers, First, Count int }
 func (c Chunk) Bytes(blockBytes int) int { return c.Layers * c.Count * blockBytes }
 
 // Carrier is one way to move the bytes of chunks. The messages about them always
-// go over the Network. A Node calls carriers and lanes from one goroutine, on
+// go over the Network. A Node calls carriers and paths from one goroutine, on
 // one thread, and no call may wait for a peer.
 type Carrier interface {
 	// Name is what hellos call the carrier: its connector's name, and for a
 	// connector with several, a slash and more.
 	Name() string
-	// OpenSender starts the exporter's end of a lane, and returns what the
+	// OpenSender starts the exporter's end of a path, and returns what the
 	// importer needs to open the other.
 	OpenSender() (sender Sender, setup []byte, err error)
 	OpenReceiver(setup []byte) (Receiver, error)
-	// Close is called after every lane has been closed.
+	// Close is called after every path has been closed.
 	Close() error
 }
 
 // Particular is a Carrier that works only between workers whose terms are the
-// same. Hellos carry them, so that no lane is opened just to be declined.
+// same. Hellos carry them, so that no path is opened just to be declined.
 type Particular interface {
 	Terms() string
 }
 
-// Limited is a Carrier that can lose, until its process ends, the means to open lanes.
+// Limited is a Carrier that can lose, until its process ends, the means to open paths.
 type Limited interface {
-	// CheckLimit returns nil, or why no more lanes will open.
+	// CheckLimit returns nil, or why no more paths will open.
 	CheckLimit() error
 }
 
-// checkLimits returns an error once none of carriers can open a lane.
+// checkLimits returns an error once none of carriers can open a path.
 func checkLimits(carriers []Carrier) (causes error) {
 	for _, carrier := range carriers {
 		limited, ok := carrier.(Limited)
@@ -64,38 +64,38 @@ func checkLimits(carriers []Carrier) (causes error) {
 	return causes
 }
 
-// Lane is one end of a carrier's path between two workers.
-type Lane interface {
-	// Poll moves the lane's own work on.
-	Poll() (LaneState, error)
-	// Transport names what really carries the bytes, once the lane is open.
+// Path is one end of a carrier's data path between two workers.
+type Path interface {
+	// Poll moves the path's own work on.
+	Poll() (PathState, error)
+	// Transport names what really carries the bytes, once the path is open.
 	Transport() string
 	// MaxChunkBytes is at least one block of one layer.
 	MaxChunkBytes() int
 	Close()
 }
 
-// LaneState says how soon a lane should be polled again.
-type LaneState int
+// PathState says how soon a path should be polled again.
+type PathState int
 
 // The states.
 const (
-	Opening LaneState = iota
+	Opening PathState = iota
 	Idle
 	Moving
 )
 
-// Sender is the exporter's end of a lane.
+// Sender is the exporter's end of a path.
 type Sender interface {
-	Lane
+	Path
 	// Send starts a chunk on its way and returns its checksum, with the payload
 	// of its data message. The payload is sent before the next call.
 	Send(source kvconnector.Source, chunk Chunk) (payload []byte, sum uint64, err error)
 }
 
-// Receiver is the importer's end of a lane.
+// Receiver is the importer's end of a path.
 type Receiver interface {
-	Lane
+	Path
 	// Expect announces a chunk. Each is then given to Store, in the same order.
 	Expect(chunk Chunk)
 	// Store writes a chunk to sink and returns the checksum of what it wrote.

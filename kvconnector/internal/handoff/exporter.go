@@ -27,9 +27,9 @@ type exporter struct {
 // peer is an importer that has said hello.
 type peer struct {
 	pairing
-	laneSearch
+	pathSearch
 	line
-	lane  Sender
+	path  Sender
 	heard time.Time
 	// unconsumed is the part of the window that is in use.
 	unconsumed int
@@ -131,7 +131,7 @@ func (x *exporter) end(e *export, end ending, now time.Time) {
 	}
 	delete(x.exports, e.id)
 	x.offered = slices.DeleteFunc(x.offered, func(other *export) bool { return other == e })
-	x.ended.bury(e.id, end, true, now)
+	x.ended.add(e.id, end, true, now)
 	var with pairing
 	if e.claimant != nil {
 		with = e.claimant.pairing
@@ -186,7 +186,7 @@ func (x *exporter) failEarly(id string, end ending, now time.Time) {
 // endEarly ends a transfer whose export has not been opened, and may yet be.
 func (x *exporter) endEarly(id string, end ending, now time.Time) {
 	delete(x.early, id)
-	x.ended.bury(id, end, false, now)
+	x.ended.add(id, end, false, now)
 }
 
 func (x *exporter) failClaims(p *peer, end ending, now time.Time) {
@@ -203,7 +203,7 @@ func (x *exporter) drop(p *peer, end ending, now time.Time) {
 	x.failClaims(p, end, now)
 	x.send(&p.line, message{Kind: kindReset}, nil)
 	x.network.HangUp(p.link)
-	p.closeLane()
+	p.closePath()
 	delete(x.peers, p.link)
 }
 

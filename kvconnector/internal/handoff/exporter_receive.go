@@ -38,7 +38,7 @@ func (x *exporter) dispatch(p *peer, m message, now time.Time) {
 	case kindClaim:
 		x.onClaim(p, m, now)
 	case kindReady, kindDecline:
-		x.onLaneAnswer(p, m, now)
+		x.onPathAnswer(p, m, now)
 	case kindReset:
 		x.drop(p, aborted(errors.New("the decode worker hung up")), now)
 	case kindCredit:
@@ -69,7 +69,7 @@ func (x *exporter) claimedBy(p *peer, id string) *export {
 
 func (x *exporter) onHello(link Link, theirs *hello, now time.Time) {
 	p := &peer{pairing: pair(x.own, theirs), line: line{link: link, received: 1}, heard: now}
-	x.greet(&p.pairing, theirs, clip(theirs.Name))
+	x.logMismatches(&p.pairing, theirs, clip(theirs.Name))
 	x.peers[link] = p
 	x.send(&p.line, message{Kind: kindHello, Hello: x.own}, nil)
 	if p.refusal == nil {

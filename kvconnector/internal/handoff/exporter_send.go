@@ -11,7 +11,7 @@ import (
 func (x *exporter) pump(now time.Time) activity {
 	state := resting
 	for _, p := range x.peers {
-		state = max(state, x.pollLane(p, now))
+		state = max(state, x.pollPath(p, now))
 	}
 	for _, e := range slices.Clone(x.offered) {
 		if e.sendable() {
@@ -69,13 +69,13 @@ func (x *exporter) sendChunk(e *export, now time.Time) activity {
 	if !ok || p.unconsumed == Window {
 		return resting
 	}
-	chunk := e.nextChunk(layer, min(p.chunkBytes, p.lane.MaxChunkBytes())/x.format.BlockBytes)
-	payload, sum, err := p.lane.Send(e.source, chunk)
+	chunk := e.nextChunk(layer, min(p.chunkBytes, p.path.MaxChunkBytes())/x.format.BlockBytes)
+	payload, sum, err := p.path.Send(e.source, chunk)
 	if errors.Is(err, ErrNotYet) {
 		return polling
 	}
 	if err != nil {
-		x.laneBroke(p, err, now)
+		x.pathBroke(p, err, now)
 		return resting
 	}
 	e.advance(chunk, sum, x.format.BlockBytes)

@@ -11,33 +11,33 @@ import (
 // hostChunkBytes keeps each copy short, since one goroutine serves every transfer.
 const hostChunkBytes = 1 << 20
 
-// HostLane is what lanes through host memory have in common.
-type HostLane struct{ BlockBytes int }
+// HostPath is what paths through host memory have in common.
+type HostPath struct{ BlockBytes int }
 
-// Poll implements Lane.
-func (HostLane) Poll() (LaneState, error) { return Idle, nil }
+// Poll implements Path.
+func (HostPath) Poll() (PathState, error) { return Idle, nil }
 
-// MaxChunkBytes implements Lane.
-func (l HostLane) MaxChunkBytes() int { return max(hostChunkBytes, l.BlockBytes) }
+// MaxChunkBytes implements Path.
+func (l HostPath) MaxChunkBytes() int { return max(hostChunkBytes, l.BlockBytes) }
 
 // Expect implements Receiver.
-func (HostLane) Expect(Chunk) {}
+func (HostPath) Expect(Chunk) {}
 
 // Read fills dst, which has the chunk's size, and returns its checksum.
-func (l HostLane) Read(source kvconnector.Source, chunk Chunk, dst []byte) (uint64, error) {
+func (l HostPath) Read(source kvconnector.Source, chunk Chunk, dst []byte) (uint64, error) {
 	err := l.eachLayer(chunk, dst, source.ReadBlocks)
 	return xxh3.Hash(dst), err
 }
 
 // Write is the inverse of Read. No other process may be able to change src.
-func (l HostLane) Write(sink kvconnector.Sink, chunk Chunk, src []byte) (uint64, error) {
+func (l HostPath) Write(sink kvconnector.Sink, chunk Chunk, src []byte) (uint64, error) {
 	if want := chunk.Bytes(l.BlockBytes); len(src) != want {
 		return 0, fmt.Errorf("a chunk of %d bytes came with %d", want, len(src))
 	}
 	return xxh3.Hash(src), l.eachLayer(chunk, src, sink.WriteBlocks)
 }
 
-func (l HostLane) eachLayer(chunk Chunk, data []byte, move func(layer, first, count int, data []byte) error) error {
+func (l HostPath) eachLayer(chunk Chunk, data []byte, move func(layer, first, count int, data []byte) error) error {
 	size := chunk.Count * l.BlockBytes
 	for i := range chunk.Layers {
 		if err := move(chunk.Layer+i, chunk.First, chunk.Count, data[i*size:(i+1)*size]); err != nil {
@@ -49,33 +49,33 @@ func (l HostLane) eachLayer(chunk Chunk, data []byte, move func(layer, first, co
 
 // Frames returns the carrier that puts each chunk in its own data message.
 func Frames(format kvconnector.Format) Carrier {
-	return &frames{HostLane: HostLane{format.BlockBytes}, draft: func(size int) []byte { return make([]byte, size) }}
+	return &frames{HostPath: HostPath{format.BlockBytes}, draft: func(size int) []byte { return make([]byte, size) }}
 }
 
 // frames keeps no state for a link.
 type frames struct {
-	HostLane
+	HostPath
 	// draft returns room for a chunk. A Node makes it that of its Drafter.
 	draft func(size int) []byte
 }
 
-type frameLane struct{ *frames }
+type framePath struct{ *frames }
 
 func (*frames) Name() string                            { return kvconnector.ZMQ }
-func (f *frames) OpenSender() (Sender, []byte, error)   { return frameLane{f}, nil, nil }
-func (f *frames) OpenReceiver([]byte) (Receiver, error) { return frameLane{f}, nil }
+func (f *frames) OpenSender() (Sender, []byte, error)   { return framePath{f}, nil, nil }
+func (f *frames) OpenReceiver([]byte) (Receiver, error) { return framePath{f}, nil }
 func (*frames) Close() error                            { return nil }
 
-func (frameLane) Transport() string { return "tcp" }
-func (frameLane) Close()            {}
+func (framePath) Transport() string { return "tcp" }
+func (framePath) Close()            {}
 
-func (l frameLane) Send(source kvconnector.Source, chunk Chunk) ([]byte, uint64, error) {
+func (l framePath) Send(source kvconnector.Source, chunk Chunk) ([]byte, uint64, error) {
 	payload := l.draft(chunk.Bytes(l.BlockBytes))
 	sum, err := l.Read(source, chunk, payload)
 	return payload, sum, err
 }
 
-func (l frameLane) Store(sink kvconnector.Sink, chunk Chunk, payload []byte) (uint64, error) {
+func (l framePath) Store(sink kvconnector.Sink, chunk Chunk, payload []byte) (uint64, error) {
 	if sink == nil {
 		return 0, nil
 	}

@@ -7,8 +7,8 @@ import (
 	"github.com/baton-serving/baton/kvconnector"
 )
 
-// flushPatience bounds how long PUT lets one slow importer hold up the engine.
-const flushPatience = time.Second
+// flushTimeout bounds how long PUT lets one slow importer hold up the engine.
+const flushTimeout = time.Second
 
 // Export implements kvconnector.Exporter.
 func (n *Node) Export(id kvconnector.TransferID, prompt kvconnector.Prompt) (kvconnector.Export, error) {
@@ -81,7 +81,7 @@ func (h *exportHandle) Flush() {
 	select {
 	case <-flushed:
 	case <-h.done:
-	case <-time.After(flushPatience):
+	case <-time.After(flushTimeout):
 		h.node.log.Warn("decode is slow to take KV; sending the rest as PUT_ASYNC does", "transfer_id", h.id)
 		h.node.post(func(time.Time) { h.gaveUp = true })
 	}

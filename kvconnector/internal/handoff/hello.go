@@ -62,8 +62,8 @@ func pair(exporter, importer *hello) pairing {
 	return pairing{sameNumerics: exporter.Numerics == importer.Numerics}
 }
 
-// greet logs what is amiss with a peer that has said hello.
-func (s *settings) greet(p *pairing, peer *hello, name string) {
+// logMismatches logs what is amiss with a peer that has said hello.
+func (s *settings) logMismatches(p *pairing, peer *hello, name string) {
 	p.peerName = name
 	log := s.log.With("peer", name, "peer_incarnation", peer.Incarnation)
 	if p.refusal != nil {
@@ -74,9 +74,9 @@ func (s *settings) greet(p *pairing, peer *hello, name string) {
 	}
 }
 
-// opened records that a lane works, and why nothing better is in use.
-func (s *settings) opened(p *pairing, lane Lane, passedOver string) {
-	p.transport = lane.Transport()
+// opened records that a path works, and why nothing better is in use.
+func (s *settings) opened(p *pairing, path Path, passedOver string) {
+	p.transport = path.Transport()
 	s.log.Info("paired with KV peer", "peer", p.peerName, "connector", p.connector(), "transport", p.transport,
 		"why", cmp.Or(passedOver, "it is prefill's first choice, and works"))
 }

@@ -23,14 +23,14 @@ type importer struct {
 type uplink struct {
 	pairing
 	line
-	address string
-	greeted bool
-	claims  map[string]*claim
+	address  string
+	gotHello bool
+	claims   map[string]*claim
 	// heard is when the exporter last spoke, or was dialled.
 	heard   time.Time
 	renewed time.Time
 
-	lane       Receiver
+	path       Receiver
 	passedOver string
 	arrivals   []arrival
 	// unconsumed is the part of the window that is in use, and uncredited the
@@ -115,7 +115,7 @@ func (r *importer) end(c *claim, end ending, now time.Time) {
 	c.finish(end, with, now)
 }
 
-// tick renews idle links too, so that what a lane holds of a dead peer, such as
+// tick renews idle links too, so that what a path holds of a dead peer, such as
 // a mapping of its GPU memory, is let go.
 func (r *importer) tick(now time.Time) {
 	for _, up := range r.byLink {
@@ -144,7 +144,7 @@ func (r *importer) postpone(pause time.Duration) {
 func (r *importer) hangUp(up *uplink) {
 	r.send(&up.line, message{Kind: kindReset}, nil)
 	r.network.HangUp(up.link)
-	up.closeLane()
+	up.closePath()
 	delete(r.byAddress, up.address)
 	delete(r.byLink, up.link)
 }

@@ -28,9 +28,9 @@ func (r *importer) receive(frame Frame, now time.Time) {
 func (r *importer) dispatch(up *uplink, m message, payload []byte, now time.Time) error {
 	c := up.claims[m.ID]
 	switch {
-	case m.Kind == kindHello && !up.greeted:
-		up.pairing, up.greeted = pair(m.Hello, r.own), true
-		r.greet(&up.pairing, m.Hello, up.address)
+	case m.Kind == kindHello && !up.gotHello:
+		up.pairing, up.gotHello = pair(m.Hello, r.own), true
+		r.logMismatches(&up.pairing, m.Hello, up.address)
 	case m.Kind == kindReset:
 		r.redial(up, now)
 	case m.Kind == kindSetup:
@@ -40,7 +40,7 @@ func (r *importer) dispatch(up *uplink, m message, payload []byte, now time.Time
 	case c == nil: // the transfer has ended
 	case m.Kind == kindAbort:
 		r.end(c, endingFrom(m), now)
-	case m.Kind == kindOffer && up.greeted && up.refusal == nil && !c.isOffered && m.names(c.prompt):
+	case m.Kind == kindOffer && up.gotHello && up.refusal == nil && !c.isOffered && m.names(c.prompt):
 		c.isOffered = true
 		close(c.offered)
 	case m.Kind == kindOffer:

@@ -84,7 +84,7 @@ type Node struct {
 	stopped  chan struct{}
 	failure  error
 	onFatal  func(error)
-	// atLimit says that no carrier can open a lane, and that this has been reported.
+	// atLimit says that no carrier can open a path, and that this has been reported.
 	atLimit bool
 	// lastRead is when the node's goroutine last read the clock.
 	lastRead time.Time
@@ -137,7 +137,7 @@ func (n *Node) reportFatal(what string, cause error) {
 }
 
 // watchLimits asks for a restart as soon as every new peer would be refused.
-// The lanes that are open go on until then.
+// The paths that are open go on until then.
 func (n *Node) watchLimits() {
 	if n.atLimit {
 		return
@@ -154,9 +154,9 @@ type activity int
 const (
 	// resting: not before a frame, a command or a tick.
 	resting activity = iota
-	// opening: a lane is being set up, which may take seconds.
+	// opening: a path is being set up, which may take seconds.
 	opening
-	// polling: a lane is at work, and has no way to say when it is done.
+	// polling: a path is at work, and has no way to say when it is done.
 	polling
 	working
 )
@@ -166,7 +166,7 @@ const (
 	pollingPause = 50 * time.Microsecond
 )
 
-func (s LaneState) activity() activity {
+func (s PathState) activity() activity {
 	return [...]activity{Opening: opening, Idle: resting, Moving: polling}[s]
 }
 

@@ -55,11 +55,11 @@ func (v mappedView) ReadBlocks(layer, first, _ int, dst []byte) error {
 	return nil
 }
 
-// simCarrier is a carrier and all its lanes. Its chunks are small, so that the
+// simCarrier is a carrier and all its paths. Its chunks are small, so that the
 // window fills, and like NCCL it at times has no room. Where the importer
 // maps, it copies from the exporter's pool as CUDA IPC does, and ignores the payload.
 type simCarrier struct {
-	HostLane
+	HostPath
 	worker      *simWorker
 	chunkBlocks int
 	maps        bool
@@ -67,21 +67,21 @@ type simCarrier struct {
 }
 
 func newSimCarrier(w *simWorker) *simCarrier {
-	return &simCarrier{HostLane: HostLane{w.format.BlockBytes}, worker: w, chunkBlocks: 1 << w.IntN(5), maps: w.oneIn(2)}
+	return &simCarrier{HostPath: HostPath{w.format.BlockBytes}, worker: w, chunkBlocks: 1 << w.IntN(5), maps: w.oneIn(2)}
 }
 
-type simLane struct{ *simCarrier }
+type simPath struct{ *simCarrier }
 
 func (*simCarrier) Name() string                            { return "sim" }
-func (c *simCarrier) OpenSender() (Sender, []byte, error)   { return simLane{c}, nil, nil }
-func (c *simCarrier) OpenReceiver([]byte) (Receiver, error) { return simLane{c}, nil }
+func (c *simCarrier) OpenSender() (Sender, []byte, error)   { return simPath{c}, nil, nil }
+func (c *simCarrier) OpenReceiver([]byte) (Receiver, error) { return simPath{c}, nil }
 func (*simCarrier) Close() error                            { return nil }
 
-func (simLane) Transport() string    { return "sim" }
-func (simLane) Close()               {}
-func (l simLane) MaxChunkBytes() int { return l.chunkBlocks * l.BlockBytes }
+func (simPath) Transport() string    { return "sim" }
+func (simPath) Close()               {}
+func (l simPath) MaxChunkBytes() int { return l.chunkBlocks * l.BlockBytes }
 
-func (l simLane) Send(source kvconnector.Source, chunk Chunk) ([]byte, uint64, error) {
+func (l simPath) Send(source kvconnector.Source, chunk Chunk) ([]byte, uint64, error) {
 	if l.worker.oneIn(16) {
 		return nil, 0, ErrNotYet
 	}
@@ -90,7 +90,7 @@ func (l simLane) Send(source kvconnector.Source, chunk Chunk) ([]byte, uint64, e
 	return data, sum, err
 }
 
-func (l simLane) Store(sink kvconnector.Sink, chunk Chunk, payload []byte) (uint64, error) {
+func (l simPath) Store(sink kvconnector.Sink, chunk Chunk, payload []byte) (uint64, error) {
 	if sink == nil {
 		l.worker.counts[discardedChunk]++
 		if l.worker.bug != writesAfterAbort || l.lastSink == nil {

@@ -22,7 +22,7 @@ type tombstones struct {
 	order []string
 }
 
-func (t *tombstones) bury(id string, end ending, exported bool, now time.Time) {
+func (t *tombstones) add(id string, end ending, exported bool, now time.Time) {
 	if t.byID == nil {
 		t.byID = map[string]*tombstone{}
 	}

@@ -167,7 +167,7 @@ func TestVersionsMustOverlap(t *testing.T) {
 func TestTombstonesAreBounded(t *testing.T) {
 	var stones tombstones
 	for i := range maxTombstones + 10 {
-		stones.bury(strconv.Itoa(i), delivered, true, epoch)
+		stones.add(strconv.Itoa(i), delivered, true, epoch)
 	}
 	if len(stones.byID) != maxTombstones || stones.byID["9"] != nil || stones.byID["10"] == nil {
 		t.Errorf("%d tombstones, or not the newest", len(stones.byID))

@@ -35,7 +35,7 @@ type setup struct {
 }
 
 type carrier struct {
-	handoff.HostLane
+	handoff.HostPath
 	place string
 	// private is where a chunk is verified, out of the exporter's reach.
 	private []byte
@@ -47,7 +47,7 @@ func New(cfg kvconnector.Config) (handoff.Carrier, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &carrier{HostLane: handoff.HostLane{BlockBytes: cfg.Format.BlockBytes}, place: here}, nil
+	return &carrier{HostPath: handoff.HostPath{BlockBytes: cfg.Format.BlockBytes}, place: here}, nil
 }
 
 func (*carrier) Name() string { return kvconnector.SHM + "/host" }
@@ -92,7 +92,7 @@ func (c *carrier) OpenReceiver(encoded []byte) (handoff.Receiver, error) {
 	return r, nil
 }
 
-// ring is either end of a lane. Both take the slots in turn, and the window
+// ring is either end of a path. Both take the slots in turn, and the window
 // keeps the sender from coming round to one that is still to be read.
 type ring struct {
 	*carrier

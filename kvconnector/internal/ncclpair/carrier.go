@@ -5,7 +5,7 @@
 // a staging slot, its send is posted before the data message that makes the
 // peer post the receive, and the chunks of an aborted hand-off still drain. A
 // posted receive therefore always has its send. Streams that share one of the
-// GPU's hardware queues can still hold each other up, until a lane's deadline.
+// GPU's hardware queues can still hold each other up, until a path's deadline.
 package ncclpair
 
 import (
@@ -34,8 +34,8 @@ const (
 	maxChannels    = 64
 	// Sending and receiving have slots of their own, so neither starves the other.
 	slotsPerDirection = 8
-	// slotsPerLane leaves room for others when a peer has frozen.
-	slotsPerLane = slotsPerDirection / 2
+	// slotsPerPath leaves room for others when a peer has frozen.
+	slotsPerPath = slotsPerDirection / 2
 	alignment    = 256
 	// loadTimeout allows for a driver that has to compile NCCL's kernels.
 	loadTimeout = 2 * time.Minute
@@ -57,7 +57,7 @@ type carrier struct {
 	// deadline bounds one chunk's time at the head of its stream.
 	deadline  time.Duration
 	slotBytes int
-	// The free slots. Lanes that are closing give theirs back from other goroutines.
+	// The free slots. Paths that are closing give theirs back from other goroutines.
 	sendSlots, receiveSlots chan driver.Pointer
 	closing                 sync.WaitGroup
 	stuck                   atomic.Bool
@@ -156,7 +156,7 @@ func (c *carrier) OpenReceiver(encoded []byte) (handoff.Receiver, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &receiver{lane: l}, nil
+	return &receiver{path: l}, nil
 }
 
 func (c *carrier) Close() error {

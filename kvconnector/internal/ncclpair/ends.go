@@ -9,9 +9,9 @@ import (
 	"github.com/baton-serving/baton/kvconnector/internal/handoff"
 )
 
-type sender struct{ *lane }
+type sender struct{ *path }
 
-func (s sender) Poll() (handoff.LaneState, error) {
+func (s sender) Poll() (handoff.PathState, error) {
 	for {
 		done, err := s.oldestDone()
 		if err != nil {
@@ -37,14 +37,14 @@ func (s sender) Send(source kvconnector.Source, chunk handoff.Chunk) (_ []byte, 
 }
 
 type receiver struct {
-	*lane
+	*path
 	// expected are the chunks that wait for a slot.
 	expected []handoff.Chunk
 }
 
 func (r *receiver) Expect(chunk handoff.Chunk) { r.expected = append(r.expected, chunk) }
 
-func (r *receiver) Poll() (handoff.LaneState, error) {
+func (r *receiver) Poll() (handoff.PathState, error) {
 	for len(r.expected) > 0 {
 		err := r.post(r.expected[0].Bytes(r.pool.BlockBytes), r.comm.Recv, func(driver.Pointer) error { return nil })
 		if errors.Is(err, handoff.ErrNotYet) {

@@ -23,9 +23,9 @@ func listen(tb testing.TB) net.Listener {
 
 func BenchmarkSealedStream(b *testing.B) {
 	listener, secret, woken := listen(b), NewSecret(), make(chan struct{}, backlog)
-	door := OpenDoor(listener, "")
-	defer door.Close()
-	from, to := door.Expect(secret, func() {}), NewDialler(secret, func() { woken <- struct{}{} })
+	mux := ListenPortMux(listener, "")
+	defer mux.Close()
+	from, to := mux.Expect(secret, func() {}), NewDialler(secret, func() { woken <- struct{}{} })
 	defer to.Close()
 	to.Dial(listener.Addr().String())
 	chunk := make([]byte, benchChunkBytes)

@@ -1,5 +1,5 @@
 // Package sealed owns the TCP streams that carry KV under a cluster key, since
-// CURVE is too slow for that, and the Door that lets them share the KV port.
+// CURVE is too slow for that, and the PortMux that lets them share the KV port.
 //
 // A stream belongs to one ZMQ link, which brings its Secret and announces each
 // record with a header and a size. So a stream is nothing but ciphertext, and
@@ -38,7 +38,7 @@ func (s Secret) derive(label string, bytes int) []byte {
 	return must(hkdf.Expand(sha256.New, s[:], label, bytes))
 }
 
-// ticket tells the Door which stream a connection is for. It is sent in the clear.
+// ticket tells the PortMux which stream a connection is for. It is sent in the clear.
 type ticket [16]byte
 
 func (s Secret) ticket() ticket { return ticket(s.derive("ticket", len(ticket{}))) }

@@ -53,8 +53,8 @@ func take(t testing.TB, s *Stream) ([]byte, error) {
 
 func TestADoorAdmitsOneConnectionForEachSecret(t *testing.T) {
 	listener := listen(t)
-	door, secret := OpenDoor(listener, ""), NewSecret()
-	defer door.Close()
+	mux, secret := ListenPortMux(listener, ""), NewSecret()
+	defer mux.Close()
 	dial := func(secret Secret) *Stream {
 		s := NewDialler(secret, func() {})
 		t.Cleanup(s.Close)
@@ -62,7 +62,7 @@ func TestADoorAdmitsOneConnectionForEachSecret(t *testing.T) {
 		s.Expect(header, len(payload))
 		return s
 	}
-	accepted := door.Expect(secret, func() {})
+	accepted := mux.Expect(secret, func() {})
 	accepted.Send(header, payload)
 	if got, err := take(t, dial(NewSecret())); err == nil {
 		t.Errorf("a stranger got %q", got)

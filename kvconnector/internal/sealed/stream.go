@@ -63,7 +63,7 @@ func newStream(secret Secret, out, in direction, wake func()) *Stream {
 	return s
 }
 
-// Dial connects to the Door at address, which must expect the stream by now.
+// Dial connects to the PortMux at address, which must expect the stream by now.
 func (s *Stream) Dial(address string) {
 	go func() {
 		conn, err := (&net.Dialer{Timeout: meetTimeout}).DialContext(s.ctx, "tcp", address)

@@ -38,19 +38,19 @@ const (
 // network is a handoff.Network: a ROUTER for importers that dial in, and a
 // DEALER for each exporter.
 type network struct {
-	alarm
-	ctx        *zmq4.Context
-	options    zsock.Options
-	port       int
-	router     *zmq4.Socket
-	dealers    map[handoff.Link]*zmq4.Socket
-	links      map[*zmq4.Socket]handoff.Link
-	dials      int
-	poller     *zmq4.Poller
-	loans      zsock.Loans
-	draft      zsock.Draft
-	log        *slog.Logger
-	complaints rate.Sometimes
+	waker
+	ctx      *zmq4.Context
+	options  zsock.Options
+	port     int
+	router   *zmq4.Socket
+	dealers  map[handoff.Link]*zmq4.Socket
+	links    map[*zmq4.Socket]handoff.Link
+	dials    int
+	poller   *zmq4.Poller
+	borrowed zsock.Loans
+	draft    zsock.Draft
+	log      *slog.Logger
+	warnings rate.Sometimes
 }
 
 // newNetwork returns a network that can dial, and has yet to listen.
@@ -58,7 +58,7 @@ func newNetwork(maxFrameBytes int, key trust.Key, log *slog.Logger) (_ *network,
 	zsock.ReuseFrameMemory()
 	n := &network{
 		options: zsock.Options{MaxFrameBytes: maxFrameBytes, QueueLimit: sendQueueLimit, Key: key},
-		log:     log, complaints: rate.Sometimes{Interval: trust.ComplaintInterval},
+		log:     log, warnings: rate.Sometimes{Interval: trust.WarningInterval},
 		dealers: map[handoff.Link]*zmq4.Socket{},
 		links:   map[*zmq4.Socket]handoff.Link{},
 		poller:  zmq4.NewPoller(),
@@ -81,7 +81,7 @@ func newNetwork(maxFrameBytes int, key trust.Key, log *slog.Logger) (_ *network,
 func (n *network) listen(address string) (err error) {
 	options := n.options
 	options.OnBreach = func(cause error) {
-		n.complaints.Do(func() { n.log.Warn("refused a KV peer", "cause", cause) })
+		n.warnings.Do(func() { n.log.Warn("refused a KV peer", "cause", cause) })
 	}
 	if n.router, n.port, err = zsock.Listen(n.ctx, address, options); err == nil {
 		n.poller.Add(n.router, zmq4.POLLIN)
@@ -143,7 +143,7 @@ func (n *network) Send(link handoff.Link, header, payload []byte) {
 func (n *network) Draft(size int) []byte { return n.draft.Bytes(size) }
 
 func (n *network) Receive(timeout time.Duration) ([]handoff.Frame, error) {
-	n.loans.Return()
+	n.borrowed.Return()
 	// ZMQ counts in milliseconds; rounding down would spin through the last one.
 	ready, err := n.poller.Poll((timeout + time.Millisecond - 1).Truncate(time.Millisecond))
 	if err != nil {
@@ -152,7 +152,7 @@ func (n *network) Receive(timeout time.Duration) ([]handoff.Frame, error) {
 	var frames []handoff.Frame
 	for _, polled := range ready {
 		for range framesPerSocket {
-			parts, err := n.loans.Receive(polled.Socket, maxParts)
+			parts, err := n.borrowed.Receive(polled.Socket, maxParts)
 			if zsock.WouldBlock(err) {
 				break
 			}
@@ -184,7 +184,7 @@ func (n *network) frame(socket *zmq4.Socket, parts [][]byte) handoff.Frame {
 }
 
 func (n *network) Close() error {
-	n.loans.Return()
+	n.borrowed.Return()
 	n.draft.Discard()
 	for link := range n.dealers {
 		n.HangUp(link)

@@ -22,7 +22,7 @@ const (
 	markSealed = 's'
 	// markSecret: the stream's secret. It is the dialler's first message.
 	markSecret = 'k'
-	// markExpected: nothing. The listener's door now expects the stream.
+	// markExpected: nothing. The listener's mux now expects the stream.
 	markExpected = 'e'
 )
 
@@ -33,7 +33,7 @@ const maxInlineBytes = 1024
 // large payloads by a sealed stream, and are put together again in order.
 type sealedNetwork struct {
 	*network
-	door        *sealed.Door
+	mux         *sealed.PortMux
 	sealedLinks map[handoff.Link]*sealedLink
 	// lent are the records that the last Receive returned.
 	lent [][]byte
@@ -53,7 +53,7 @@ type heldFrame struct {
 	awaitsRecord bool
 }
 
-// listen puts a door on address, and the ROUTER behind it on loopback.
+// listen puts a mux on address, and the ROUTER behind it on loopback.
 func (n *sealedNetwork) listen(address string) error {
 	parsed, err := netip.ParseAddrPort(address)
 	if err != nil {
@@ -66,7 +66,7 @@ func (n *sealedNetwork) listen(address string) error {
 	if err := n.network.listen("127.0.0.1:0"); err != nil {
 		return errors.Join(err, listener.Close())
 	}
-	n.door = sealed.OpenDoor(listener, fmt.Sprint("127.0.0.1:", n.port))
+	n.mux = sealed.ListenPortMux(listener, fmt.Sprint("127.0.0.1:", n.port))
 	n.port = listener.Addr().(*net.TCPAddr).Port
 	return nil
 }
@@ -151,7 +151,7 @@ func (n *sealedNetwork) unwrap(frame handoff.Frame) (_ heldFrame, forProtocol bo
 		l.stream.Expect(frame.Header, int(binary.BigEndian.Uint32(rest)))
 		return heldFrame{Frame: frame, awaitsRecord: true}, true
 	case mark == markSecret && l == nil && !frame.Dialled && len(rest) == len(sealed.Secret{}):
-		n.sealedLinks[frame.Link] = &sealedLink{stream: n.door.Expect(sealed.Secret(rest), n.Wake)}
+		n.sealedLinks[frame.Link] = &sealedLink{stream: n.mux.Expect(sealed.Secret(rest), n.Wake)}
 		n.network.Send(frame.Link, nil, []byte{markExpected})
 		return heldFrame{}, false
 	case mark == markExpected && l != nil && l.address != "":
@@ -183,8 +183,8 @@ func (n *sealedNetwork) release(l *sealedLink, frames []handoff.Frame) []handoff
 
 func (n *sealedNetwork) Close() error {
 	err := n.network.Close()
-	if n.door != nil {
-		err = errors.Join(err, n.door.Close())
+	if n.mux != nil {
+		err = errors.Join(err, n.mux.Close())
 	}
 	for link := range n.sealedLinks {
 		n.forget(link)

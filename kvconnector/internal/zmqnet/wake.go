@@ -11,8 +11,8 @@ import (
 
 const wakeEndpoint = "inproc://wake"
 
-// alarm lets any goroutine interrupt the poll, even after the network has closed.
-type alarm struct {
+// waker lets any goroutine interrupt the poll, even after the network has closed.
+type waker struct {
 	// sleeper is polled, and a frame from waker makes it readable.
 	sleeper *zmq4.Socket
 
@@ -21,7 +21,7 @@ type alarm struct {
 	faults []handoff.Frame
 }
 
-func (a *alarm) open(ctx *zmq4.Context) (err error) {
+func (a *waker) open(ctx *zmq4.Context) (err error) {
 	if a.sleeper, err = ctx.NewSocket(zmq4.PAIR); err != nil {
 		return err
 	}
@@ -31,7 +31,7 @@ func (a *alarm) open(ctx *zmq4.Context) (err error) {
 	return errors.Join(a.sleeper.Bind(wakeEndpoint), a.waker.SetLinger(0), a.waker.Connect(wakeEndpoint))
 }
 
-func (a *alarm) Wake() {
+func (a *waker) Wake() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.waker != nil {
@@ -41,21 +41,21 @@ func (a *alarm) Wake() {
 }
 
 // report makes Receive return a link's fault.
-func (a *alarm) report(fault handoff.Frame) {
+func (a *waker) report(fault handoff.Frame) {
 	a.mu.Lock()
 	a.faults = append(a.faults, fault)
 	a.mu.Unlock()
 	a.Wake()
 }
 
-func (a *alarm) takeFaults() (faults []handoff.Frame) {
+func (a *waker) takeFaults() (faults []handoff.Frame) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	faults, a.faults = a.faults, nil
 	return faults
 }
 
-func (a *alarm) close() error {
+func (a *waker) close() error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	err := closeSockets(a.waker, a.sleeper)

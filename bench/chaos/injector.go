@@ -12,8 +12,8 @@ import (
 	"github.com/baton-serving/baton/bench/internal/rig"
 )
 
-// storm runs faults in their order, each as soon as its target is free, so that they overlap.
-type storm struct {
+// injector runs faults in their order, each as soon as its target is free, so that they overlap.
+type injector struct {
 	*cluster
 	began time.Time
 
@@ -23,7 +23,7 @@ type storm struct {
 }
 
 // run returns when the cluster has got over every fault, or has failed to get over one.
-func (s *storm) run(ctx context.Context, faults []fault) error {
+func (s *injector) run(ctx context.Context, faults []fault) error {
 	running, ctx := errgroup.WithContext(ctx)
 	for _, f := range faults {
 		for wait := f.gap; rig.Sleep(ctx, wait) && !s.claim(f); {
@@ -33,7 +33,7 @@ func (s *storm) run(ctx context.Context, faults []fault) error {
 			break
 		}
 		running.Go(func() error {
-			err := s.inflict(ctx, &f)
+			err := s.inject(ctx, &f)
 			s.release(f)
 			if err != nil {
 				return fmt.Errorf("%s of %v at %.1f s: %w", f.Kind, f.Targets, f.Start.Seconds(), err)
@@ -45,7 +45,7 @@ func (s *storm) run(ctx context.Context, faults []fault) error {
 }
 
 // claim leaves one worker and one proxy alone at all times, but for the faults that are meant to take all.
-func (s *storm) claim(f fault) bool {
+func (s *injector) claim(f fault) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	claims := f.claims()
@@ -62,7 +62,7 @@ func (s *storm) claim(f fault) bool {
 	return true
 }
 
-func (s *storm) release(f fault) {
+func (s *injector) release(f fault) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, name := range f.claims() {
@@ -72,7 +72,7 @@ func (s *storm) release(f fault) {
 	s.log = append(s.log, f)
 }
 
-func (s *storm) isTaken(name string) bool {
+func (s *injector) isTaken(name string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.taken[name]

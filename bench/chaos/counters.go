@@ -8,14 +8,14 @@ import (
 	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 )
 
-// tally keeps the last reading of each process's counters, as they die with it.
+// counterTotals keeps the last reading of each process's counters, as they die with it.
 // It is safe for concurrent use.
-type tally struct {
+type counterTotals struct {
 	mu   sync.Mutex
 	last map[*rig.Process]clusterapi.Series
 }
 
-func (t *tally) read(ctx context.Context, p *rig.Process) (clusterapi.Series, error) {
+func (t *counterTotals) read(ctx context.Context, p *rig.Process) (clusterapi.Series, error) {
 	series, err := p.API.Metrics(ctx)
 	if err != nil {
 		return nil, err
@@ -29,7 +29,7 @@ func (t *tally) read(ctx context.Context, p *rig.Process) (clusterapi.Series, er
 	return series, nil
 }
 
-func (t *tally) sum(name string, labels ...string) (sum int) {
+func (t *counterTotals) sum(name string, labels ...string) (sum int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, series := range t.last {
@@ -54,7 +54,7 @@ type counters struct {
 	Moved   int `json:"moved"`
 }
 
-func (t *tally) counters() counters {
+func (t *counterTotals) counters() counters {
 	const ends = 2 // both count a transfer
 	return counters{
 		Attempts:    t.sum("baton_proxy_requests_total") + t.sum("baton_proxy_retries_total"),

@@ -37,31 +37,31 @@ func (e *entry) fail(cause error) {
 	}
 }
 
-// ledger is a worker's live requests. It is safe for concurrent use.
-type ledger struct {
+// requestTable is a worker's live requests. It is safe for concurrent use.
+type requestTable struct {
 	mu      sync.Mutex
 	entries map[*entry]struct{}
 }
 
-func (l *ledger) count() int {
+func (l *requestTable) count() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return len(l.entries)
 }
 
 // list returns the entries, oldest first.
-func (l *ledger) list() []*entry {
+func (l *requestTable) list() []*entry {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return slices.SortedFunc(maps.Keys(l.entries), func(a, b *entry) int { return a.req.Arrived.Compare(b.req.Arrived) })
 }
 
-// track keeps e in the ledger, and a drain waiting, until it has let go of everything.
+// track keeps e in the table, and a drain waiting, until it has let go of everything.
 func (w *worker) track(e *entry) {
 	w.gate.Extend()
-	w.ledger.mu.Lock()
-	defer w.ledger.mu.Unlock()
-	w.ledger.entries[e] = struct{}{}
+	w.requests.mu.Lock()
+	defer w.requests.mu.Unlock()
+	w.requests.entries[e] = struct{}{}
 	go func() {
 		defer w.gate.Leave()
 		<-e.job.Done()
@@ -69,8 +69,8 @@ func (w *worker) track(e *entry) {
 			<-e.leg.Settled()
 		}
 		w.trace(e, time.Now())
-		w.ledger.mu.Lock()
-		defer w.ledger.mu.Unlock()
-		delete(w.ledger.entries, e)
+		w.requests.mu.Lock()
+		defer w.requests.mu.Unlock()
+		delete(w.requests.entries, e)
 	}()
 }

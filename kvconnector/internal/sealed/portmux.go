@@ -19,9 +19,9 @@ const (
 	acceptPause  = 50 * time.Millisecond
 )
 
-// Door shares one port between streams and a ZMQ socket. libzmq cannot adopt a
+// PortMux shares one port between streams and a ZMQ socket. libzmq cannot adopt a
 // connection, so those that are its own are relayed, still encrypted.
-type Door struct {
+type PortMux struct {
 	listener net.Listener
 	// inner is the address of the ZMQ socket.
 	inner  string
@@ -33,9 +33,9 @@ type Door struct {
 	expected map[ticket]*Stream
 }
 
-// OpenDoor serves listener, which it owns, until Close.
-func OpenDoor(listener net.Listener, zmqAddress string) *Door {
-	d := &Door{listener: listener, inner: zmqAddress, expected: map[ticket]*Stream{}}
+// ListenPortMux serves listener, which it owns, until Close.
+func ListenPortMux(listener net.Listener, zmqAddress string) *PortMux {
+	d := &PortMux{listener: listener, inner: zmqAddress, expected: map[ticket]*Stream{}}
 	d.ctx, d.shut = context.WithCancel(context.Background())
 	go func() {
 		for d.ctx.Err() == nil {
@@ -50,7 +50,7 @@ func OpenDoor(listener net.Listener, zmqAddress string) *Door {
 }
 
 // Expect returns the listening end of a stream, and admits one connection for it.
-func (d *Door) Expect(secret Secret, wake func()) *Stream {
+func (d *PortMux) Expect(secret Secret, wake func()) *Stream {
 	s, ticket := newStream(secret, fromListener, fromDialler, wake), secret.ticket()
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -64,7 +64,7 @@ func (d *Door) Expect(secret Secret, wake func()) *Stream {
 	return s
 }
 
-func (d *Door) redeem(t ticket) *Stream {
+func (d *PortMux) redeem(t ticket) *Stream {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	s := d.expected[t]
@@ -72,7 +72,7 @@ func (d *Door) redeem(t ticket) *Stream {
 	return s
 }
 
-func (d *Door) admit(conn net.Conn) {
+func (d *PortMux) admit(conn net.Conn) {
 	defer conn.Close()
 	defer context.AfterFunc(d.ctx, func() { conn.Close() })()
 	var mark [1]byte
@@ -94,7 +94,7 @@ func (d *Door) admit(conn net.Conn) {
 	}
 }
 
-func (d *Door) relay(outer net.Conn) {
+func (d *PortMux) relay(outer net.Conn) {
 	inner, err := net.DialTimeout("tcp", d.inner, knockTimeout)
 	if err != nil {
 		return
@@ -119,7 +119,7 @@ func pass(to io.Writer, from io.Reader) {
 
 // Close frees the port and cuts every connection. Call it after closing the ZMQ
 // socket: it waits a moment for that socket's last words to be passed on.
-func (d *Door) Close() error {
+func (d *PortMux) Close() error {
 	err := d.listener.Close()
 	for began := time.Now(); d.relays.Load() > 0 && time.Since(began) < lastWords; {
 		time.Sleep(time.Millisecond)

@@ -13,8 +13,8 @@ import (
 	"github.com/baton-serving/baton/kvconnector/internal/handoff"
 )
 
-// lane is one rank of a communicator.
-type lane struct {
+// path is one rank of a communicator.
+type path struct {
 	*carrier
 	stream *driver.Stream
 	slots  chan driver.Pointer
@@ -39,14 +39,14 @@ type posted struct {
 }
 
 // connect joins a communicator in the background, as that waits for the peer.
-func (c *carrier) connect(config nccl.Config, slots chan driver.Pointer) (*lane, error) {
+func (c *carrier) connect(config nccl.Config, slots chan driver.Pointer) (*path, error) {
 	stream, err := c.pool.Context.NewStream(driver.HighPriority)
 	if err != nil {
 		return nil, err
 	}
 	config.GPU, config.Stream, config.Scratch = c.pool.Context, stream, c.staging.Pointer()
 	ctx, cancel := context.WithCancel(context.Background())
-	l := &lane{carrier: c, stream: stream, slots: slots, connected: make(chan struct{}), cancel: cancel}
+	l := &path{carrier: c, stream: stream, slots: slots, connected: make(chan struct{}), cancel: cancel}
 	l.abort = sync.OnceValue(l.abortAndDrain)
 	l.watchdog = awake.AfterFunc(c.deadline, func() {
 		l.timedOut.Store(true)
@@ -64,11 +64,11 @@ func (c *carrier) connect(config nccl.Config, slots chan driver.Pointer) (*lane,
 	return l, nil
 }
 
-func (l *lane) Transport() string  { return string(l.comm.Transport()) }
-func (l *lane) MaxChunkBytes() int { return l.slotBytes }
+func (l *path) Transport() string  { return string(l.comm.Transport()) }
+func (l *path) MaxChunkBytes() int { return l.slotBytes }
 
 // check is the part of Poll that both ends share.
-func (l *lane) check() (handoff.LaneState, error) {
+func (l *path) check() (handoff.PathState, error) {
 	select {
 	case <-l.connected:
 	default:
@@ -85,8 +85,8 @@ func (l *lane) check() (handoff.LaneState, error) {
 }
 
 // post takes a slot, lets prepare fill it, and queues its transfer.
-func (l *lane) post(bytes int, transfer func(context.Context, driver.Pointer, int64) error, prepare func(driver.Pointer) error) error {
-	if len(l.posted) == slotsPerLane {
+func (l *path) post(bytes int, transfer func(context.Context, driver.Pointer, int64) error, prepare func(driver.Pointer) error) error {
+	if len(l.posted) == slotsPerPath {
 		return handoff.ErrNotYet
 	}
 	var next posted
@@ -117,14 +117,14 @@ func (l *lane) post(bytes int, transfer func(context.Context, driver.Pointer, in
 }
 
 // oldestDone reports whether the oldest posted transfer is complete.
-func (l *lane) oldestDone() (bool, error) {
+func (l *path) oldestDone() (bool, error) {
 	if len(l.posted) == 0 {
 		return false, nil
 	}
 	return l.posted[0].done.Done()
 }
 
-func (l *lane) retireOldest() {
+func (l *path) retireOldest() {
 	_ = l.posted[0].done.Close() // nothing can be done about an event that will not go
 	l.slots <- l.posted[0].slot
 	l.posted = l.posted[1:]
@@ -137,8 +137,8 @@ func (l *lane) retireOldest() {
 
 // abortAndDrain ends the communicator and waits for its stream to drain. Aborts have
 // hung in past NCCL releases, and one may have to wait for the whole device,
-// and so for another lane's deadline.
-func (l *lane) abortAndDrain() error {
+// and so for another path's deadline.
+func (l *path) abortAndDrain() error {
 	<-l.connected
 	ctx, cancel := context.WithTimeoutCause(context.Background(), 2*l.deadline, nccl.ErrStuck)
 	defer cancel()
@@ -153,7 +153,7 @@ func (l *lane) abortAndDrain() error {
 }
 
 // Close aborts in the background, so that other links go on meanwhile.
-func (l *lane) Close() {
+func (l *path) Close() {
 	l.cancel()
 	l.closing.Go(func() {
 		if err := l.abort(); errors.Is(err, nccl.ErrStuck) {

@@ -9,16 +9,16 @@ import (
 )
 
 const (
-	// openTimeout bounds the setting up of a lane. NCCL takes seconds.
+	// openTimeout bounds the setting up of a path. NCCL takes seconds.
 	openTimeout = 30 * time.Second
 	// refusalLinger is how long a link whose search failed is kept, so that the
-	// claims on their way learn why. Its end frees the importer's half of a lane.
+	// claims on their way learn why. Its end frees the importer's half of a path.
 	refusalLinger = time.Second
 )
 
-// laneSearch finds the best carrier that works with a peer. Only trying can
+// pathSearch finds the best carrier that works with a peer. Only trying can
 // tell: two processes may be on one host and still share no memory.
-type laneSearch struct {
+type pathSearch struct {
 	untried []Carrier
 	theirs  *hello
 	// passedOver says, for each better carrier, why it is not in use.
@@ -53,12 +53,12 @@ func (x *exporter) tryNextCarrier(p *peer, now time.Time) {
 			x.passOver(p, fmt.Sprintf("prefill has %s, and decode has %s", ours, clip(theirs)))
 			continue
 		}
-		lane, setup, err := carrier.OpenSender()
+		path, setup, err := carrier.OpenSender()
 		if err != nil {
 			x.passOver(p, err.Error())
 			continue
 		}
-		p.lane, p.deadline, p.chunkBytes = lane, now.Add(openTimeout), 0
+		p.path, p.deadline, p.chunkBytes = path, now.Add(openTimeout), 0
 		x.send(&p.line, message{Kind: kindSetup, Carrier: p.carrier, Cause: p.why()}, setup)
 		return
 	}
@@ -81,20 +81,20 @@ func (p *peer) open() bool { return p.transport != "" }
 func (x *exporter) passOver(p *peer, cause string) {
 	x.gaveUp(&p.pairing, cause)
 	p.passedOver = append(p.passedOver, p.carrier+": "+cause)
-	p.closeLane()
+	p.closePath()
 }
 
-func (p *peer) closeLane() {
-	if p.lane != nil {
-		p.lane.Close()
-		p.lane = nil
+func (p *peer) closePath() {
+	if p.path != nil {
+		p.path.Close()
+		p.path = nil
 	}
 }
 
-// onLaneAnswer takes the importer's word on a setup.
-func (x *exporter) onLaneAnswer(p *peer, m message, now time.Time) {
+// onPathAnswer takes the importer's word on a setup.
+func (x *exporter) onPathAnswer(p *peer, m message, now time.Time) {
 	switch {
-	case p.lane == nil || p.open() || m.Carrier != p.carrier:
+	case p.path == nil || p.open() || m.Carrier != p.carrier:
 	case m.Kind == kindReady:
 		p.chunkBytes = max(m.Bytes, x.format.BlockBytes)
 	default:
@@ -103,30 +103,30 @@ func (x *exporter) onLaneAnswer(p *peer, m message, now time.Time) {
 	}
 }
 
-func (x *exporter) pollLane(p *peer, now time.Time) activity {
-	if p.lane == nil {
+func (x *exporter) pollPath(p *peer, now time.Time) activity {
+	if p.path == nil {
 		return resting
 	}
-	state, err := p.lane.Poll()
+	state, err := p.path.Poll()
 	if err == nil && !p.open() && now.After(p.deadline) {
 		err = errors.New("it did not open within " + openTimeout.String())
 	}
 	switch {
 	case err != nil && p.open():
-		x.laneBroke(p, err, now)
+		x.pathBroke(p, err, now)
 		return resting
 	case err != nil:
 		x.passOver(p, err.Error())
 		x.tryNextCarrier(p, now)
 		return opening
 	case !p.open() && state != Opening && p.chunkBytes > 0:
-		x.opened(&p.pairing, p.lane, p.why())
+		x.opened(&p.pairing, p.path, p.why())
 		delete(x.backoffs, p.theirs.Incarnation)
 	}
 	return state.activity()
 }
 
-func (x *exporter) laneBroke(p *peer, cause error, now time.Time) {
+func (x *exporter) pathBroke(p *peer, cause error, now time.Time) {
 	x.log.Warn("resetting a KV link", "peer", p.peerName, "cause", cause)
 	x.drop(p, aborted(fmt.Errorf("prefill could not send by %s: %w", p.carrier, cause)), now)
 }

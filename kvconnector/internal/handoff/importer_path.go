@@ -22,58 +22,61 @@ type arrival struct {
 
 // onSetup opens this end of the carrier that the exporter is trying.
 func (r *importer) onSetup(up *uplink, m message, setup []byte) {
-	if up.lane != nil {
+	if up.path != nil {
 		r.gaveUp(&up.pairing, clip(m.Cause))
 	}
-	up.closeLane()
+	up.closePath()
 	up.carrier, up.passedOver = m.Carrier, clip(m.Cause)
 	i := slices.IndexFunc(r.carriers, func(c Carrier) bool { return c.Name() == m.Carrier })
-	if i < 0 || !up.greeted || up.refusal != nil {
+	if i < 0 || !up.gotHello || up.refusal != nil {
 		r.decline(up, errors.New("decode did not offer it"))
 		return
 	}
-	lane, err := r.carriers[i].OpenReceiver(bytes.Clone(setup))
+	path, err := r.carriers[i].OpenReceiver(bytes.Clone(setup))
 	if err != nil {
 		r.decline(up, err)
 		return
 	}
-	up.lane = lane
+	up.path = path
 }
 
 func (r *importer) decline(up *uplink, cause error) {
 	r.gaveUp(&up.pairing, cause.Error())
 	r.send(&up.line, message{Kind: kindDecline, Carrier: up.carrier, Cause: clip(cause.Error())}, nil)
-	up.closeLane()
+	up.closePath()
 }
 
-func (up *uplink) closeLane() {
-	if up.lane != nil {
-		up.lane.Close()
+func (up *uplink) closePath() {
+	if up.path != nil {
+		up.path.Close()
 	}
-	up.lane, up.carrier, up.transport, up.arrivals = nil, "", "", nil
+	up.path, up.carrier, up.transport, up.arrivals = nil, "", "", nil
 }
 
 // pump stores the chunks that have arrived.
 func (r *importer) pump(now time.Time) activity {
 	state := resting
 	for _, up := range r.byLink {
-		if up.lane == nil {
+		if up.path == nil {
 			continue
 		}
-		laneState, err := up.lane.Poll()
+		pathState, err := up.path.Poll()
 		switch {
 		case err != nil && up.transport == "":
 			r.decline(up, err)
 			continue
-		case err == nil && up.transport == "" && laneState != Opening:
-			r.opened(&up.pairing, up.lane, up.passedOver)
-			r.send(&up.line, message{Kind: kindReady, Carrier: up.carrier, Bytes: up.lane.MaxChunkBytes()}, nil)
+		case err == nil && up.transport == "" && pathState != Opening:
+			r.opened(&up.pairing, up.path, up.passedOver)
+			r.send(&up.line, message{Kind: kindReady, Carrier: up.carrier, Bytes: up.path.MaxChunkBytes()}, nil)
 		case err == nil:
 			err = r.drain(up, now)
 		}
 		if err != nil {
 			r.failLink(up, aborted(fmt.Errorf("decode could not receive by %s: %w", up.carrier, err)), now)
-		} else if state = max(state, laneState.activity()); len(up.arrivals) > 0 {
+			continue
+		}
+		state = max(state, pathState.activity())
+		if len(up.arrivals) > 0 {
 			state = polling
 		}
 	}
@@ -81,18 +84,18 @@ func (r *importer) pump(now time.Time) activity {
 }
 
 // enqueue lines up a data or commit message. The chunks of a transfer that has
-// ended must still be taken off the lane.
+// ended must still be taken off the path.
 func (r *importer) enqueue(up *uplink, m message, payload []byte) error {
 	if up.transport == "" {
 		return fmt.Errorf("a %s before the connector was ready", m.Kind)
 	}
 	if m.Kind == kindData {
-		limit := up.lane.MaxChunkBytes() / r.format.BlockBytes
+		limit := up.path.MaxChunkBytes() / r.format.BlockBytes
 		if m.Layers < 1 || m.Count < 1 || m.Count > limit/m.Layers || up.unconsumed == Window {
 			return errors.New("a chunk beyond what was agreed")
 		}
 		up.unconsumed++
-		up.lane.Expect(m.chunk())
+		up.path.Expect(m.chunk())
 	}
 	up.arrivals = append(up.arrivals, arrival{message: m, payload: payload, claim: up.claims[m.ID]})
 	return nil
@@ -134,7 +137,7 @@ func (r *importer) store(up *uplink, data arrival, now time.Time) error {
 	if data.live() {
 		sink = data.claim.sink
 	}
-	sum, err := up.lane.Store(sink, chunk, data.payload)
+	sum, err := up.path.Store(sink, chunk, data.payload)
 	if err != nil {
 		return err
 	}

@@ -14,25 +14,25 @@ import (
 // aimTime is how long a fault waits for its target to have work.
 const aimTime = time.Second
 
-// inflict does the harm, undoes it, and waits until the proxies have got over it.
-func (s *storm) inflict(ctx context.Context, f *fault) error {
+// inject causes the fault, undoes it, and waits until the proxies have recovered.
+func (s *injector) inject(ctx context.Context, f *fault) error {
 	target := s.named(f.Targets[0])
-	f.Hit = s.aim(ctx, target)
+	f.Hit = s.awaitBusy(ctx, target)
 	f.Start = time.Since(s.began)
 	var err error
 	switch link, _ := f.Kind.link(); {
 	case f.Kind.ofProxy():
-		return s.harmProxy(ctx, f, target)
+		return s.faultProxy(ctx, f, target)
 	case len(f.Targets) > 1:
-		return s.harmSeveral(ctx, f)
+		return s.faultSeveral(ctx, f)
 	case f.Kind == smallWorker:
 		return s.addSmallWorker(ctx, f)
 	case f.Kind == blockLog:
-		return s.harmLog(ctx, f, target)
+		return s.faultLog(ctx, f, target)
 	case link == "":
-		err = s.harmWorker(ctx, f, target)
+		err = s.faultWorker(ctx, f, target)
 	default:
-		s.harmLink(ctx, f, target)
+		s.faultLink(ctx, f, target)
 		if link != grpcLink {
 			return nil
 		}
@@ -43,12 +43,12 @@ func (s *storm) inflict(ctx context.Context, f *fault) error {
 	return s.awaitReady(ctx, target)
 }
 
-// aim reports whether the target has work in flight. It also saves its counters.
-func (s *storm) aim(ctx context.Context, target *server) bool {
+// awaitBusy reports whether the target has work in flight. It also saves its counters.
+func (s *injector) awaitBusy(ctx context.Context, target *server) bool {
 	ctx, cancel := context.WithTimeout(ctx, aimTime)
 	defer cancel()
 	return rig.Await(ctx, poll, func(ctx context.Context) error {
-		series, err := s.tally.read(ctx, target.process.Load())
+		series, err := s.counterTotals.read(ctx, target.process.Load())
 		if err == nil && rig.Work(series) == "" {
 			err = errors.New("idle")
 		}
@@ -56,7 +56,7 @@ func (s *storm) aim(ctx context.Context, target *server) bool {
 	}) == nil
 }
 
-func (s *storm) harmWorker(ctx context.Context, f *fault, w *server) error {
+func (s *injector) faultWorker(ctx context.Context, f *fault, w *server) error {
 	switch f.Kind {
 	case pause:
 		stop(w.process.Load())
@@ -67,7 +67,7 @@ func (s *storm) harmWorker(ctx context.Context, f *fault, w *server) error {
 		return s.freeze(ctx, f, w)
 	case closeLog:
 		// It must still drain in good order, and its successor has a log again.
-		if err := s.harmLog(ctx, f, w); err != nil {
+		if err := s.faultLog(ctx, f, w); err != nil {
 			return err
 		}
 		return s.replace(ctx, f, w)
@@ -77,13 +77,13 @@ func (s *storm) harmWorker(ctx context.Context, f *fault, w *server) error {
 	case cordon:
 		return s.changeFor(ctx, w, f.hold, clusterapi.Change{Cordoned: new(true)}, clusterapi.Change{Cordoned: new(false)})
 	case drainTimeout:
-		return s.drainInHaste(ctx, f, w)
+		return s.drainWithShortTimeout(ctx, f, w)
 	default:
 		return s.replace(ctx, f, w)
 	}
 }
 
-func (s *storm) changeFor(ctx context.Context, w *server, hold time.Duration, change, undo clusterapi.Change) error {
+func (s *injector) changeFor(ctx context.Context, w *server, hold time.Duration, change, undo clusterapi.Change) error {
 	if err := s.change(ctx, w, change); err != nil {
 		return err
 	}
@@ -92,7 +92,7 @@ func (s *storm) changeFor(ctx context.Context, w *server, hold time.Duration, ch
 }
 
 // replace kills or drains a server, and starts another on its address, half the time at once.
-func (s *storm) replace(ctx context.Context, f *fault, target *server, flags ...string) error {
+func (s *injector) replace(ctx context.Context, f *fault, target *server, flags ...string) error {
 	if process := target.process.Load(); f.Kind == kill || f.Kind == killProxy {
 		process.Kill()
 	} else if err := process.Drain(); err != nil {
@@ -104,22 +104,22 @@ func (s *storm) replace(ctx context.Context, f *fault, target *server, flags ...
 	return s.start(ctx, target, flags...)
 }
 
-// drainInHaste takes two drains, since a worker is given its timeout when it starts.
-func (s *storm) drainInHaste(ctx context.Context, f *fault, w *server) error {
+// drainWithShortTimeout takes two drains, since a worker is given its timeout when it starts.
+func (s *injector) drainWithShortTimeout(ctx context.Context, f *fault, w *server) error {
 	if err := s.replace(ctx, f, w, "--drain-timeout", "1ms"); err != nil {
 		return err
 	}
 	if err := s.awaitReady(ctx, w); err != nil {
 		return err
 	}
-	s.aim(ctx, w)
+	s.awaitBusy(ctx, w)
 	hasty := w.process.Load()
 	err := s.replace(ctx, f, w)
 	f.Hit = hasty.Logged("the drain timed out")
 	return err
 }
 
-func (s *storm) awaitGivenUp(ctx context.Context, w *server) error {
+func (s *injector) awaitGivenUp(ctx context.Context, w *server) error {
 	return rig.Await(ctx, 4*poll, func(ctx context.Context) error {
 		for _, proxy := range s.proxies {
 			view, err := s.describe(ctx, proxy)
@@ -134,7 +134,7 @@ func (s *storm) awaitGivenUp(ctx context.Context, w *server) error {
 	})
 }
 
-func (s *storm) harmProxy(ctx context.Context, f *fault, proxy *server) error {
+func (s *injector) faultProxy(ctx context.Context, f *fault, proxy *server) error {
 	if f.Kind == pauseProxy {
 		stop(proxy.process.Load())
 		rig.Sleep(ctx, f.hold)
@@ -160,19 +160,19 @@ func (s *storm) harmProxy(ctx context.Context, f *fault, proxy *server) error {
 	})
 }
 
-func (s *storm) harmLink(ctx context.Context, f *fault, w *server) {
+func (s *injector) faultLink(ctx context.Context, f *fault, w *server) {
 	link, h := f.Kind.link()
 	relays := map[string][]*relay{
 		kvLink: {w.kv}, discoveryLink: {w.discovery},
 		grpcLink: [][]*relay{w.grpc, w.grpc[:1], w.grpc[1:]}[f.seed%3],
 	}[link]
 	for _, r := range relays {
-		r.inflict(h, f.seed)
+		r.inject(h, f.seed)
 	}
 	rig.Sleep(ctx, f.hold)
 	met := false
 	for _, r := range relays {
-		met = r.heal(h == blackhole && f.seed%2 == 0) || met
+		met = r.restore(h == blackhole && f.seed%2 == 0) || met
 	}
 	f.Hit = f.Hit && met
 }

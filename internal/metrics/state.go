@@ -5,8 +5,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 )
 
-// WatchStanding registers the series of what may change in a live worker.
-func WatchStanding(registry prometheus.Registerer, roles []string, read func() (role string, cordoned, draining bool)) {
+// WatchRoleAndState registers the series of what may change in a live worker.
+func WatchRoleAndState(registry prometheus.Registerer, roles []string, read func() (role string, cordoned, draining bool)) {
 	flag := func(name, help string, labels prometheus.Labels, isSet func(role string, cordoned, draining bool) bool) {
 		promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}, func() float64 {
 			if isSet(read()) {
