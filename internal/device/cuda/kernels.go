@@ -170,7 +170,7 @@ func (l kernelLaunch[Arguments]) enqueue(stream *driver.Stream) error {
 		Grid: l.grid, Block: driver.Dim{X: l.threads}, SharedBytes: l.kernel.sharedBytes,
 		Overlaps: l.kernel.overlaps,
 	}
-	if err := stream.Launch(l.kernel.function, config, driver.Struct(&l.arguments)); err != nil || !blockingLaunches {
+	if err := stream.Launch(l.kernel.function, config, driver.ArgOf(&l.arguments)); err != nil || !blockingLaunches {
 		return err
 	}
 	if err := await(stream); err != nil {

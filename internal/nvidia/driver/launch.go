@@ -28,34 +28,12 @@ type LaunchConfig struct {
 	Overlaps bool
 }
 
-// Arg is one argument of a kernel.
-type Arg struct {
-	size   int
-	scalar uint64
-	// structure is set in place of scalar for an argument made by Struct.
-	structure unsafe.Pointer
-}
+// Arg is the bytes of one argument of a kernel.
+type Arg []byte
 
-// Ptr is a pointer argument.
-func Ptr(p Pointer) Arg { return Arg{size: 8, scalar: uint64(p)} }
-
-// Int32 is an int argument.
-func Int32(v int32) Arg { return Arg{size: 4, scalar: uint64(v)} }
-
-// Uint32 is an unsigned argument.
-func Uint32(v uint32) Arg { return Arg{size: 4, scalar: uint64(v)} }
-
-// Int64 is a long long argument.
-func Int64(v int64) Arg { return Arg{size: 8, scalar: uint64(v)} }
-
-// Float32 is a float argument.
-func Float32(v float32) Arg { return Arg{size: 4, scalar: uint64(math.Float32bits(v))} }
-
-// Struct is an argument passed by value. T must be laid out as the kernel's
-// type is, and hold no Go pointers.
-func Struct[T any](v *T) Arg {
-	return Arg{size: int(unsafe.Sizeof(*v)), structure: unsafe.Pointer(v)}
-}
+// ArgOf passes *v by value. T must be laid out as the kernel's parameter is, and
+// hold no Go pointers.
+func ArgOf[T any](v *T) Arg { return unsafe.Slice((*byte)(unsafe.Pointer(v)), unsafe.Sizeof(*v)) }
 
 // Launch queues a kernel, without allocating. The arguments are copied before
 // it returns, and must match the kernel's parameters in number and size.
@@ -81,18 +59,14 @@ func (f *Function) pack(launch *C.struct_launch, args []Arg) error {
 	}
 	word := 0
 	for i, arg := range args {
-		if arg.size != f.parameterSizes[i] {
-			return fmt.Errorf("kernel %s: argument %d takes %d bytes, not %d", f.name, i, f.parameterSizes[i], arg.size)
+		if len(arg) != f.parameterSizes[i] {
+			return fmt.Errorf("kernel %s: argument %d takes %d bytes, not %d", f.name, i, f.parameterSizes[i], len(arg))
 		}
-		words := (arg.size + 7) / 8
+		words := (len(arg) + 7) / 8
 		if i >= len(launch.offsets) || word+words > len(launch.values) {
 			return fmt.Errorf("kernel %s takes more than %d arguments or %d bytes", f.name, C.MAX_ARGUMENTS, C.MAX_ARGUMENT_BYTES)
 		}
-		if arg.structure != nil {
-			copy(unsafe.Slice((*byte)(unsafe.Pointer(&launch.values[word])), arg.size), unsafe.Slice((*byte)(arg.structure), arg.size))
-		} else {
-			launch.values[word] = C.ulonglong(arg.scalar) // little-endian, so a narrower value comes first
-		}
+		copy(unsafe.Slice((*byte)(unsafe.Pointer(&launch.values[word])), len(arg)), arg)
 		launch.offsets[i] = C.ushort(8 * word)
 		word += words
 	}

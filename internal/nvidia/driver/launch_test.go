@@ -16,17 +16,17 @@ func TestAKernelRunsOverItsGrid(t *testing.T) {
 	gpu := gputest.Open(t, 0)
 	values := gpu.Upload(make([]byte, 4*7))
 	config := driver.LaunchConfig{Grid: driver.Dim{X: 2}, Block: driver.Dim{X: 3}}
-	gputest.OK(t, gpu.Stream.Launch(gpu.AddKernel(), config, driver.Ptr(values), driver.Float32(-2)))
+	gputest.OK(t, gpu.Stream.Launch(gpu.AddKernel(), config, driver.ArgOf(&values), driver.ArgOf(new(float32(-2)))))
 	gpu.Expect(values, append(bytes.Repeat([]byte{0, 0, 0, 0xc0}, 6), 0, 0, 0, 0))
 }
 
 func TestArgumentsMustMatchThePTX(t *testing.T) {
 	gpu := gputest.Open(t, 0)
-	add, values := gpu.AddKernel(), driver.Ptr(gpu.Alloc(4))
+	add, values := gpu.AddKernel(), driver.ArgOf(new(gpu.Alloc(4)))
 	for want, args := range map[string][]driver.Arg{
 		"takes 2 arguments, not 1":        {values},
-		"takes 2 arguments, not 3":        {values, driver.Int32(1), driver.Int32(1)},
-		"argument 1 takes 4 bytes, not 8": {values, driver.Int64(1)},
+		"takes 2 arguments, not 3":        {values, driver.ArgOf(new(int32(1))), driver.ArgOf(new(int32(1)))},
+		"argument 1 takes 4 bytes, not 8": {values, driver.ArgOf(new(int64(1)))},
 	} {
 		if err := gpu.Stream.Launch(add, oneThread, args...); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -40,7 +40,7 @@ func TestALaunchDoesNotAllocate(t *testing.T) {
 	var err error
 	allocations := testing.AllocsPerRun(100, func() {
 		addend := uint32(1)
-		err = gpu.Stream.Launch(add, oneThread, driver.Ptr(values), driver.Struct(&addend))
+		err = gpu.Stream.Launch(add, oneThread, driver.ArgOf(&values), driver.ArgOf(&addend))
 	})
 	if gputest.OK(t, err); allocations > 0 {
 		t.Errorf("%v allocations in a launch", allocations)
@@ -58,7 +58,7 @@ func TestLaunchesBeyondTheLimitsAreRefused(t *testing.T) {
 		"over launch bound": {Grid: one, Block: driver.Dim{X: 32, Y: 17}},
 		"over 48 KiB":       {Grid: one, Block: one, SharedBytes: 48<<10 + 1},
 	} {
-		if gpu.Stream.Launch(add, config, driver.Ptr(values), driver.Uint32(1)) == nil {
+		if gpu.Stream.Launch(add, config, driver.ArgOf(&values), driver.ArgOf(new(uint32(1)))) == nil {
 			t.Errorf("%s: launched", name)
 		}
 	}
@@ -70,7 +70,7 @@ func TestAKernelOptsInToMoreSharedMemory(t *testing.T) {
 	gputest.Fails(t, add.AllowSharedBytes(limit+1), driver.ErrInvalidValue)
 	config := oneThread
 	config.SharedBytes = limit
-	gputest.OK(t, add.AllowSharedBytes(limit), gpu.Stream.Launch(add, config, driver.Ptr(gpu.Alloc(4)), driver.Uint32(1)))
+	gputest.OK(t, add.AllowSharedBytes(limit), gpu.Stream.Launch(add, config, driver.ArgOf(new(gpu.Alloc(4))), driver.ArgOf(new(uint32(1)))))
 	if blocks, err := add.BlocksPerMultiprocessor(32, limit); blocks != 1 {
 		t.Errorf("%d blocks fit with all the shared memory each: %v", blocks, err)
 	}

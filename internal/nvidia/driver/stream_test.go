@@ -86,7 +86,7 @@ func TestAGraphKeepsItsArgumentsAndRereadsMemory(t *testing.T) {
 	addend := uint32(5)
 	graph := gputest.Keep(gpu.Stream.Capture(func() error {
 		config := driver.LaunchConfig{Grid: driver.Dim{X: 1}, Block: driver.Dim{X: 1}}
-		return errors.Join(gpu.Stream.CopyToDevice(value, input), gpu.Stream.Launch(add, config, driver.Ptr(value), driver.Struct(&addend)))
+		return errors.Join(gpu.Stream.CopyToDevice(value, input), gpu.Stream.Launch(add, config, driver.ArgOf(&value), driver.ArgOf(&addend)))
 	}))(t)
 	addend = 100
 	gpu.Expect(value, make([]byte, 4))

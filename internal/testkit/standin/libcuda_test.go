@@ -181,7 +181,7 @@ func TestPTXMustFitTheDevice(t *testing.T) {
 	add, err := gputest.Keep(gpu.Context.LoadModule(withTile))(t).Function("standin_add")
 	gputest.OK(t, err)
 	config := driver.LaunchConfig{Grid: driver.Dim{X: 1}, Block: driver.Dim{X: 1}, SharedBytes: 47<<10 + 1}
-	gputest.Fails(t, gpu.Stream.Launch(add, config, driver.Ptr(0), driver.Uint32(0)), driver.ErrInvalidValue)
+	gputest.Fails(t, gpu.Stream.Launch(add, config, driver.ArgOf(new(driver.Pointer)), driver.ArgOf(new(uint32(0)))), driver.ErrInvalidValue)
 }
 
 func TestVisibleDevices(t *testing.T) {

@@ -61,7 +61,7 @@ func compute(t *testing.T, gpu *gputest.GPU, ptx string, threads int, words []ui
 	gputest.OK(t, err)
 	memory, host := gpu.Upload(data), gpu.Pinned(len(data))
 	config := driver.LaunchConfig{Grid: driver.Dim{X: 1}, Block: driver.Dim{X: threads}}
-	gputest.OK(t, gpu.Stream.Launch(kernel, config, driver.Ptr(memory)), gpu.Stream.CopyToHost(host, memory), gpu.Stream.Wait(gputest.Deadline(t)))
+	gputest.OK(t, gpu.Stream.Launch(kernel, config, driver.ArgOf(&memory)), gpu.Stream.CopyToHost(host, memory), gpu.Stream.Wait(gputest.Deadline(t)))
 	results := make([]uint32, len(words))
 	_, err = binary.Decode(host, binary.LittleEndian, results)
 	gputest.OK(t, err)

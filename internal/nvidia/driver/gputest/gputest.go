@@ -116,5 +116,5 @@ func (g *GPU) AddKernel() *driver.Function {
 // Add queues that kernel over a number of 32-bit values, in one block.
 func (g *GPU) Add(kernel *driver.Function, values driver.Pointer, count int, addend uint32) error {
 	config := driver.LaunchConfig{Grid: driver.Dim{X: 1}, Block: driver.Dim{X: count}}
-	return g.Stream.Launch(kernel, config, driver.Ptr(values), driver.Uint32(addend))
+	return g.Stream.Launch(kernel, config, driver.ArgOf(&values), driver.ArgOf(&addend))
 }
