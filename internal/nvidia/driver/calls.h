@@ -19,10 +19,8 @@
   X(cuDeviceGet, (CUdevice *a, int b), (a, b))                                         \
   X(cuDeviceGetName, (char *a, int b, CUdevice c), (a, b, c))                          \
   X(cuDeviceGetUuid_v2, (CUuuid *a, CUdevice b), (a, b))                               \
-  X(cuDeviceGetPCIBusId, (char *a, int b, CUdevice c), (a, b, c))                      \
   X(cuDeviceGetAttribute, (int *a, CUdevice_attribute b, CUdevice c), (a, b, c))       \
   X(cuDeviceTotalMem_v2, (size_t *a, CUdevice b), (a, b))                              \
-  X(cuDeviceCanAccessPeer, (int *a, CUdevice b, CUdevice c), (a, b, c))                \
   X(cuDevicePrimaryCtxRetain, (CUcontext *a, CUdevice b), (a, b))                      \
   X(cuDevicePrimaryCtxRelease_v2, (CUdevice a), (a))                                   \
   X(cuCtxSetCurrent, (CUcontext a), (a))
@@ -61,8 +59,6 @@
   X(cuModuleGetFunction, (CUfunction *a, CUmodule b, const char *c), (a, b, c))        \
   X(cuFuncGetAttribute, (int *a, CUfunction_attribute b, CUfunction c), (a, b, c))     \
   X(cuFuncSetAttribute, (CUfunction a, CUfunction_attribute b, int c), (a, b, c))      \
-  X(cuOccupancyMaxActiveBlocksPerMultiprocessor,                                       \
-    (int *a, CUfunction b, int c, size_t d), (a, b, c, d))                             \
   X(cuLaunchKernelEx, (const CUlaunchConfig *a, CUfunction b, void **c),               \
     (a, b, c, NULL))                                                                   \
   X(cuStreamBeginCapture_v2, (CUstream a, CUstreamCaptureMode b), (a, b))              \

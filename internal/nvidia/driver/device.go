@@ -17,16 +17,12 @@ type Device struct {
 	// UUID is spelled as NVML and CUDA_VISIBLE_DEVICES spell a whole GPU's:
 	// "GPU-" and five groups of hex digits. A MIG instance has its own digits.
 	UUID string
-	// PCIBusID is like "0000:3B:00.0".
-	PCIBusID string
 	// Major and Minor are the compute capability.
 	Major, Minor    int
 	Multiprocessors int
-	// SharedPerBlock is the shared memory that any kernel may use, and
-	// SharedPerBlockOptIn what [Function.AllowSharedBytes] can raise it to.
-	SharedPerBlock, SharedPerBlockOptIn int
-	SharedPerMultiprocessor             int
-	TotalMemory                         int64
+	// SharedPerBlockOptIn is the most shared memory that [Function.AllowSharedBytes] can allow.
+	SharedPerBlockOptIn int
+	TotalMemory         int64
 	// OverlapsKernels says that [LaunchConfig.Overlaps] works, in graphs too.
 	OverlapsKernels bool
 
@@ -46,9 +42,9 @@ func (d *Driver) Device(ordinal int) (*Device, error) {
 	}
 	device := &Device{Ordinal: ordinal, handle: handle}
 	var (
-		name, busID [256]C.char
-		uuid        C.CUuuid
-		total       C.size_t
+		name  [256]C.char
+		uuid  C.CUuuid
+		total C.size_t
 	)
 	attribute := func(field *int, which C.CUdevice_attribute) error {
 		var value C.int
@@ -58,31 +54,20 @@ func (d *Driver) Device(ordinal int) (*Device, error) {
 	}
 	if err := cmp.Or(
 		check("cuDeviceGetName", C.call_cuDeviceGetName(&name[0], C.int(len(name)), handle)),
-		check("cuDeviceGetPCIBusId", C.call_cuDeviceGetPCIBusId(&busID[0], C.int(len(busID)), handle)),
 		check("cuDeviceGetUuid", C.call_cuDeviceGetUuid_v2(&uuid, handle)),
 		check("cuDeviceTotalMem", C.call_cuDeviceTotalMem_v2(&total, handle)),
 		attribute(&device.Major, C.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
 		attribute(&device.Minor, C.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
 		attribute(&device.Multiprocessors, C.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-		attribute(&device.SharedPerBlock, C.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK),
 		attribute(&device.SharedPerBlockOptIn, C.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
-		attribute(&device.SharedPerMultiprocessor, C.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR),
 	); err != nil {
 		return nil, err
 	}
 	id := C.GoBytes(unsafe.Pointer(&uuid), C.sizeof_CUuuid)
 	device.UUID = fmt.Sprintf("GPU-%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
-	device.Name, device.PCIBusID, device.TotalMemory = C.GoString(&name[0]), C.GoString(&busID[0]), int64(total)
+	device.Name, device.TotalMemory = C.GoString(&name[0]), int64(total)
 	device.OverlapsKernels = device.Major >= 9 && d.Version >= firstWithOverlapInGraphs
 	return device, nil
-}
-
-// CanAccessPeer reports whether d can address the memory of another device,
-// over NVLink or PCIe. The driver answers false for d itself.
-func (d *Device) CanAccessPeer(peer *Device) (bool, error) {
-	var can C.int
-	err := check("cuDeviceCanAccessPeer", C.call_cuDeviceCanAccessPeer(&can, d.handle, peer.handle))
-	return can != 0, err
 }
 
 // MinimumCapability is the lowest [Device.Major] that Baton's kernels run on.

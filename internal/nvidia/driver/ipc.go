@@ -8,17 +8,12 @@ import "unsafe"
 // IPCHandle names a whole allocation to other processes on the same host.
 type IPCHandle [C.sizeof_CUipcMemHandle]byte
 
-// Export returns the handle of the allocation. The driver packs small
-// allocations into 2 MiB blocks and shares the whole block, so export only
+// Export returns the handle of the allocation that starts at base. The driver packs
+// small allocations into 2 MiB blocks and shares the whole block, so export only
 // allocations whose size is a multiple of that.
-func (m *Memory) Export() (IPCHandle, error) { return export(m.context, m.base) }
-
-// Export is [Memory.Export] for an allocation that is known only by its start.
-func (c *Context) Export(base Pointer) (IPCHandle, error) { return export(c.handle, base) }
-
-func export(context C.CUcontext, base Pointer) (IPCHandle, error) {
+func (c *Context) Export(base Pointer) (IPCHandle, error) {
 	var handle C.CUipcMemHandle
-	err := check("cuIpcGetMemHandle", C.call_cuIpcGetMemHandle(context, &handle, C.CUdeviceptr(base)))
+	err := check("cuIpcGetMemHandle", C.call_cuIpcGetMemHandle(c.handle, &handle, C.CUdeviceptr(base)))
 	return *(*IPCHandle)(unsafe.Pointer(&handle)), err
 }
 

@@ -71,9 +71,6 @@ func TestAKernelOptsInToMoreSharedMemory(t *testing.T) {
 	config := oneThread
 	config.SharedBytes = limit
 	gputest.OK(t, add.AllowSharedBytes(limit), gpu.Stream.Launch(add, config, driver.ArgOf(new(gpu.Alloc(4))), driver.ArgOf(new(uint32(1)))))
-	if blocks, err := add.BlocksPerMultiprocessor(32, limit); blocks != 1 {
-		t.Errorf("%d blocks fit with all the shared memory each: %v", blocks, err)
-	}
 	if attributes, err := add.Attributes(); attributes.MaxThreadsPerBlock != 512 || attributes.StaticSharedBytes != 0 {
 		t.Errorf("attributes %+v: %v", attributes, err)
 	}

@@ -116,10 +116,3 @@ func (f *Function) PreferSharedMemory() error {
 	return check("cuFuncSetAttribute",
 		C.call_cuFuncSetAttribute(f.module.context, f.handle, C.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, percent))
 }
-
-// BlocksPerMultiprocessor is the number of blocks that run at once on one multiprocessor.
-func (f *Function) BlocksPerMultiprocessor(threads, sharedBytes int) (int, error) {
-	var blocks C.int
-	result := C.call_cuOccupancyMaxActiveBlocksPerMultiprocessor(f.module.context, &blocks, f.handle, C.int(threads), C.size_t(sharedBytes))
-	return int(blocks), check("cuOccupancyMaxActiveBlocksPerMultiprocessor", result)
-}

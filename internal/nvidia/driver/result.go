@@ -18,7 +18,6 @@ const (
 	ErrUnsupportedPTXVersion Result = C.CUDA_ERROR_UNSUPPORTED_PTX_VERSION
 	ErrInvalidHandle         Result = C.CUDA_ERROR_INVALID_HANDLE
 	ErrNotFound              Result = C.CUDA_ERROR_NOT_FOUND
-	ErrNotReady              Result = C.CUDA_ERROR_NOT_READY
 	ErrCaptureUnsupported    Result = C.CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
 	ErrCaptureInvalidated    Result = C.CUDA_ERROR_STREAM_CAPTURE_INVALIDATED
 	ErrCaptureIsolation      Result = C.CUDA_ERROR_STREAM_CAPTURE_ISOLATION

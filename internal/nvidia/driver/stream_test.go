@@ -132,7 +132,7 @@ func TestAnotherProcessReadsAndWritesExportedMemory(t *testing.T) {
 	}
 	memory := gputest.Keep(gpu.Context.Alloc(size))(t)
 	gputest.OK(t, gpu.Stream.Memset(memory.Pointer(), 'e', size), gpu.Stream.Wait(gputest.Deadline(t)))
-	handle, err := memory.Export()
+	handle, err := gpu.Context.Export(memory.Pointer())
 	gputest.OK(t, err)
 	if output, err := standin.Child(t, "HANDLE="+hex.EncodeToString(handle[:])).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)

@@ -11,14 +11,11 @@ import (
 // Result is one of NCCL's error codes. Errors from NCCL wrap one.
 type Result int
 
-// The results.
+// The results that callers tell apart.
 const (
-	ErrCUDA            Result = C.ncclUnhandledCudaError
 	ErrSystem          Result = C.ncclSystemError
-	ErrInternal        Result = C.ncclInternalError
 	ErrInvalidArgument Result = C.ncclInvalidArgument
 	ErrInvalidUsage    Result = C.ncclInvalidUsage
-	ErrRemote          Result = C.ncclRemoteError
 )
 
 // Error is NCCL's description, without its advice to run again with a log.

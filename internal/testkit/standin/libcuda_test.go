@@ -218,17 +218,15 @@ func TestImportsAreRefused(t *testing.T) {
 		"without peer access": {false, "0", driver.ErrPeerAccessUnsupported},
 	} {
 		t.Run(name, func(t *testing.T) {
-			memory := gputest.Keep(open(t, 0).Context.Alloc(1))(t)
-			handle, err := memory.Export()
+			exporter := open(t, 0).Context
+			memory := gputest.Keep(exporter.Alloc(1))(t)
+			handle, err := exporter.Export(memory.Pointer())
 			gputest.OK(t, err)
 			if test.freed {
 				gputest.OK(t, memory.Close())
 			}
 			standin.Isolate(t, []string{"HANDLE=" + hex.EncodeToString(handle[:]), "STANDIN_PEER_ACCESS=" + test.access}, func() {
 				gpu := open(t, 1)
-				if can, err := gpu.Context.Device().CanAccessPeer(open(t, 0).Context.Device()); can != (test.access == "1") {
-					t.Errorf("peer access is %v: %v", can, err)
-				}
 				parents, err := hex.DecodeString(os.Getenv("HANDLE"))
 				gputest.OK(t, err)
 				_, err = gpu.Context.Import(driver.IPCHandle(parents))

@@ -133,11 +133,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = gpu.compute_capability / 10; break;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = gpu.compute_capability % 10; break;
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = gpu.multiprocessors; break;
-    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: *value = default_shared_bytes; break;
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: *value = gpu.opt_in_shared_bytes(); break;
-    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR:
-      *value = gpu.shared_bytes_per_multiprocessor();
-      break;
     default: return refuse(CUDA_ERROR_INVALID_VALUE, "device attribute %d is not modelled", attribute);
   }
   return CUDA_SUCCESS;
@@ -146,10 +142,4 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 CUresult cuDeviceTotalMem_v2(size_t* bytes, CUdevice device) {
   *bytes = hardware().memory_bytes;
   return check_device(device);
-}
-
-CUresult cuDeviceCanAccessPeer(int* can, CUdevice device, CUdevice peer) {
-  RETURN_IF_ERROR(check_device(device));
-  *can = device != peer && hardware().peer_access;
-  return check_device(peer);
 }

@@ -46,7 +46,6 @@ struct Hardware {
   size_t memory_bytes;
   bool peer_access;
   int opt_in_shared_bytes() const;
-  int shared_bytes_per_multiprocessor() const { return opt_in_shared_bytes() + 1024; }
 };
 const Hardware& hardware();
 constexpr int default_shared_bytes = 48 * 1024;

@@ -108,15 +108,3 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
   function->max_dynamic_shared_bytes = value;
   return CUDA_SUCCESS;
 }
-
-CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction function, int threads, size_t shared_bytes) {
-  ENTER(context);
-  RETURN_IF_ERROR(check_handle(function, context));
-  if (threads <= 0) return refuse(CUDA_ERROR_INVALID_VALUE, "a block of no threads");
-  constexpr int max_blocks = 32, max_threads = 2048, reserved_shared_bytes = 1024;
-  int by_memory = hardware().shared_bytes_per_multiprocessor() /
-                  (shared_bytes + function->kernel->static_shared_bytes + reserved_shared_bytes);
-  bool fits = threads <= function->kernel->max_threads && shared_bytes <= size_t(function->max_dynamic_shared_bytes);
-  *blocks = fits ? std::min({max_blocks, max_threads / threads, by_memory}) : 0;
-  return CUDA_SUCCESS;
-}
