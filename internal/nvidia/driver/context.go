@@ -52,16 +52,18 @@ func (c *Context) Do(f func() error) error {
 
 // Close drops the reference. The last one destroys the context and all that it holds.
 func (c *Context) Close() error {
-	if take(&c.handle) == nil {
-		return nil
-	}
-	return check("cuDevicePrimaryCtxRelease", C.call_cuDevicePrimaryCtxRelease_v2(c.device.handle))
+	return closeOnce(&c.handle, "cuDevicePrimaryCtxRelease", func(C.CUcontext) C.CUresult {
+		return C.call_cuDevicePrimaryCtxRelease_v2(c.device.handle)
+	})
 }
 
-// take marks a handle as closed by clearing its context, which it returns: nil
-// if the handle was closed before.
-func take(context *C.CUcontext) C.CUcontext {
+// closeOnce marks a handle as closed by clearing its context, and then frees it by
+// the named call. It does nothing if the handle was closed before.
+func closeOnce(context *C.CUcontext, call string, free func(C.CUcontext) C.CUresult) error {
 	taken := *context
+	if taken == nil {
+		return nil
+	}
 	*context = nil
-	return taken
+	return check(call, free(taken))
 }

@@ -47,9 +47,7 @@ func (e *Event) Since(start *Event) (time.Duration, error) {
 
 // Close returns at once, even if the event is not done.
 func (e *Event) Close() error {
-	context := take(&e.context)
-	if context == nil {
-		return nil
-	}
-	return check("cuEventDestroy", C.call_cuEventDestroy_v2(context, e.handle))
+	return closeOnce(&e.context, "cuEventDestroy", func(context C.CUcontext) C.CUresult {
+		return C.call_cuEventDestroy_v2(context, e.handle)
+	})
 }

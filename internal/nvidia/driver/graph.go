@@ -53,9 +53,7 @@ func (s *Stream) LaunchGraph(g *Graph) error {
 
 // Close frees the graph, once launches already queued have run.
 func (g *Graph) Close() error {
-	context := take(&g.context)
-	if context == nil {
-		return nil
-	}
-	return check("cuGraphExecDestroy", C.call_cuGraphExecDestroy(context, g.handle))
+	return closeOnce(&g.context, "cuGraphExecDestroy", func(context C.CUcontext) C.CUresult {
+		return C.call_cuGraphExecDestroy(context, g.handle)
+	})
 }

@@ -52,9 +52,7 @@ func (m *ImportedMemory) Size() int64 { return m.size }
 
 // Close unmaps the memory.
 func (m *ImportedMemory) Close() error {
-	context := take(&m.context)
-	if context == nil {
-		return nil
-	}
-	return check("cuIpcCloseMemHandle", C.call_cuIpcCloseMemHandle(context, C.CUdeviceptr(m.base)))
+	return closeOnce(&m.context, "cuIpcCloseMemHandle", func(context C.CUcontext) C.CUresult {
+		return C.call_cuIpcCloseMemHandle(context, C.CUdeviceptr(m.base))
+	})
 }

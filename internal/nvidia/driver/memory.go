@@ -39,11 +39,9 @@ func (m *Memory) Size() int64 { return m.size }
 
 // Close frees the memory. Processes that imported it must close it first.
 func (m *Memory) Close() error {
-	context := take(&m.context)
-	if context == nil {
-		return nil
-	}
-	return check("cuMemFree", C.call_cuMemFree_v2(context, C.CUdeviceptr(m.base)))
+	return closeOnce(&m.context, "cuMemFree", func(context C.CUcontext) C.CUresult {
+		return C.call_cuMemFree_v2(context, C.CUdeviceptr(m.base))
+	})
 }
 
 // HostMemory is pinned host memory, the only kind that streams copy to and from
@@ -72,11 +70,9 @@ func (m *HostMemory) Bytes() []byte { return m.bytes }
 
 // Close frees the memory.
 func (m *HostMemory) Close() error {
-	context := take(&m.context)
-	if context == nil {
-		return nil
-	}
-	base := unsafe.Pointer(&m.bytes[0])
-	m.bytes = nil
-	return check("cuMemFreeHost", C.call_cuMemFreeHost(context, base))
+	return closeOnce(&m.context, "cuMemFreeHost", func(context C.CUcontext) C.CUresult {
+		base := unsafe.Pointer(&m.bytes[0])
+		m.bytes = nil
+		return C.call_cuMemFreeHost(context, base)
+	})
 }

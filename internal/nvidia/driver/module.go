@@ -43,11 +43,9 @@ func (c *Context) LoadModule(ptx string) (*Module, error) {
 
 // Close unloads the module. Its functions, and graphs that launch them, go with it.
 func (m *Module) Close() error {
-	context := take(&m.context)
-	if context == nil {
-		return nil
-	}
-	return check("cuModuleUnload", C.call_cuModuleUnload(context, m.handle))
+	return closeOnce(&m.context, "cuModuleUnload", func(context C.CUcontext) C.CUresult {
+		return C.call_cuModuleUnload(context, m.handle)
+	})
 }
 
 // Function is a kernel.

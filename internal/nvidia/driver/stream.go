@@ -104,9 +104,7 @@ func (s *Stream) Wait(ctx context.Context) error { return Poll(ctx, s.Done) }
 
 // Close returns at once. Work already queued still runs.
 func (s *Stream) Close() error {
-	context := take(&s.context)
-	if context == nil {
-		return nil
-	}
-	return check("cuStreamDestroy", C.call_cuStreamDestroy_v2(context, s.handle))
+	return closeOnce(&s.context, "cuStreamDestroy", func(context C.CUcontext) C.CUresult {
+		return C.call_cuStreamDestroy_v2(context, s.handle)
+	})
 }
