@@ -197,3 +197,28 @@ func FuzzParser(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) { checkAnyText(t, text[:min(len(text), 300)]) })
 }
+
+// Call is a whole tool call.
+type Call struct {
+	Name      string
+	Arguments string
+}
+
+// Join puts together all the deltas of a reply.
+func Join(deltas []Delta) (content string, calls []Call) {
+	var text strings.Builder
+	var arguments [][]byte
+	for _, delta := range deltas {
+		text.WriteString(delta.Content)
+		if delta.Name != "" {
+			calls, arguments = append(calls, Call{Name: delta.Name}), append(arguments, nil)
+		}
+		if delta.Arguments != "" {
+			arguments[delta.Index] = append(arguments[delta.Index], delta.Arguments...)
+		}
+	}
+	for i := range calls {
+		calls[i].Arguments = string(arguments[i])
+	}
+	return text.String(), calls
+}
