@@ -8,6 +8,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"regexp"
 	"unicode/utf8"
 
@@ -62,4 +64,24 @@ func Decode(name string, data []byte, target any) error {
 		return fmt.Errorf("%s: %s cannot be a JSON %s", name, wrong.Field, wrong.Value)
 	}
 	return fmt.Errorf("%s: %w", name, err)
+}
+
+// DecodeIfPresent decodes the file called name. It leaves target as it is if files lacks that.
+func DecodeIfPresent(files map[string][]byte, name string, target any) error {
+	data, ok := files[name]
+	if !ok {
+		return nil
+	}
+	return Decode(name, data, target)
+}
+
+// ReadHead returns the first size bytes of a file, so that a wrong path, such as a
+// model's weights, costs no more than that.
+func ReadHead(path string, size int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, size))
 }

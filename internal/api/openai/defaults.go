@@ -18,15 +18,6 @@ const (
 	generationFile = "generation_config.json"
 )
 
-// decodeFile leaves target as it is if the file is absent.
-func decodeFile(files map[string][]byte, name string, target any) error {
-	data, ok := files[name]
-	if !ok {
-		return nil
-	}
-	return jsonfile.Decode(name, data, target)
-}
-
 // generationDefaults are a model's values for the fields that a request leaves out.
 type generationDefaults struct {
 	sampling    request.Sampling
@@ -48,7 +39,7 @@ func loadDefaults(files map[string][]byte) (d generationDefaults, err error) {
 		MaxTokens         int     `json:"max_new_tokens"`
 		SkipSpecial       bool    `json:"skip_special_tokens"`
 	}{s.Temperature, s.TopK, s.TopP, s.MinP, s.RepetitionPenalty, s.FrequencyPenalty, s.PresencePenalty, math.MaxInt, true}
-	if err := decodeFile(files, generationFile, &config); err != nil {
+	if err := jsonfile.DecodeIfPresent(files, generationFile, &config); err != nil {
 		return d, err
 	}
 	s.Temperature, s.TopK, s.TopP, s.MinP = config.Temperature, max(0, config.TopK), config.TopP, config.MinP
@@ -91,7 +82,7 @@ var transformersOnlyKeys = []unsupportedField{
 
 func unappliedKeys(files map[string][]byte) (names []string, err error) {
 	var values map[string]json.RawMessage
-	err = decodeFile(files, generationFile, &values)
+	err = jsonfile.DecodeIfPresent(files, generationFile, &values)
 	for _, key := range transformersOnlyKeys {
 		if raw := values[key.name]; kindOf(raw) != jsonNull && !key.isNeutral(raw) {
 			names = append(names, key.name)
@@ -115,7 +106,7 @@ func loadEOS(files map[string][]byte, tok *tokenizer.Tokenizer) (ids []int32, er
 	config := struct {
 		VocabSize int `json:"vocab_size"`
 	}{math.MaxInt}
-	err = decodeFile(files, configFile, &config)
+	err = jsonfile.DecodeIfPresent(files, configFile, &config)
 	if id, ok := tok.EOS(); ok && int(id) < config.VocabSize && !slices.Contains(ids, id) {
 		ids = append(ids, id)
 	}
@@ -126,7 +117,7 @@ func configuredEOS(files map[string][]byte, name string) (ids []int32, err error
 	var config struct {
 		EOS json.RawMessage `json:"eos_token_id"`
 	}
-	if err := decodeFile(files, name, &config); err != nil || kindOf(config.EOS) == jsonNull {
+	if err := jsonfile.DecodeIfPresent(files, name, &config); err != nil || kindOf(config.EOS) == jsonNull {
 		return nil, err
 	}
 	if kindOf(config.EOS) == jsonNumber {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/baton-serving/baton/internal/jsonfile"
 	"github.com/baton-serving/baton/internal/request"
 	"github.com/baton-serving/baton/internal/text/chattemplate"
 	"github.com/baton-serving/baton/internal/text/grammar"
@@ -50,7 +51,7 @@ func LoadText(files map[string][]byte) (*Text, error) {
 	if t.tokenizer, err = tokenizer.Load(files); err != nil && !errors.Is(err, tokenizer.ErrNoFiles) {
 		return nil, err
 	}
-	if err := decodeFile(files, chatOptionsFile, &t.chatOptions); err != nil {
+	if err := jsonfile.DecodeIfPresent(files, chatOptionsFile, &t.chatOptions); err != nil {
 		return nil, err
 	}
 	t.loadTemplate(files)

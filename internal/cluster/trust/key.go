@@ -7,7 +7,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"strings"
@@ -69,15 +68,10 @@ func LoadKey(file string) (key Key, err error) {
 }
 
 func readKeyFile(name string) (string, error) {
-	file, err := os.Open(name)
-	if cause, ok := errors.AsType[*os.PathError](err); ok && !strings.ContainsAny(name, "/.") && len(name) >= minKeyCharacters {
+	data, err := jsonfile.ReadHead(name, maxKeyBytes+1)
+	if cause, ok := errors.AsType[*os.PathError](err); ok && cause.Op == "open" && !strings.ContainsAny(name, "/.") && len(name) >= minKeyCharacters {
 		return "", fmt.Errorf("%w; the flag takes the name of a file, not the key itself", cause.Err)
 	}
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxKeyBytes+1))
 	return string(data), err
 }
 

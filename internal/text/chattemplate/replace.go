@@ -4,10 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"strings"
 
+	"github.com/baton-serving/baton/internal/jsonfile"
 	"github.com/baton-serving/baton/internal/text/chattemplate/jinja"
 )
 
@@ -18,7 +17,7 @@ const maxSourceBytes = 1 << 20
 // of a model's templates in [Load], which must get no other of [TemplateFiles].
 // given is a path, or else the template itself.
 func Replacement(given string) (name string, content []byte, err error) {
-	content, err = readSource(given)
+	content, err = jsonfile.ReadHead(given, maxSourceBytes+1)
 	if err != nil {
 		// As in vLLM, it is a template only if it has a character that paths lack.
 		if !strings.ContainsAny(given, "{}\n") {
@@ -38,13 +37,4 @@ func Replacement(given string) (name string, content []byte, err error) {
 	}
 	_, err = jinja.Parse(source)
 	return templateFile, []byte(source), err
-}
-
-func readSource(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, maxSourceBytes+1))
 }

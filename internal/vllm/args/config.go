@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 
@@ -18,12 +17,7 @@ import (
 const maxConfigBytes = 1 << 20
 
 func (t *translator) readConfig(path string) ([]setting, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxConfigBytes+1))
+	data, err := jsonfile.ReadHead(path, maxConfigBytes+1)
 	if err != nil {
 		return nil, err
 	}

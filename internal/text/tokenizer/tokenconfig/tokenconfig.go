@@ -89,7 +89,7 @@ type Config struct {
 // Parse reads the settings from files, which maps file names to their bytes.
 func Parse(files map[string][]byte) (*Config, error) {
 	config := &Config{Named: map[string]Token{}}
-	if err := decodeIfPresent(files, File, config); err != nil {
+	if err := jsonfile.DecodeIfPresent(files, File, config); err != nil {
 		return nil, err
 	}
 	if err := config.resolveClass(files); err != nil {
@@ -116,7 +116,7 @@ func (c *Config) resolveClass(files map[string][]byte) error {
 		Class   string `json:"tokenizer_class"`
 		SavedBy string `json:"transformers_version"`
 	}
-	if err := decodeIfPresent(files, ModelFile, &model); err != nil {
+	if err := jsonfile.DecodeIfPresent(files, ModelFile, &model); err != nil {
 		return err
 	}
 	c.ModelType, c.SavedBy = model.Type, model.SavedBy
@@ -126,7 +126,7 @@ func (c *Config) resolveClass(files map[string][]byte) error {
 
 func (c *Config) readSpecialTokens(files map[string][]byte, file string) error {
 	var fields map[string]json.RawMessage
-	if err := decodeIfPresent(files, file, &fields); err != nil {
+	if err := jsonfile.DecodeIfPresent(files, file, &fields); err != nil {
 		return err
 	}
 	for _, role := range Roles {
@@ -196,12 +196,4 @@ func parseSpecial(where string, raw json.RawMessage) (Token, error) {
 	err := jsonfile.Decode(where, raw, target)
 	token.Special = true
 	return token, err
-}
-
-func decodeIfPresent(files map[string][]byte, name string, target any) error {
-	data, ok := files[name]
-	if !ok {
-		return nil
-	}
-	return jsonfile.Decode(name, data, target)
 }
