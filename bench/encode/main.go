@@ -5,15 +5,13 @@ package main
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"os"
 	"runtime"
 	"time"
 
+	"github.com/baton-serving/baton/bench/internal/jsonpipe"
 	"github.com/baton-serving/baton/internal/model/hub"
 	"github.com/baton-serving/baton/internal/text/tokenizer"
 )
@@ -45,24 +43,13 @@ func serve(name string) error {
 	if err != nil {
 		return err
 	}
-	in, out := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
-	for err = out.Encode(map[string]string{"folder": dir}); err == nil; {
-		err = answerOne(in, out)
-	}
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
+	return jsonpipe.Serve(map[string]string{"folder": dir}, encode)
 }
 
-func answerOne(in *json.Decoder, out *json.Encoder) error {
-	var asked question
-	if err := in.Decode(&asked); err != nil {
-		return err
-	}
+func encode(asked question) (answer, error) {
 	encoder, err := tokenizer.Load(map[string][]byte{"tokenizer.json": []byte(asked.Tokenizer)})
 	if err != nil {
-		return err
+		return answer{}, err
 	}
 	runtime.GC() // of what loading left
 	var result answer
@@ -71,5 +58,5 @@ func answerOne(in *json.Decoder, out *json.Encoder) error {
 		result.IDs = encoder.Encode(asked.Text, false)
 		result.Seconds[i] = time.Since(began).Seconds()
 	}
-	return out.Encode(result)
+	return result, nil
 }

@@ -6,16 +6,14 @@ package main
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"os"
 	"runtime"
 	"slices"
 	"time"
 
+	"github.com/baton-serving/baton/bench/internal/jsonpipe"
 	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/device/cpu"
 	"github.com/baton-serving/baton/internal/model"
@@ -31,6 +29,11 @@ type workload struct {
 	Steps   int `json:"steps"`
 	// Tokens is what one stream computes in one step.
 	Tokens int `json:"tokens"`
+}
+
+type question struct {
+	workload
+	Limits bool `json:"limits"`
 }
 
 type timing struct {
@@ -70,36 +73,16 @@ func serve(name string, opts model.Options, threads int) error {
 	}
 	defer m.Close()
 
-	in, out := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
-	if err := out.Encode(map[string]any{
+	about := map[string]any{
 		"folder": dir, "device": dev.Info().Description, "dtype": m.DType().String(),
 		"weight_bytes": m.WeightBytes(), "load_seconds": time.Since(began).Seconds(),
-	}); err != nil {
-		return err
 	}
-	for {
-		var asked struct {
-			workload
-			Limits bool `json:"limits"`
-		}
-		if err := in.Decode(&asked); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		var result any
+	return jsonpipe.Serve(about, func(asked question) (any, error) {
 		if asked.Limits {
-			result, err = measureLimits(max(threads, 1))
-		} else {
-			result, err = measure(m, asked.workload)
+			return measureLimits(max(threads, 1))
 		}
-		if err != nil {
-			return err
-		}
-		if err := out.Encode(result); err != nil {
-			return err
-		}
-	}
+		return measure(m, asked.workload)
+	})
 }
 
 func measure(m *model.Model, work workload) (timing, error) {

@@ -111,7 +111,7 @@ func (t *arrivalTest) close() error {
 	err := t.connector.Close()
 	for _, exporter := range t.exporters {
 		if exporter != nil {
-			err = errors.Join(err, exporter.stop())
+			err = errors.Join(err, exporter.Close())
 		}
 	}
 	return err

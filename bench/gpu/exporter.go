@@ -3,12 +3,12 @@ package main
 import (
 	"encoding/json"
 	"errors"
-	"io"
 	"math"
 	"math/rand/v2"
-	"os"
+	"strings"
 	"time"
 
+	"github.com/baton-serving/baton/bench/internal/jsonpipe"
 	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/device/cuda"
 	"github.com/baton-serving/baton/kvconnector"
@@ -16,8 +16,8 @@ import (
 )
 
 // exporterCommandName is the child process of arrival, which stands for a prefill
-// worker. It reads an exporterSetup and then exportOrders, and answers each with
-// an exporterStatus, all as JSON. It ends when its input does.
+// worker. Its argument is an exporterSetup as JSON, and it answers each exportOrder
+// with an exporterStatus.
 const exporterCommandName = "exporter"
 
 type exporterSetup struct {
@@ -42,10 +42,9 @@ type exporterStatus struct {
 	Launches int64
 }
 
-func exporterCommand([]string) error {
-	orders, answers := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
+func exporterCommand(args []string) error {
 	var setup exporterSetup
-	if err := orders.Decode(&setup); err != nil {
+	if err := json.Unmarshal([]byte(strings.Join(args, " ")), &setup); err != nil {
 		return err
 	}
 	dev, err := cuda.Open(cuda.Options{Ordinal: setup.Ordinal})
@@ -66,30 +65,24 @@ func exporterCommand([]string) error {
 	if err != nil {
 		return err
 	}
-	for {
-		if err := answers.Encode(exporterStatus{exporter.Port(), exporter.Launches()}); err != nil {
-			return err
-		}
-		var order exportOrder
-		if err := orders.Decode(&order); errors.Is(err, io.EOF) {
-			return exporter.Close()
-		} else if err != nil {
-			return err
-		}
+	status := func() exporterStatus { return exporterStatus{exporter.Port(), exporter.Launches()} }
+	err = jsonpipe.Serve(status(), func(order exportOrder) (exporterStatus, error) {
 		if order.ID == "" {
-			continue
+			return status(), nil
 		}
 		id, err := kvconnector.ParseTransferID(order.ID)
 		if err != nil {
-			return err
+			return status(), err
 		}
 		export, err := exporter.Export(id, order.Prompt)
 		if err != nil {
-			return err
+			return status(), err
 		}
 		export.Offer(prompt)
 		go setup.announceLayers(export, order.Prompt.Tokens)
-	}
+		return status(), nil
+	})
+	return errors.Join(err, exporter.Close())
 }
 
 // announceLayers tells an export of its layers in a prefill worker's order.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +12,7 @@ import (
 	"os/exec"
 	"time"
 
+	"github.com/baton-serving/baton/bench/internal/jsonpipe"
 	"github.com/baton-serving/baton/internal/cluster/trust"
 	"github.com/baton-serving/baton/kvconnector"
 )
@@ -50,7 +50,7 @@ func (b *bench) transfer(ctx context.Context, c transferCase) ([]series, error) 
 	if err != nil {
 		return nil, err
 	}
-	defer from.stop()
+	defer from.Close()
 	end, err := openKVEnd(c.connector, secret)
 	if err != nil {
 		return nil, err
@@ -87,10 +87,10 @@ func (b *bench) transfer(ctx context.Context, c transferCase) ([]series, error) 
 }
 
 // rateOf gives GB for each second, and for each second of both processes' CPU time.
-func (s *sender) rateOf(move func() error) (figures, error) {
+func (s sender) rateOf(move func() error) (figures, error) {
 	used := func() (time.Duration, error) {
 		here, hereErr := cpuTime(os.Getpid())
-		there, err := cpuTime(s.cmd.Process.Pid)
+		there, err := cpuTime(s.Cmd.Process.Pid)
 		return here + there, cmp.Or(hereErr, err)
 	}
 	before, beforeErr := used()
@@ -105,36 +105,25 @@ func (s *sender) rateOf(move func() error) (figures, error) {
 // sender is the other process.
 type sender struct {
 	offer
-	cmd     *exec.Cmd
-	ids     io.WriteCloser
-	answers *json.Decoder
+	*jsonpipe.Child
 }
 
-func startSender(ctx context.Context, connector, secret string) (*sender, error) {
-	self, selfErr := os.Executable()
+func startSender(ctx context.Context, connector, secret string) (s sender, err error) {
+	self, err := os.Executable()
+	if err != nil {
+		return s, err
+	}
 	cmd := exec.CommandContext(ctx, self, "--export-by", connector)
-	cmd.Env, cmd.Stderr = append(os.Environ(), keyVariable+"="+secret), os.Stderr
-	ids, inErr := cmd.StdinPipe()
-	answers, outErr := cmd.StdoutPipe()
-	if err := cmp.Or(selfErr, inErr, outErr, cmd.Start()); err != nil {
-		return nil, err
-	}
-	s := &sender{cmd: cmd, ids: ids, answers: json.NewDecoder(answers)}
-	if err := s.answers.Decode(&s.offer); err != nil {
-		s.stop()
-		return nil, fmt.Errorf("the sending process did not start: %w", err)
-	}
-	return s, nil
+	cmd.Env = append(os.Environ(), trust.KeyVariable+"="+secret)
+	s.Child, err = jsonpipe.Start(cmd, &s.offer)
+	return s, err
 }
-
-func (s *sender) stop() { _ = cmp.Or(s.ids.Close(), s.cmd.Wait()) }
 
 // handOver times an import into an emptied pool, from claim to verification, and then checks the pool.
-func (s *sender) handOver(to *kvEnd, scratch []byte) (figures, error) {
+func (s sender) handOver(to *kvEnd, scratch []byte) (figures, error) {
 	clear(scratch)
 	id := kvconnector.NewTransferID()
-	_, err := fmt.Fprintln(s.ids, id.String())
-	if err := cmp.Or(err, s.answers.Decode(new(bool)), eachLayer(scratch, to.WriteBlocks)); err != nil {
+	if err := cmp.Or(s.Ask(id.String(), new(bool)), eachLayer(scratch, to.WriteBlocks)); err != nil {
 		return nil, err
 	}
 	measured, err := s.rateOf(func() error {

@@ -1,22 +1,19 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
 	"crypto/tls"
 	"encoding/binary"
-	"encoding/json"
 	"io"
 	"net"
 	"os"
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/baton-serving/baton/bench/internal/jsonpipe"
 	"github.com/baton-serving/baton/internal/cluster/trust"
 	"github.com/baton-serving/baton/kvconnector"
 )
-
-const keyVariable = "BATON_CLUSTER_KEY"
 
 // offer is what the sending process prints when it is ready.
 type offer struct {
@@ -28,7 +25,7 @@ type offer struct {
 
 // serveExports exports its pool under each transfer id that standard input brings, and then prints a line.
 func serveExports(connector string) error {
-	secret := os.Getenv(keyVariable)
+	secret := os.Getenv(trust.KeyVariable)
 	end, err := openKVEnd(connector, secret)
 	if err != nil {
 		return err
@@ -47,12 +44,9 @@ func serveExports(connector string) error {
 		listener = tls.NewListener(listener, key.ServerTLS())
 	}
 	go sendOnRequest(listener, data)
-	out := json.NewEncoder(os.Stdout)
-	err = out.Encode(offer{end.Port(), listener.Addr().String(), xxh3.Hash(data)})
-	for ids := bufio.NewScanner(os.Stdin); err == nil && ids.Scan(); {
-		err = cmp.Or(end.export(ids.Text()), out.Encode(true))
-	}
-	return err
+	return jsonpipe.Serve(offer{end.Port(), listener.Addr().String(), xxh3.Hash(data)}, func(id string) (bool, error) {
+		return true, end.export(id)
+	})
 }
 
 func (e *kvEnd) export(text string) error {
