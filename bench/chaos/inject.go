@@ -45,12 +45,17 @@ func (s *injector) inject(ctx context.Context, f *fault) error {
 
 // awaitBusy reports whether the target has work in flight. It also saves its counters.
 func (s *injector) awaitBusy(ctx context.Context, target *server) bool {
-	ctx, cancel := context.WithTimeout(ctx, aimTime)
+	return s.awaitMetrics(ctx, target.process.Load(), aimTime, func(series clusterapi.Series) bool { return rig.Work(series) != "" })
+}
+
+// awaitMetrics reports whether a process's metrics come to show something within limit.
+func (s *injector) awaitMetrics(ctx context.Context, p *rig.Process, limit time.Duration, show func(clusterapi.Series) bool) bool {
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	return rig.Await(ctx, poll, func(ctx context.Context) error {
-		series, err := s.counterTotals.read(ctx, target.process.Load())
-		if err == nil && rig.Work(series) == "" {
-			err = errors.New("idle")
+		series, err := s.counterTotals.read(ctx, p)
+		if err == nil && !show(series) {
+			err = errors.New("not yet")
 		}
 		return err
 	}) == nil
@@ -59,9 +64,7 @@ func (s *injector) awaitBusy(ctx context.Context, target *server) bool {
 func (s *injector) faultWorker(ctx context.Context, f *fault, w *server) error {
 	switch f.Kind {
 	case pause:
-		stop(w.process.Load())
-		rig.Sleep(ctx, f.hold)
-		resume(w.process.Load())
+		pauseFor(ctx, f.hold, w)
 		return nil
 	case freeze:
 		return s.freeze(ctx, f, w)
@@ -136,9 +139,7 @@ func (s *injector) awaitGivenUp(ctx context.Context, w *server) error {
 
 func (s *injector) faultProxy(ctx context.Context, f *fault, proxy *server) error {
 	if f.Kind == pauseProxy {
-		stop(proxy.process.Load())
-		rig.Sleep(ctx, f.hold)
-		resume(proxy.process.Load())
+		pauseFor(ctx, f.hold, proxy)
 		return nil
 	}
 	proxy.away.Store(true)

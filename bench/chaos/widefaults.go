@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/baton-serving/baton/bench/internal/rig"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 )
 
 // The faults in this file take several servers at once, or add one.
@@ -32,6 +33,12 @@ func together(servers []*server, act func(*rig.Process)) {
 func stop(p *rig.Process)   { p.Signal(syscall.SIGSTOP) }
 func resume(p *rig.Process) { p.Signal(syscall.SIGCONT) }
 
+func pauseFor(ctx context.Context, hold time.Duration, servers ...*server) {
+	together(servers, stop)
+	rig.Sleep(ctx, hold)
+	together(servers, resume)
+}
+
 func (s *injector) faultSeveral(ctx context.Context, f *fault) error {
 	targets := s.targets(f)
 	for _, target := range targets[1:] {
@@ -40,9 +47,7 @@ func (s *injector) faultSeveral(ctx context.Context, f *fault) error {
 	f.Start = time.Since(s.began)
 	switch f.Kind {
 	case pauseHost:
-		together(targets, stop)
-		rig.Sleep(ctx, f.hold)
-		together(targets, resume)
+		pauseFor(ctx, f.hold, targets...)
 		targets = s.workers
 	case massFreeze:
 		if err := s.freeze(ctx, f, targets...); err != nil {
@@ -84,15 +89,7 @@ func (s *injector) addSmallWorker(ctx context.Context, f *fault) error {
 	if err != nil {
 		return err
 	}
-	working, cancel := context.WithTimeout(ctx, workTime)
-	defer cancel()
-	f.Hit = rig.Await(working, poll, func(ctx context.Context) error {
-		series, err := s.counterTotals.read(ctx, small)
-		if err == nil && series.Sum("baton_prompt_tokens_total") == 0 {
-			err = errors.New("it has had no work")
-		}
-		return err
-	}) == nil
+	f.Hit = s.awaitMetrics(ctx, small, workTime, func(series clusterapi.Series) bool { return series.Sum("baton_prompt_tokens_total") > 0 })
 	rig.Sleep(ctx, f.hold)
 	_, err = s.counterTotals.read(ctx, small)
 	return errors.Join(err, small.Drain())

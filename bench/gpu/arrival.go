@@ -101,7 +101,7 @@ func (t *arrivalTest) startExporters(ordinal int, sendTypes []kvconnector.SendTy
 			return err
 		}
 		fmt.Printf("%s, decode idle: %d tokens (%.3g GB) arrive by CUDA IPC in %.2f ms\n",
-			from.SendType, t.prompts.prompt, float64(h.Bytes)/1e9, milliseconds(h.Duration))
+			from.SendType, t.prompts.prompt, float64(h.Bytes)/1e9, measure.Milliseconds(h.Duration))
 	}
 	return nil
 }
@@ -169,7 +169,7 @@ func (t *arrivalTest) compareWith(from *exporterProcess, w workload, quiet laten
 	}
 	var durations measure.Sample
 	for _, h := range taken {
-		durations = append(durations, milliseconds(h.Duration))
+		durations = append(durations, measure.Milliseconds(h.Duration))
 	}
 	slices.Sort(durations)
 	handOff, seconds := durations.Percentile(50), busy.ended.Sub(busy.began).Seconds()

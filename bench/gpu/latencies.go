@@ -21,7 +21,7 @@ func interTokenLatencies(streams int, steps []step) (latencies, error) {
 	}
 	l := latencies{began: shared[0].ended, ended: shared[len(shared)-1].ended}
 	for i, s := range shared[1:] {
-		l.milliseconds = append(l.milliseconds, milliseconds(s.ended.Sub(shared[i].ended)))
+		l.milliseconds = append(l.milliseconds, measure.Milliseconds(s.ended.Sub(shared[i].ended)))
 	}
 	slices.Sort(l.milliseconds)
 	return l, nil

@@ -1,13 +1,13 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
 	"os"
 	"path/filepath"
 
+	"github.com/baton-serving/baton/bench/internal/harness"
 	"github.com/baton-serving/baton/internal/device"
 )
 
@@ -23,10 +23,10 @@ type reference struct {
 
 func readReference(dir string) (*reference, error) {
 	r := &reference{}
-	if err := readJSON(filepath.Join(dir, "tolerances.json"), &r.tolerances); err != nil {
+	if err := harness.ReadJSON(filepath.Join(dir, "tolerances.json"), &r.tolerances); err != nil {
 		return nil, err
 	}
-	if err := readJSON(filepath.Join(dir, "tokens.json"), &r.tokens); err != nil {
+	if err := harness.ReadJSON(filepath.Join(dir, "tokens.json"), &r.tokens); err != nil {
 		return nil, err
 	}
 	data, err := os.ReadFile(filepath.Join(dir, "logits.f32"))
@@ -35,17 +35,6 @@ func readReference(dir string) (*reference, error) {
 	}
 	r.logits = device.Float32.Decode(data)
 	return r, nil
-}
-
-func readJSON(path string, value any) error {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	if err := json.Unmarshal(data, value); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return nil
 }
 
 // judge says how near logits are, or fails if they are not near enough.

@@ -5,7 +5,8 @@ import (
 	"flag"
 	"fmt"
 	"slices"
-	"time"
+
+	"github.com/baton-serving/baton/internal/load/measure"
 )
 
 // A speedTest is a workload and the way to rate a round of it.
@@ -67,7 +68,7 @@ func speedTests(s *settings, p promptSizes) []speedTest {
 		prefillTest(workload{name: "long-prompt", requests: 1, prompt: p.long, output: 1}),
 		{
 			workload{name: "short-turn", requests: 1, prompt: p.long + p.turn, cached: p.long, output: 1}, "ms",
-			func(r round) (float64, error) { return milliseconds(r.duration()), nil },
+			func(r round) (float64, error) { return measure.Milliseconds(r.duration()), nil },
 		},
 	}
 }
@@ -110,5 +111,3 @@ func decodeRate(streams int, steps []step) (float64, error) {
 	last := len(shared) - 1
 	return float64(streams*last) / shared[last].ended.Sub(shared[0].ended).Seconds(), nil
 }
-
-func milliseconds(d time.Duration) float64 { return d.Seconds() * 1e3 }

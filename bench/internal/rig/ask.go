@@ -2,6 +2,7 @@ package rig
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -78,10 +79,7 @@ func (c Call) send(ctx context.Context) (*http.Response, error) {
 	if c.ID != "" {
 		request.Header.Set("X-Request-Id", c.ID)
 	}
-	if c.Via != nil {
-		return c.Via.RoundTrip(request)
-	}
-	return direct.RoundTrip(request)
+	return cmp.Or(c.Via, direct).RoundTrip(request)
 }
 
 func (c Call) read(ctx context.Context, answer *Answer) error {
