@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -123,49 +124,37 @@ func cpuTime(pid int) (time.Duration, error) {
 	return time.Duration(now.Nano()), err
 }
 
-func (s *server) peakMegabytes() (float64, error) {
-	text, err := statusField(s.cmd.Process.Pid, "VmHWM")
+func status(pid int) (procfs.ProcStatus, error) {
+	process, err := procfs.NewProc(pid)
 	if err != nil {
-		return 0, err
+		return procfs.ProcStatus{}, err
 	}
-	kibibytes, err := strconv.ParseFloat(text, 64)
-	return kibibytes * 1024 / 1e6, err
+	return process.NewStatus()
 }
 
-// statusField returns the first word of a line in /proc/PID/status.
-func statusField(pid int, name string) (string, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, rest, found := strings.Cut(string(status), "\n"+name+":")
-	if !found {
-		return "", errors.Join(fmt.Errorf("process %d has no %s", pid, name), err)
+func (s *server) peakMegabytes() (float64, error) {
+	process, err := status(s.cmd.Process.Pid)
+	if process.VmHWM == 0 {
+		return 0, errors.Join(errors.New("the process has no VmHWM"), err)
 	}
-	return strings.Fields(rest)[0], nil
+	return float64(process.VmHWM) / 1e6, nil
 }
 
 // reserveCore moves this process off one of its cores until restore is called.
 func reserveCore(ctx context.Context) (core string, restore func(), err error) {
-	allowed, err := statusField(os.Getpid(), "Cpus_allowed_list")
+	self, err := status(os.Getpid())
 	if err != nil {
 		return "", nil, err
 	}
-	cores := expandCores(allowed)
+	var cores []string
+	for _, core := range self.CpusAllowedList {
+		cores = append(cores, fmt.Sprint(core))
+	}
 	if len(cores) < 2 {
 		return "", nil, errors.New("a proxy is measured on a core of its own, and there is only one")
 	}
-	pin := func(list string) error {
-		return exec.CommandContext(ctx, "taskset", "--all-tasks", "--cpu-list", "--pid", list, strconv.Itoa(os.Getpid())).Run()
+	pin := func(cores []string) error {
+		return exec.CommandContext(ctx, "taskset", "--all-tasks", "--cpu-list", "--pid", strings.Join(cores, ","), strconv.Itoa(os.Getpid())).Run()
 	}
-	return cores[0], func() { _ = pin(allowed) }, pin(strings.Join(cores[1:], ","))
-}
-
-// expandCores reads a list such as 0-2,5.
-func expandCores(list string) (cores []string) {
-	for span := range strings.SplitSeq(list, ",") {
-		var first, last int
-		_, _ = fmt.Sscanf(span, "%d-%d", &first, &last) // a lone core has no last
-		for core := first; core <= max(first, last); core++ {
-			cores = append(cores, strconv.Itoa(core))
-		}
-	}
-	return cores
+	return cores[0], func() { _ = pin(cores) }, pin(cores[1:])
 }

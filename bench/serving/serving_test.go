@@ -51,9 +51,3 @@ func TestOnlyAWholeStreamCounts(t *testing.T) {
 		server.Close()
 	}
 }
-
-func TestExpandCores(t *testing.T) {
-	if got := expandCores("0-2,5"); !slices.Equal(got, []string{"0", "1", "2", "5"}) {
-		t.Errorf("got %v", got)
-	}
-}
