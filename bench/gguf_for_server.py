@@ -5,7 +5,6 @@ python bench/gguf_for_server.py FOLDER FILE
 
 import json
 import sys
-import tempfile
 from pathlib import Path
 
 import gguf
@@ -29,24 +28,7 @@ def add_tokenizer(writer: gguf.GGUFWriter, folder: Path) -> None:
     gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer, quiet=True)
 
 
-def convert(folder: Path, path: Path) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        bare = Path(scratch) / "weights.gguf"
-        gguf_weights.convert(folder, "f16", bare)
-        reader, writer = gguf.GGUFReader(bare), gguf.GGUFWriter(path, "llama")
-        for name, field in reader.fields.items():
-            if name.startswith("llama."):
-                writer.add_key_value(name, field.contents(), field.types[0])
-        add_tokenizer(writer, folder)
-        for tensor in reader.tensors:
-            writer.add_tensor(tensor.name, tensor.data)
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
-        writer.close()
-
-
 if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
-    convert(Path(sys.argv[1]), Path(sys.argv[2]))
+    gguf_weights.convert(Path(sys.argv[1]), "f16", Path(sys.argv[2]), add_tokenizer)

@@ -2,7 +2,7 @@
 
 import json
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,13 @@ import gguf
 import numpy as np
 
 
-def convert(folder: Path, dtype: str, path: Path) -> None:
+def no_tokenizer(writer: gguf.GGUFWriter, _: Path) -> None:
+    writer.add_tokenizer_model("no_vocab")  # both sides are given token ids
+
+
+def convert(
+    folder: Path, dtype: str, path: Path, add_tokenizer: Callable[[Any, Path], None] = no_tokenizer
+) -> None:
     """Write the model in folder to path, with matrices in dtype: "f16", "bf16" or "q8_0"."""
     config = json.loads((folder / "config.json").read_text())
     rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
@@ -23,7 +29,7 @@ def convert(folder: Path, dtype: str, path: Path) -> None:
     head_size = config.get("head_dim") or config["hidden_size"] // heads
 
     writer = gguf.GGUFWriter(path, family)
-    writer.add_tokenizer_model("no_vocab")  # both sides are given token ids
+    add_tokenizer(writer, folder)
     writer.add_vocab_size(config["vocab_size"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_block_count(config["num_hidden_layers"])
