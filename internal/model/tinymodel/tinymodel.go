@@ -11,13 +11,14 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"embed"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
+
+	"github.com/google/renameio/v2"
 )
 
 // Name is the name under which the model is served.
@@ -97,22 +98,9 @@ func unpack(files map[string][]byte, dir string) error {
 		if found, err := os.ReadFile(target); err == nil && bytes.Equal(found, want) {
 			continue
 		}
-		if err := writeAtomically(target, want); err != nil {
+		if err := renameio.WriteFile(target, want, 0o600, renameio.WithTempDir(dir)); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func writeAtomically(target string, data []byte) error {
-	temp, err := os.CreateTemp(filepath.Dir(target), ".unpacking-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temp.Name())
-	_, writeErr := temp.Write(data)
-	if err := errors.Join(writeErr, temp.Close()); err != nil {
-		return err
-	}
-	return os.Rename(temp.Name(), target)
 }
