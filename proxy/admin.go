@@ -53,7 +53,7 @@ func admin[Order any](s *server, carryOut func(context.Context, Order) (any, err
 			exchange.WriteError(w, err)
 			return
 		}
-		httpserver.JSON(func() any { return answer }).ServeHTTP(w, r)
+		httpserver.WriteJSON(w, answer)
 	}))
 }
 

@@ -14,18 +14,18 @@ import (
 
 // addViews adds the routes that show the cluster to anyone who may use it.
 func (s *server) addViews(mux *http.ServeMux) {
-	mux.Handle("GET "+clusterapi.ClusterPath, exchange.RequireKey(s.cfg.APIKey, httpserver.JSON(func() any {
+	mux.Handle("GET "+clusterapi.ClusterPath, exchange.RequireKey(s.cfg.APIKey, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		cluster := s.fleet.describe()
 		if s.pools != nil {
 			cluster.Workers = append(cluster.Workers, s.pools.vllm.Workers()...)
 		}
 		cluster.Warn()
 		cluster.InFlight, cluster.Latency = s.streams.count(), s.history.Latency(time.Now())
-		return cluster
+		httpserver.WriteJSON(w, cluster)
 	})))
 	mux.Handle("GET "+clusterapi.RecentPath, exchange.RequireKey(s.cfg.APIKey, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		query := history.Query{ID: r.URL.Query().Get("id"), Troubled: r.URL.Query().Get("troubled") == "true"}
-		httpserver.JSON(func() any { return s.history.Find(query, time.Now()) }).ServeHTTP(w, r)
+		httpserver.WriteJSON(w, s.history.Find(query, time.Now()))
 	})))
 }
 

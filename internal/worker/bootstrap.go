@@ -25,7 +25,7 @@ func (w *worker) answerBootstrapQuery(rw http.ResponseWriter, r *http.Request) {
 		exchange.WriteError(rw, request.Errorf(request.KindNotFound, "this worker has no role, so it exports no KV"))
 	default:
 		rank := map[string]string{"engine_id": kvconnector.EngineID(w.kvHost(r.Context()), w.connector.Port())}
-		httpserver.JSON(func() any { return map[string]any{"0": rank} }).ServeHTTP(rw, r)
+		httpserver.WriteJSON(rw, map[string]any{"0": rank})
 	}
 }
 

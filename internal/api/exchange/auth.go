@@ -34,14 +34,16 @@ func Unauthorized(message request.Loggable) error {
 
 // CheckKey returns a 401 error unless r has key as its bearer token, or key is empty.
 func CheckKey(key string, r *http.Request) error {
-	if key == "" {
-		return nil
-	}
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	// Comparing digests hides the key's length as well as its bytes.
-	got, want := sha256.Sum256([]byte(strings.TrimSpace(token))), sha256.Sum256([]byte(key))
-	if subtle.ConstantTimeCompare(got[:], want[:]) != 1 || !strings.EqualFold(scheme, "Bearer") {
+	if key != "" && !HasBearer(r, key) {
 		return Unauthorized(`the API key is missing or wrong; send it as "Authorization: Bearer KEY"`)
 	}
 	return nil
+}
+
+// HasBearer reports whether r has secret as its bearer token.
+func HasBearer(r *http.Request, secret string) bool {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	// Comparing digests hides the secret's length as well as its bytes.
+	got, want := sha256.Sum256([]byte(strings.TrimSpace(token))), sha256.Sum256([]byte(secret))
+	return subtle.ConstantTimeCompare(got[:], want[:]) == 1 && strings.EqualFold(scheme, "Bearer")
 }

@@ -1,9 +1,6 @@
 package httpserver
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
-	"encoding/json"
 	"log/slog"
 	"net/http"
 	"net/netip"
@@ -11,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/baton-serving/baton/internal/api/exchange"
 	"github.com/baton-serving/baton/internal/cluster/trust"
 	"github.com/baton-serving/baton/internal/request"
 )
@@ -25,24 +23,16 @@ func RequireAdmin(policy trust.Policy, apiKey string, next http.Handler) http.Ha
 	key, token := policy.Key.Secret(), policy.Key.AdminToken()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
-		case key != "" && !hasBearer(r, key) && !hasBearer(r, token):
-			w.Header().Set("WWW-Authenticate", "Bearer")
+		case key != "" && !exchange.HasBearer(r, key) && !exchange.HasBearer(r, token):
 			refuse(w, r, http.StatusUnauthorized, "an admin call needs the cluster key, and it is missing or wrong; the API key will not do")
 		case key == "" && !isFromThisHost(r):
 			refuse(w, r, http.StatusForbidden, "with no cluster key, an admin call must come straight from this host, to localhost or a loopback address")
-		case key == "" && apiKey != "" && !hasBearer(r, apiKey):
-			w.Header().Set("WWW-Authenticate", "Bearer")
+		case key == "" && apiKey != "" && !exchange.HasBearer(r, apiKey):
 			refuse(w, r, http.StatusUnauthorized, "with no cluster key, an admin call needs the API key, and it is missing or wrong")
 		default:
 			next.ServeHTTP(w, r)
 		}
 	})
-}
-
-func hasBearer(r *http.Request, secret string) bool {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	got, want := sha256.Sum256([]byte(strings.TrimSpace(token))), sha256.Sum256([]byte(secret))
-	return subtle.ConstantTimeCompare(got[:], want[:]) == 1 && strings.EqualFold(scheme, "Bearer")
 }
 
 // isFromThisHost is false for a browser here that shows another site's page,
@@ -64,8 +54,5 @@ func namesLoopback(host string) bool {
 // refuse answers with an error in OpenAI's shape, and logs it.
 func refuse(w http.ResponseWriter, r *http.Request, status int, message string) {
 	slog.Info("request refused", "method", request.Clip(r.Method), "path", request.Clip(r.URL.Path), "status", status, "cause", message)
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	failure := map[string]any{"message": message, "type": http.StatusText(status) + "Error", "param": nil, "code": status}
-	_ = json.NewEncoder(w).Encode(map[string]any{"error": failure}) // fails only if the client has left
+	exchange.WriteError(w, exchange.Errorf(status, "%s", message))
 }

@@ -73,19 +73,17 @@ func NewMux(cfg Config) *http.ServeMux {
 			exchange.WriteError(w, err)
 		}
 	})
-	mux.Handle("GET /version", exchange.RequireKey(cfg.API.APIKey, JSON(func() any {
-		return map[string]string{"version": cfg.Version}
+	mux.Handle("GET /version", exchange.RequireKey(cfg.API.APIKey, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		WriteJSON(w, map[string]string{"version": cfg.Version})
 	})))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(cfg.Metrics, promhttp.HandlerOpts{EnableOpenMetrics: true}))
 	return mux
 }
 
-// JSON returns a handler that answers with whatever body returns.
-func JSON(body func() any) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(body()) // fails only if the client has left
-	})
+// WriteJSON answers with value.
+func WriteJSON(w http.ResponseWriter, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(value) // fails only if the client has left
 }
 
 // Exposure says how a server faces its clients.

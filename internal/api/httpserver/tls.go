@@ -72,7 +72,7 @@ func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	return c.current, nil
 }
 
-// renew hasBearer with bad files, since the two are not replaced at one instant.
+// renew tolerates bad files, since the two are not replaced at one instant.
 func (c *certificate) renew() {
 	renewed, err := c.files.loadCertificate()
 	if err != nil {
