@@ -10,7 +10,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/baton-serving/baton/internal/api/httpserver"
 	"github.com/baton-serving/baton/internal/api/membudget"
+	"github.com/baton-serving/baton/internal/cluster/trust"
 	"github.com/baton-serving/baton/internal/routing"
 )
 
@@ -61,16 +63,11 @@ type Config struct {
 	// DrainTimeout is how long requests may go on once Run's context has ended. Zero is no time.
 	DrainTimeout time.Duration
 
-	// ClusterKey, if set, authenticates and encrypts the cluster sockets, and guards admin calls.
-	ClusterKey string
-	// InsecureCluster lets cluster sockets leave loopback with no ClusterKey.
-	InsecureCluster bool
+	// Trust says where cluster sockets may go. Its key, if set, also guards admin calls.
+	Trust trust.Policy
 	// APIKey, if set, guards the API.
-	APIKey string
-	// CertFile and KeyFile, if set, put TLS on the HTTP API.
-	CertFile, KeyFile string
-	// AllowedOrigins are the foreign web pages that may call the API.
-	AllowedOrigins []string
+	APIKey   string
+	Exposure httpserver.Exposure
 
 	Version string
 	// TracesEndpoint is an OTLP collector's URL. If it is empty, OpenTelemetry's variables apply.

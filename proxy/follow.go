@@ -61,11 +61,11 @@ func (r *registry) follow(w *worker) {
 func (r *registry) connect(w *worker) error {
 	joining := awake.AfterFunc(joinTimeout, func() { w.end(fmt.Errorf("it did not answer within %v", joinTimeout)) })
 	defer joining.Stop()
-	address, err := r.policy.Peer(w.life, w.address)
+	address, err := r.cfg.Trust.Peer(w.life, w.address)
 	if err != nil {
 		return err
 	}
-	conn, err := rpc.Dial(address, r.policy)
+	conn, err := rpc.Dial(address, r.cfg.Trust)
 	if err != nil {
 		return err
 	}

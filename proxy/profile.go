@@ -47,7 +47,7 @@ type modelKey struct{ name, fingerprint, dtype string }
 func (r *registry) meet(ctx context.Context, conn *grpc.ClientConn, host netip.Addr, status *pb.Status) (p profile, err error) {
 	p.client, p.control, p.http = pb.NewWorkerClient(conn), pb.NewControlClient(conn), withHost(status.GetHttpAddress(), host)
 	if status.GetKvAddress() != "" {
-		if p.kv, err = r.policy.Peer(ctx, withHost(status.GetKvAddress(), host)); err != nil {
+		if p.kv, err = r.cfg.Trust.Peer(ctx, withHost(status.GetKvAddress(), host)); err != nil {
 			return p, fmt.Errorf("its KV address: %w", err)
 		}
 	}

@@ -20,7 +20,6 @@ import (
 	"github.com/baton-serving/baton/internal/api/membudget"
 	"github.com/baton-serving/baton/internal/api/openai"
 	"github.com/baton-serving/baton/internal/cluster/discovery"
-	"github.com/baton-serving/baton/internal/cluster/trust"
 	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/request"
 	"github.com/baton-serving/baton/internal/tracing"
@@ -33,7 +32,6 @@ type server struct {
 	cfg Config
 	// life ends when the proxy has drained, or has failed.
 	life     context.Context
-	policy   trust.Policy
 	metrics  *metrics.Proxy
 	tracer   *tracing.Tracer
 	fleet    *registry
@@ -53,12 +51,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	if err := cfg.complete(); err != nil {
 		return err
 	}
-	s := &server{cfg: cfg, policy: trust.Policy{Insecure: cfg.InsecureCluster}}
-	if cfg.ClusterKey != "" {
-		if s.policy.Key, err = trust.ParseKey(cfg.ClusterKey); err != nil {
-			return err
-		}
-	}
+	s := &server{cfg: cfg}
 	if s.tracer, err = tracing.Open(ctx, cfg.TracesEndpoint, "baton-proxy", cfg.Version, cfg.Log); err != nil {
 		return err
 	}
@@ -83,15 +76,14 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	}
 	s.life, s.metrics, s.streams = life, metrics.NewProxy(series, discovery.RoleNames()...), newStreamTable(cfg.MaxRequests)
 	s.failover = newCoordinator(cfg)
-	s.fleet = newRegistry(life, cfg, s.policy, s.metrics, s.failover.reported)
+	s.fleet = newRegistry(life, cfg, s.metrics, s.failover.reported)
 	routes, err := s.routes(series)
 	if err != nil {
 		return err
 	}
 	var gate drain.Gate
-	exposure := httpserver.Exposure{CertFile: cfg.CertFile, KeyFile: cfg.KeyFile, AllowedOrigins: cfg.AllowedOrigins}
 	handler := metrics.CountResponses(series, gate.Guard(s.tracer.Handler(routes), errShuttingDown))
-	parts.Go(func() error { return httpserver.Serve(life, api, handler, exposure, cfg.Log) })
+	parts.Go(func() error { return httpserver.Serve(life, api, handler, cfg.Exposure, cfg.Log) })
 	parts.Go(func() error { return heartbeats.Serve(life, s.fleet.heard, s.fleet.refused) })
 	parts.Go(s.followLists)
 	if cfg.Rebalance {
@@ -164,11 +156,11 @@ func (s *server) modelOf(offered *offer) *openai.Model {
 }
 
 func (s *server) listenForWorkers(ctx context.Context) (*discovery.Listener, netip.AddrPort, error) {
-	ip, err := s.policy.BindIP(ctx, s.cfg.DiscoveryHost)
+	ip, err := s.cfg.Trust.BindIP(ctx, s.cfg.DiscoveryHost)
 	if err != nil {
 		return nil, netip.AddrPort{}, err
 	}
-	listener, err := discovery.Listen(netip.AddrPortFrom(ip, uint16(s.cfg.DiscoveryPort)).String(), s.policy)
+	listener, err := discovery.Listen(netip.AddrPortFrom(ip, uint16(s.cfg.DiscoveryPort)).String(), s.cfg.Trust)
 	if err != nil {
 		return nil, netip.AddrPort{}, err
 	}

@@ -15,7 +15,6 @@ import (
 	"github.com/baton-serving/baton/internal/api/openai"
 	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 	"github.com/baton-serving/baton/internal/cluster/discovery"
-	"github.com/baton-serving/baton/internal/cluster/trust"
 	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/routing"
 	pb "github.com/baton-serving/baton/proto"
@@ -33,7 +32,6 @@ type registry struct {
 	// life ends with the proxy.
 	life    context.Context
 	cfg     Config
-	policy  trust.Policy
 	metrics *metrics.Proxy
 	// onReport is given each report of a worker, with no lock held.
 	onReport   func(*pb.Status)
@@ -60,9 +58,9 @@ type registry struct {
 	foundFleet, gathered bool
 }
 
-func newRegistry(life context.Context, cfg Config, policy trust.Policy, series *metrics.Proxy, onReport func(*pb.Status)) *registry {
+func newRegistry(life context.Context, cfg Config, series *metrics.Proxy, onReport func(*pb.Status)) *registry {
 	return &registry{
-		life: life, cfg: cfg, policy: policy, metrics: series, onReport: onReport,
+		life: life, cfg: cfg, metrics: series, onReport: onReport,
 		log: cfg.Log, warnings: rate.Sometimes{Interval: warningInterval},
 		byAddress: map[string]*worker{}, links: map[pair]*link{},
 		began: time.Now(), past: pastCapacities{}, lastServed: map[string]time.Time{}, stalledAt: map[uint64]uint64{},

@@ -58,11 +58,10 @@ func proxyCommand() *cobra.Command {
 			if err := readEnvironment(&worker.Config{}, log); err != nil { // for its warning
 				return err
 			}
-			policy, err := common.policy()
-			if err != nil {
+			cfg := routing.cfg
+			if cfg.Trust, err = common.policy(); err != nil {
 				return err
 			}
-			cfg := routing.cfg
 			if cfg.Backend, err = backend.config(); err != nil {
 				return err
 			}
@@ -70,9 +69,7 @@ func proxyCommand() *cobra.Command {
 				return err
 			}
 			cfg.Host, cfg.Port, cfg.SplitAuto, cfg.NoFallback = common.host, common.port, routing.split == "auto", !routing.fallback
-			cfg.InsecureCluster, cfg.ClusterKey, cfg.APIKey = policy.Insecure, policy.Key.Secret(), common.key()
-			cfg.CertFile, cfg.KeyFile, cfg.AllowedOrigins = common.exposure.CertFile, common.exposure.KeyFile, common.exposure.AllowedOrigins
-			cfg.RequestMemory = common.requestMemory
+			cfg.Exposure, cfg.APIKey, cfg.RequestMemory = common.exposure, common.key(), common.requestMemory
 			cfg.DrainTimeout, cfg.TracesEndpoint, cfg.Version, cfg.Log = common.drainTimeout, common.tracesEndpoint, version, log
 			defer runtime.KeepAlive(heapFloor())
 			report := common.attach()
