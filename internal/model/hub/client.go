@@ -53,8 +53,6 @@ func newClient(settings settings, name string, progress io.Writer) *client {
 	return &client{settings: settings, name: name, transport: transport, progress: progress}
 }
 
-func (c *client) close() { c.transport.CloseIdleConnections() }
-
 // RoundTrip adds the token to each hop that goes to the hub itself. Leaving that
 // to http.Client would also give it to subdomains and other ports.
 func (c *client) RoundTrip(request *http.Request) (*http.Response, error) {

@@ -40,12 +40,10 @@ func (f *fetcher) fetchModel(ctx context.Context, revision string, opts Options)
 			return snapshot{}, err
 		}
 	}
-	if !opts.SkipWeights {
-		if err := f.fetchWeights(ctx, snap); err != nil {
-			return snapshot{}, err
-		}
+	if opts.SkipWeights {
+		return snap, nil
 	}
-	return snap, nil
+	return snap, f.fetchWeights(ctx, snap)
 }
 
 func (f *fetcher) fetchWeights(ctx context.Context, snap snapshot) error {

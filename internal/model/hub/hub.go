@@ -89,7 +89,7 @@ func resolveName(ctx context.Context, settings settings, name string, opts Optio
 	}
 
 	client := newClient(settings, name, opts.Progress)
-	defer client.close()
+	defer client.transport.CloseIdleConnections()
 	fetcher := fetcher{client: client, cache: cache}
 	snap, err := fetcher.fetchModel(ctx, revision, opts)
 	switch {

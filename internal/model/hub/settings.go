@@ -14,15 +14,6 @@ import (
 	"github.com/gofrs/flock"
 )
 
-const (
-	defaultContactTimeout  = 9 * time.Second
-	defaultOptionalTimeout = time.Second
-	defaultStallTimeout    = 30 * time.Second
-	defaultRetryPause      = 500 * time.Millisecond
-	// defaultMaxBusyWait spans two of the hub's five-minute quota windows.
-	defaultMaxBusyWait = 11 * time.Minute
-)
-
 // settings is the environment, read as huggingface_hub reads it.
 type settings struct {
 	endpoint *url.URL
@@ -54,11 +45,11 @@ func isTrue(value string) bool {
 func settingsFromEnv() (settings, error) {
 	s := settings{
 		offline:         isTrue(cmp.Or(os.Getenv("HF_HUB_OFFLINE"), os.Getenv("TRANSFORMERS_OFFLINE"))),
-		contactTimeout:  defaultContactTimeout,
-		optionalTimeout: defaultOptionalTimeout,
-		stallTimeout:    defaultStallTimeout,
-		retryPause:      defaultRetryPause,
-		maxBusyWait:     defaultMaxBusyWait,
+		contactTimeout:  9 * time.Second,
+		optionalTimeout: time.Second,
+		stallTimeout:    30 * time.Second,
+		retryPause:      500 * time.Millisecond,
+		maxBusyWait:     11 * time.Minute, // spans two of the hub's five-minute quota windows
 		tryLock:         (*flock.Flock).TryLock,
 	}
 	if timeout, err := time.ParseDuration(os.Getenv("HF_HUB_DOWNLOAD_TIMEOUT") + "s"); err == nil && timeout > 0 {
