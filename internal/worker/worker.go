@@ -26,7 +26,6 @@ import (
 	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/engine"
 	"github.com/baton-serving/baton/internal/metrics"
-	"github.com/baton-serving/baton/internal/request"
 	"github.com/baton-serving/baton/internal/tracing"
 	"github.com/baton-serving/baton/kvconnector"
 	"github.com/baton-serving/baton/prefill"
@@ -47,12 +46,14 @@ type worker struct {
 	connector  kvconnector.Connector
 	prefill    *prefill.Role
 	decode     *decode.Role
-	failures   chan error
 	tracer     *tracing.Tracer
 	adminState adminState
 	requests   requestTable
 	gate       drain.Gate
 	access     access
+	// fail takes the worker out of service, by ending failed with the cause.
+	failed context.Context
+	fail   context.CancelCauseFunc
 	// served is nil until the model has loaded.
 	served atomic.Pointer[openai.Model]
 }
@@ -66,7 +67,8 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	if len(cfg.Model.ServedNames) == 0 {
 		cfg.Model.ServedNames = []string{cfg.Model.Name}
 	}
-	w := &worker{cfg: cfg, incarnation: rand.Uint64(), registry: metrics.NewRegistry(), failures: make(chan error, 1)}
+	w := &worker{cfg: cfg, incarnation: rand.Uint64(), registry: metrics.NewRegistry()}
+	w.failed, w.fail = context.WithCancelCause(context.Background())
 	w.adminState.role, w.requests.entries = cfg.Role, map[*entry]struct{}{}
 	w.access.known = make(chan struct{})
 	if w.tracer, err = tracing.Open(ctx, cfg.TracesEndpoint, "baton-worker", cfg.Version, cfg.Log); err != nil {
@@ -125,14 +127,6 @@ func (w *worker) loadAndServe(wanted, life context.Context) error {
 	}
 }
 
-// fail takes the worker out of service.
-func (w *worker) fail(cause error) {
-	select {
-	case w.failures <- cause:
-	default:
-	}
-}
-
 // serve takes work while wanted lasts, and then drains.
 func (w *worker) serve(wanted, life context.Context, began time.Time) error {
 	ctx, end := context.WithCancel(life)
@@ -165,8 +159,8 @@ func (w *worker) serve(wanted, life context.Context, began time.Time) error {
 	parts.Go(func() error { return w.runEngine(ctx) })
 	parts.Go(func() error {
 		select {
-		case cause := <-w.failures:
-			return cause
+		case <-w.failed.Done():
+			return context.Cause(w.failed)
 		case <-ctx.Done():
 			return nil
 		}
@@ -230,7 +224,7 @@ func (w *worker) mux() *http.ServeMux {
 		Version: w.cfg.Version, Metrics: w.registry,
 		Ready: func() error {
 			if w.served.Load() == nil {
-				return request.Errorf(request.KindUnavailable, "the model is loading")
+				return errLoading()
 			}
 			return nil
 		},
