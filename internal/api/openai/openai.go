@@ -66,9 +66,9 @@ type Config struct {
 	OnRefused func(Refusal)
 	// Upstream, if set, may take requests from the front end.
 	Upstream Upstream
-	// Memory bounds what requests make the front end keep. Nil means a budget of the default size.
+	// Memory bounds what requests make the front end keep.
 	Memory *membudget.Budget
-	// Log gets one line for each refused or failed request. Nil means slog.Default.
+	// Log gets one line for each refused or failed request.
 	Log *slog.Logger
 }
 
@@ -84,12 +84,6 @@ type Upstream interface {
 // Register adds the API to mux, with an OpenAI-shaped 404 for paths that nothing
 // else on mux claims.
 func Register(mux *http.ServeMux, cfg Config) {
-	if cfg.Log == nil {
-		cfg.Log = slog.Default()
-	}
-	if cfg.Memory == nil {
-		cfg.Memory = membudget.New(membudget.Default)
-	}
 	s := &server{Config: cfg, timeouts: exchange.DefaultTimeouts}
 	s.register(mux)
 }
