@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -27,13 +28,16 @@ var (
 	safeETag = regexp.MustCompile(`^\w[\w-]{0,127}$`)
 )
 
-// client asks the hub about one model. It uses only /NAME/resolve/REVISION/FILE,
+// client fills one model's cache from the hub. It uses only /NAME/resolve/REVISION/FILE,
 // which every mirror serves.
 type client struct {
 	settings
 	name      string
 	transport *http.Transport
 	progress  io.Writer
+	cache     repoCache
+	// noLocks warns of a file system that lacks them.
+	noLocks sync.Once
 }
 
 // remoteFile is the hub's description of a file.
@@ -50,7 +54,7 @@ func newClient(settings settings, name string, progress io.Writer) *client {
 	transport.Protocols = new(http.Protocols)
 	transport.Protocols.SetHTTP1(true)
 	transport.TLSClientConfig = nil
-	return &client{settings: settings, name: name, transport: transport, progress: progress}
+	return &client{settings: settings, name: name, transport: transport, progress: progress, cache: newRepoCache(settings.cacheDir, name)}
 }
 
 // RoundTrip adds the token to each hop that goes to the hub itself. Leaving that

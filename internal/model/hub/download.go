@@ -14,52 +14,52 @@ import (
 
 // ensureBlob puts a file's verified bytes in the cache. An interrupted download
 // is kept, and the next call resumes it.
-func (f *fetcher) ensureBlob(ctx context.Context, remote remoteFile) error {
-	if f.cache.hasBlob(remote) {
+func (c *client) ensureBlob(ctx context.Context, remote remoteFile) error {
+	if c.cache.hasBlob(remote) {
 		return nil
 	}
-	lock, err := f.lockBlob(ctx, remote)
+	lock, err := c.lockBlob(ctx, remote)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	if f.cache.hasBlob(remote) {
+	if c.cache.hasBlob(remote) {
 		return nil
 	}
-	earlier := f.cache.longestPartial(remote.etag)
-	err = f.download(ctx, remote, earlier)
+	earlier := c.cache.longestPartial(remote.etag)
+	err = c.download(ctx, remote, earlier)
 	if earlier != "" && errors.Is(err, errChecksum) {
 		// The fault may lie in what an earlier run left behind.
-		err = f.download(ctx, remote, "")
+		err = c.download(ctx, remote, "")
 	}
 	// A process that the lock did not keep out may have finished first, and removed our file.
-	if err != nil && !f.cache.hasBlob(remote) {
+	if err != nil && !c.cache.hasBlob(remote) {
 		return err
 	}
-	f.cache.removePartials(remote.etag, func(time.Time) bool { return true })
+	c.cache.removePartials(remote.etag, func(time.Time) bool { return true })
 	return nil
 }
 
 // download resumes the unfinished download at earlier, unless that is empty.
-func (f *fetcher) download(ctx context.Context, remote remoteFile, earlier string) error {
-	partial, err := f.cache.newPartial(remote)
+func (c *client) download(ctx context.Context, remote remoteFile, earlier string) error {
+	partial, err := c.cache.newPartial(remote)
 	if err != nil {
 		return err
 	}
 	defer partial.file.Close()
 	if earlier != "" {
 		partial.resumeFrom(earlier)
-		f.cache.removePartials(remote.etag, func(written time.Time) bool { return time.Since(written) > f.client.abandonAfter() })
+		c.cache.removePartials(remote.etag, func(written time.Time) bool { return time.Since(written) > c.abandonAfter() })
 	}
-	update, finish := showProgress(f.client.progress, f.client.name+"/"+remote.name, remote.size, partial.size)
+	update, finish := showProgress(c.progress, c.name+"/"+remote.name, remote.size, partial.size)
 	defer finish()
 	partial.onGrow = update
 
 	// Only a new high-water mark is progress, or a server that ignores ranges and
 	// always fails midway would be retried forever.
 	furthest := partial.size
-	err = f.client.retry(ctx, func() (bool, error) {
-		err := f.client.downloadRest(ctx, partial)
+	err = c.retry(ctx, func() (bool, error) {
+		err := c.downloadRest(ctx, partial)
 		progressed := partial.size > furthest
 		furthest = max(furthest, partial.size)
 		return progressed, err
@@ -68,7 +68,7 @@ func (f *fetcher) download(ctx context.Context, remote remoteFile, earlier strin
 		err = partial.verify()
 	}
 	if err == nil {
-		return os.Rename(partial.file.Name(), f.cache.blobPath(remote.etag))
+		return os.Rename(partial.file.Name(), c.cache.blobPath(remote.etag))
 	}
 	if partial.size == 0 || errors.Is(err, errChecksum) {
 		_ = os.Remove(partial.file.Name()) // It holds nothing to resume from.

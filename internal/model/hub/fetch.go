@@ -5,29 +5,21 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 )
 
-// fetcher fills one model's cache from the hub.
-type fetcher struct {
-	client  *client
-	cache   repoCache
-	noLocks sync.Once
-}
-
 // fetchModel completes the snapshot that revision names.
-func (f *fetcher) fetchModel(ctx context.Context, revision string, opts Options) (snapshot, error) {
-	commit, err := f.client.resolveRevision(ctx, revision)
+func (c *client) fetchModel(ctx context.Context, revision string, opts Options) (snapshot, error) {
+	commit, err := c.resolveRevision(ctx, revision)
 	if err != nil {
 		return snapshot{}, err
 	}
 	// From here on files are named by commit, so a push to the branch cannot mix
 	// two versions of the model.
-	snap := snapshot{f.cache, commit}
-	if err := f.fetch(ctx, snap, configFile); err != nil {
+	snap := snapshot{c.cache, commit}
+	if err := c.fetch(ctx, snap, configFile); err != nil {
 		return snapshot{}, err
 	}
-	if err := f.cache.setRef(revision, commit); err != nil {
+	if err := c.cache.setRef(revision, commit); err != nil {
 		return snapshot{}, err
 	}
 	if opts.CheckConfig != nil {
@@ -36,21 +28,21 @@ func (f *fetcher) fetchModel(ctx context.Context, revision string, opts Options)
 		}
 	}
 	for _, file := range optionalFiles {
-		if err := f.fetchIfPresent(ctx, snap, file); err != nil {
+		if err := c.fetchIfPresent(ctx, snap, file); err != nil {
 			return snapshot{}, err
 		}
 	}
 	if opts.SkipWeights {
 		return snap, nil
 	}
-	return snap, f.fetchWeights(ctx, snap)
+	return snap, c.fetchWeights(ctx, snap)
 }
 
-func (f *fetcher) fetchWeights(ctx context.Context, snap snapshot) error {
+func (c *client) fetchWeights(ctx context.Context, snap snapshot) error {
 	weightFile, found := snap.cachedWeightFile()
 	for i := 0; !found && i < len(weightFiles); i++ {
 		weightFile = weightFiles[i]
-		if err := f.fetchIfPresent(ctx, snap, weightFile); err != nil {
+		if err := c.fetchIfPresent(ctx, snap, weightFile); err != nil {
 			return err
 		}
 		found = snap.has(weightFile)
@@ -63,21 +55,21 @@ func (f *fetcher) fetchWeights(ctx context.Context, snap snapshot) error {
 		return err
 	}
 	for _, shard := range shards {
-		if err := f.fetch(ctx, snap, shard); err != nil {
+		if err := c.fetch(ctx, snap, shard); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (f *fetcher) fetchIfPresent(ctx context.Context, snap snapshot, file string) error {
+func (c *client) fetchIfPresent(ctx context.Context, snap snapshot, file string) error {
 	if snap.settled(file) {
 		return nil
 	}
-	err := f.fetch(ctx, snap, file)
+	err := c.fetch(ctx, snap, file)
 	if errors.Is(err, errNoSuchFile) && !errors.Is(err, errNotInCommit) {
 		// Ask once more, since a mirror's transient 404 would change the model's answers until the next start.
-		err = f.fetch(ctx, snap, file)
+		err = c.fetch(ctx, snap, file)
 	}
 	switch {
 	case errors.Is(err, errNotInCommit):
@@ -88,13 +80,13 @@ func (f *fetcher) fetchIfPresent(ctx context.Context, snap snapshot, file string
 	return err
 }
 
-func (f *fetcher) fetch(ctx context.Context, snap snapshot, file string) error {
+func (c *client) fetch(ctx context.Context, snap snapshot, file string) error {
 	if snap.has(file) {
 		return nil
 	}
-	remote, err := f.client.stat(ctx, snap.commit, file)
+	remote, err := c.stat(ctx, snap.commit, file)
 	if err == nil {
-		err = f.ensureBlob(ctx, remote)
+		err = c.ensureBlob(ctx, remote)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", file, err)

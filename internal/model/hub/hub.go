@@ -73,8 +73,7 @@ func resolveName(ctx context.Context, settings settings, name string, opts Optio
 	if !filepath.IsLocal(revision) {
 		return "", fmt.Errorf("revision %q is not a branch, tag or commit", revision)
 	}
-	cache := newRepoCache(settings.cacheDir, name)
-	cached, found := cache.lookup(revision)
+	cached, found := newRepoCache(settings.cacheDir, name).lookup(revision)
 	usable := found && cached.usable(opts.SkipWeights)
 	switch {
 	case usable && (settings.offline || len(cached.unsettled()) == 0):
@@ -90,8 +89,7 @@ func resolveName(ctx context.Context, settings settings, name string, opts Optio
 
 	client := newClient(settings, name, opts.Progress)
 	defer client.transport.CloseIdleConnections()
-	fetcher := fetcher{client: client, cache: cache}
-	snap, err := fetcher.fetchModel(ctx, revision, opts)
+	snap, err := client.fetchModel(ctx, revision, opts)
 	switch {
 	case err == nil:
 		// Most such files do not exist, so this is reported only at the first start.

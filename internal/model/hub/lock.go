@@ -15,18 +15,18 @@ const lockPollInterval = 50 * time.Millisecond
 // lockBlob takes the lock that huggingface_hub takes to write the same blob. It
 // waits for as long as the holder's download keeps moving. The lock only saves
 // a second download: the cache stays right without it.
-func (f *fetcher) lockBlob(ctx context.Context, remote remoteFile) (*flock.Flock, error) {
-	if err := os.MkdirAll(f.cache.lockDir, 0o777); err != nil {
+func (c *client) lockBlob(ctx context.Context, remote remoteFile) (*flock.Flock, error) {
+	if err := os.MkdirAll(c.cache.lockDir, 0o777); err != nil {
 		return nil, err
 	}
-	lock := flock.New(f.cache.lockPath(remote.etag), flock.SetPermissions(0o664))
-	abandonAfter := f.client.abandonAfter()
+	lock := flock.New(c.cache.lockPath(remote.etag), flock.SetPermissions(0o664))
+	abandonAfter := c.abandonAfter()
 	lastSize, lastMoved := int64(-1), time.Now()
 	for {
-		locked, err := f.client.tryLock(lock)
+		locked, err := c.tryLock(lock)
 		if lacksLocks(err) {
-			f.noLocks.Do(func() {
-				notify(f.client.progress, "%s has no file locks, so processes that start together each download %s", f.cache.lockDir, f.client.name)
+			c.noLocks.Do(func() {
+				notify(c.progress, "%s has no file locks, so processes that start together each download %s", c.cache.lockDir, c.name)
 			})
 			return lock, nil
 		}
@@ -34,13 +34,13 @@ func (f *fetcher) lockBlob(ctx context.Context, remote remoteFile) (*flock.Flock
 			return lock, err
 		}
 		if lastSize < 0 && remote.size >= minReportedBytes {
-			notify(f.client.progress, "Waiting for another process to download %s/%s", f.client.name, remote.name)
+			notify(c.progress, "Waiting for another process to download %s/%s", c.name, remote.name)
 		}
-		if size := f.cache.partialBytes(remote.etag); size != lastSize {
+		if size := c.cache.partialBytes(remote.etag); size != lastSize {
 			lastSize, lastMoved = size, time.Now()
 		}
 		if time.Since(lastMoved) > abandonAfter {
-			notify(f.client.progress, "Another process holds %s and has downloaded nothing for %v; going on without it", lock.Path(), abandonAfter)
+			notify(c.progress, "Another process holds %s and has downloaded nothing for %v; going on without it", lock.Path(), abandonAfter)
 			return lock, nil
 		}
 		select {
