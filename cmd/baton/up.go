@@ -22,6 +22,7 @@ import (
 	"github.com/baton-serving/baton/internal/host/supervise"
 	"github.com/baton-serving/baton/internal/model/hub"
 	"github.com/baton-serving/baton/internal/model/tinymodel"
+	"github.com/baton-serving/baton/internal/plan/layout"
 	"github.com/baton-serving/baton/internal/vllm/kvconfig"
 	"github.com/baton-serving/baton/internal/worker"
 )
@@ -169,9 +170,8 @@ func (f *upFlags) cluster(model string, cfg worker.Config, policy trust.Policy, 
 		ProxyArgs:  slices.Concat(proxy, common, changedArgs(f.forProxy)),
 		WorkerArgs: slices.Concat([]string{"serve", model, "--host", workerHost}, common, changedArgs(f.forWorkers)),
 		Env:        []string{apiKeyVariable + "=" + f.key(), trust.KeyVariable + "=" + policy.Key.Secret()},
-		Roles: slices.Concat(slices.Repeat([]discovery.Role{discovery.Prefill}, f.prefill),
-			slices.Repeat([]discovery.Role{discovery.Decode}, f.decode)),
-		Device: cfg.Model.Device, GPUMemoryUtilization: cfg.Engine.GPUMemoryUtilization, Connector: cfg.Transfer.Connector,
+		Roles:      layout.Layout{Prefill: f.prefill, Decode: f.decode}.Roles(),
+		Device:     cfg.Model.Device, GPUMemoryUtilization: cfg.Engine.GPUMemoryUtilization, Connector: cfg.Transfer.Connector,
 		APIKey: f.key(), Certificate: certificate, DrainTimeout: f.drainTimeout, Log: log,
 		ChildLog: func(child, line string) {
 			f.terminal.Lock()

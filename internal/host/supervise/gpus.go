@@ -10,9 +10,7 @@ import (
 	"github.com/baton-serving/baton/internal/nvidia/driver"
 )
 
-const (
-	visibleDevicesVariable = "CUDA_VISIBLE_DEVICES"
-)
+const visibleDevicesVariable = "CUDA_VISIBLE_DEVICES"
 
 // usableGPUs returns a value of CUDA_VISIBLE_DEVICES for each GPU that this
 // process sees and a worker can use. The driver reads the variable, so indexes,
