@@ -112,3 +112,12 @@ func TestATemplateThatEditsTextMakesNoControlTokenOfIt(t *testing.T) {
 		equal(t, content, f.lastRequest().Prompt, slices.Concat([]int32{tokenBOS}, bytesOf(want), []int32{tokenEOS}))
 	}
 }
+
+func TestTextCompletesNoControlTokenThatTheTemplateStarts(t *testing.T) {
+	f := chatFront(t, `{{ '<' + messages[0].role + '>' }}<{{ messages[0].content | trim }}>y</s>`, ChatOptions{})
+	for _, content := range []string{"/s", "s", " /s ", "/s><s", "b"} {
+		f.post(chatPath, `{"messages":[{"role":"s","content":"`+content+`"}]}`).expect("error", "null")
+		want := "<" + strings.TrimSpace(content) + ">y"
+		equal(t, content, f.lastRequest().Prompt, slices.Concat([]int32{tokenBOS}, bytesOf(want), []int32{tokenEOS}))
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/baton-serving/baton/internal/text/chattemplate"
+	"github.com/baton-serving/baton/internal/text/tokenizer"
 )
 
 // promptText is a prompt before it is tokenized.
@@ -56,29 +57,47 @@ func (c conversation) render(f *fields, text *Text, mostBytes int) (p promptText
 		untrusted = append(untrusted, s)
 		return s
 	})
-	controls := text.controls
-	if controls == nil || len(p.text) > mostBytes {
-		return p
+	if text.controls != nil && len(p.text) <= mostBytes && !p.markUntrusted(text.controls, untrusted, render) {
+		f.invalid("messages", "cannot have both a part of a control token and every noncharacter from U+FDD0 to U+FDEF")
 	}
-	spelled := slices.ContainsFunc(untrusted, controls.Spelled)
-	if !spelled && !slices.ContainsFunc(untrusted, controls.Opened) {
-		return p
+	return p
+}
+
+// markUntrusted renders the prompt again with marks, if one of the untrusted strings may make a
+// control token. It reports false if no character is free to be the mark.
+func (p *promptText) markUntrusted(controls *tokenizer.Controls, untrusted []string, render func(edit func(string) string) string) bool {
+	spelled, opened := slices.ContainsFunc(untrusted, controls.Spelled), slices.ContainsFunc(untrusted, controls.Opened)
+	continued := slices.ContainsFunc(untrusted, controls.Continues)
+	if !spelled && !opened && !continued {
+		return true
 	}
 	var found bool
 	if p.mark, found = chattemplate.UnusedMark(p.text); !found {
-		f.invalid("messages", "cannot have both the start of a control token and every noncharacter from U+FDD0 to U+FDEF")
+		return false
 	}
+	edit := func(s string) string { return controls.Mark(s, p.mark) }
 	if spelled {
-		p.marked = render(func(s string) string { return controls.Mark(s, p.mark) })
+		p.marked = render(edit)
+	}
+	hasFewerControls := func(other string) bool {
+		return controls.Count(other, p.mark) < controls.Count(cmp.Or(p.marked, p.text), p.mark)
 	}
 	// A template that edits a text, as by deleting "/think", can make a token of what is left.
 	// Marking every opening prevents that, but also hides tags that the template looks for,
 	// so it is kept for the prompts that need it.
-	guarded := render(func(s string) string { return controls.MarkOpenings(s, p.mark) })
-	if controls.Count(guarded, p.mark) < controls.Count(cmp.Or(p.marked, p.text), p.mark) {
-		p.marked = guarded
+	markOpenings := func(s string) string { return controls.MarkOpenings(s, p.mark) }
+	if guarded := render(markOpenings); hasFewerControls(guarded) {
+		p.marked, edit = guarded, markOpenings
 	}
-	return p
+	if continued {
+		// A mark on a key or a word that the template compares would change more than the tokens.
+		unmarked := strings.NewReplacer(string(p.mark), "").Replace
+		separated := render(func(s string) string { return controls.MarkContinuation(edit(s), p.mark) })
+		if hasFewerControls(separated) && unmarked(separated) == unmarked(cmp.Or(p.marked, p.text)) {
+			p.marked = separated
+		}
+	}
+	return true
 }
 
 // templateMessages returns the messages in the roles and forms that the template reads.

@@ -122,7 +122,7 @@ func (t *Template) variables(in Input) (map[string]any, error) {
 		tools = editStrings(tools, in.Untrusted)
 		for i, message := range messages {
 			if !trusted(message) {
-				messages[i] = editStrings(message, in.Untrusted)
+				messages[i] = editMessage(message, in.Untrusted)
 			}
 		}
 	}

@@ -2,6 +2,7 @@ package chattemplate
 
 import (
 	"strings"
+	"unicode"
 
 	"github.com/baton-serving/baton/internal/text/chattemplate/jinja"
 )
@@ -21,6 +22,15 @@ func UnusedMark(prompt string) (mark rune, ok bool) {
 func trusted(message any) bool {
 	role := message.(*jinja.Dict).Get("role")
 	return role == "system" || role == "developer" || role == "assistant"
+}
+
+// editMessage leaves a role of plain letters alone: templates such as Phi-3's build their own tokens from it.
+func editMessage(message any, edit func(string) string) any {
+	edited := editStrings(message, edit).(*jinja.Dict)
+	if role, _ := message.(*jinja.Dict).Get("role").(string); role != "" && strings.TrimFunc(role, unicode.IsLetter) == "" {
+		edited.Set("role", role)
+	}
+	return edited
 }
 
 // editStrings returns value with each string, keys included, passed through edit.

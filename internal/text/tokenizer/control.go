@@ -17,7 +17,9 @@ import (
 type Controls struct {
 	tokenizer       *Tokenizer
 	raw, normalized addedMatcher
-	ids             map[int32]bool
+	// tails has the rest of each token whose start a template literal ends with.
+	tails addedMatcher
+	ids   map[int32]bool
 	// openings has each character with which a token starts, once.
 	openings string
 }
@@ -26,7 +28,7 @@ type Controls struct {
 // tokens that chat_control_tokens lists, or else that occur in a template's literals.
 func (t *Tokenizer) Controls(templateLiterals []string) *Controls {
 	c := &Controls{tokenizer: t, ids: map[int32]bool{}}
-	literals := strings.Join(templateLiterals, "\x00")
+	literals := strings.Join(templateLiterals, "\x00") + "\x00"
 	for _, token := range t.added {
 		listed := slices.Contains(t.listedControls, token.Content) || t.listedControls == nil && strings.Contains(literals, token.Content)
 		if !token.Special && !listed || strings.TrimSpace(token.Content) == "" {
@@ -36,6 +38,11 @@ func (t *Tokenizer) Controls(templateLiterals []string) *Controls {
 		c.raw.insert(token.Content, token)
 		if opening, _ := utf8.DecodeRuneInString(token.Content); !strings.ContainsRune(c.openings, opening) {
 			c.openings += string(opening)
+		}
+		for cut := 1; cut < len(token.Content) && strings.Contains(literals, token.Content[:cut]); cut++ {
+			if strings.Contains(literals, token.Content[:cut]+"\x00") {
+				c.tails.insert(token.Content[cut:], token)
+			}
 		}
 		if token.Normalized {
 			c.normalized.insert(t.tokens[token.ID], token)
@@ -91,6 +98,22 @@ func (c *Controls) MarkOpenings(text string, mark rune) string {
 		text = strings.ReplaceAll(text, string(opening), string(opening)+string(mark))
 	}
 	return c.Mark(text, mark)
+}
+
+// Continues reports whether text could complete a token that the template starts, as "<" ~ name does.
+func (c *Controls) Continues(text string) bool {
+	const mostCompared = 256
+	text = strings.TrimLeftFunc(text, unicode.IsSpace)
+	return c.tails.next(text[:min(len(text), mostCompared)], 0) == 0
+}
+
+// MarkContinuation puts a mark in front of a text that [Controls.Continues] a token, after its white space.
+func (c *Controls) MarkContinuation(text string, mark rune) string {
+	if !c.Continues(text) {
+		return text
+	}
+	rest := strings.TrimLeftFunc(text, unicode.IsSpace)
+	return text[:len(text)-len(rest)] + string(mark) + rest
 }
 
 // Count returns how many control tokens a text with marks spells.
