@@ -27,6 +27,8 @@ func released(t *testing.T) setup {
 	return setup{binary: binary}
 }
 
+const requestsPerStage = 10
+
 // steadyLoad is clients behind a load balancer. Each answer must be that of one worker of the release.
 type steadyLoad struct {
 	t      *testing.T
@@ -68,7 +70,7 @@ func startLoad(t *testing.T, reference, proxy *process) *steadyLoad {
 func (l *steadyLoad) advance() {
 	var wanted [len(l.answered)]int64
 	for client := range wanted {
-		wanted[client] = l.answered[client].Load() + 10
+		wanted[client] = l.answered[client].Load() + requestsPerStage
 	}
 	for client, want := range wanted {
 		eventually(l.t, func() error {
@@ -83,12 +85,16 @@ func (l *steadyLoad) advance() {
 	}
 }
 
-// expectHandOffs advances, and fails unless decode imports KV meanwhile.
+// expectHandOffs advances, and fails unless decode imports KV meanwhile and nothing falls back.
+// The count has slack for the requests that are under way at either end.
 func (l *steadyLoad) expectHandOffs(decode *process) {
-	before := decode.promptTokens("transfer")
+	imported := func() float64 { return decode.metric("baton_kv_transfers_total", `outcome="ok"`) }
+	fallbacks := func() float64 { return l.target.Load().metric("baton_proxy_fallbacks_total") }
+	l.advance() // past the requests that a replaced process had begun
+	importedBefore, fallbacksBefore := imported(), fallbacks()
 	l.advance()
-	if decode.promptTokens("transfer") == before {
-		l.t.Errorf("%s imported no KV", decode.Name)
+	if got := imported() - importedBefore; got < float64(requestsPerStage*len(l.answered)/2) || fallbacks() > fallbacksBefore {
+		l.t.Errorf("%s imported the KV of %v requests, and %v fell back", decode.Name, got, fallbacks()-fallbacksBefore)
 	}
 }
 
@@ -225,7 +231,10 @@ func TestTheRoutesAndMetricsOfTheReleaseRemain(t *testing.T) {
 		for _, path := range strings.Fields("/ /health /ready /version /v1/models /tokenizer_info /cluster /cluster/recent /admin/requests /query") {
 			status, before := was.get(path)
 			if status != http.StatusOK {
-				continue // only some processes have it
+				if was == old.proxy && path != "/query" {
+					t.Errorf("GET %s of the release's proxy gives %d", path, status)
+				}
+				continue // a worker has only some of these
 			}
 			if status, after := is.get(path); status != http.StatusOK {
 				t.Errorf("GET %s of %s gives %d", path, is.Name, status)

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// kind is a kind of fault. Those of links are a link and a fault, as in "kv cut".
+// kind names a fault. For a link it names the link and what goes wrong, as in "kv cut".
 type kind string
 
 const (

@@ -88,10 +88,16 @@ var rules = map[string]func(*pair){
 		p.to = p.start(func(cfg *kvconnector.Config) { cfg.Format.Quantization = "int8" })
 		p.expectNoOffer(p.export().offer().compute().claim().imported, kvconnector.Rejected)
 	},
-	"a peer with another cluster key gets nothing": func(p *pair) {
-		p.from = p.start(func(cfg *kvconnector.Config) { cfg.ClusterKey = "a key that only the exporter has." })
-		p.to = p.start(func(cfg *kvconnector.Config) { cfg.Lease, cfg.PeerTimeout = time.Second, time.Second })
-		p.expectNoOffer(p.export().offer().compute().claim().imported, kvconnector.Rejected, kvconnector.Expired, kvconnector.Aborted)
+	"only a peer with the same cluster key gets KV": func(p *pair) {
+		withKey := func(cfg *kvconnector.Config) { cfg.ClusterKey = "the key that both ends of a pair have" }
+		p.from, p.to = p.start(withKey), p.start(withKey)
+		p.sync()
+		for _, key := range []string{"", "the key that only a stranger has got"} {
+			p.to = p.start(func(cfg *kvconnector.Config) {
+				cfg.ClusterKey, cfg.Lease, cfg.PeerTimeout = key, time.Second, time.Second
+			})
+			p.expectNoOffer(p.export().offer().compute().claim().imported, kvconnector.Rejected, kvconnector.Expired, kvconnector.Aborted)
+		}
 	},
 	"an abort ends both ends, even before the other has begun": func(p *pair) {
 		early, late, running := p.newHandOff().claim(), p.export(), p.export().offer().claim().want(0)
@@ -114,7 +120,8 @@ var rules = map[string]func(*pair){
 		wanted.compute().expectDelivered()
 	},
 	"a transfer without a peer expires": func(p *pair) {
-		p.from = p.start(func(cfg *kvconnector.Config) { cfg.Lease = time.Second })
+		shortLease := func(cfg *kvconnector.Config) { cfg.Lease = time.Second }
+		p.from, p.to = p.start(shortLease), p.start(shortLease)
 		unclaimed, unknown := p.export().offer().compute(), p.newHandOff().claim()
 		p.expect(unclaimed.exported, kvconnector.Expired)
 		p.expect(unknown.imported, kvconnector.Expired)

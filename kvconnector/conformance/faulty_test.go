@@ -64,6 +64,9 @@ func (i faultyImport) Want(first int, sink kvconnector.Sink) {
 func TestTheSuiteFindsPlantedFaults(t *testing.T) {
 	if fault := os.Getenv(faultVariable); fault != "" {
 		conformance.Test(t, func(cfg kvconnector.Config) (kvconnector.Connector, error) {
+			if fault == "takes any key" && cfg.ClusterKey != "" {
+				cfg.ClusterKey = clusterKey
+			}
 			end, err := zmq.Open(cfg)
 			return faulty{end, fault}, err
 		})
@@ -73,6 +76,7 @@ func TestTheSuiteFindsPlantedFaults(t *testing.T) {
 	self, _ := os.Executable()
 	for fault, finding := range map[string]string{
 		"ignores the prompt": "want [rejected]", "reads ahead": "before they were computed", "sends every block": "differs from blocks 2",
+		"takes any key": "KV was offered",
 	} {
 		child := exec.CommandContext(t.Context(), self, "-test.run", "^"+t.Name()+"$")
 		child.Env = append(os.Environ(), faultVariable+"="+fault)

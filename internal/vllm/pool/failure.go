@@ -23,7 +23,7 @@ func (f *workerFault) Unwrap() error { return f.reply }
 
 // blame reports a worker that gave no usable answer.
 func blame(w *worker, status int, cause error) error {
-	return &workerFault{exchange.Errorf(status, "the vLLM %s worker at %s failed: %v", w.role, w.address, cause), w}
+	return &workerFault{exchange.Errorf(status, "the vLLM worker at %s failed: %v", w.address, cause), w}
 }
 
 // refusal passes on a worker's own error.
@@ -37,7 +37,7 @@ func refusal(w *worker, status int, body []byte) error {
 	case !json.Valid(body):
 		return exchange.Errorf(status, "the vLLM worker at %s refused the request: %.200s", w.address, body)
 	}
-	reply := exchange.Errorf(status, "the vLLM %s worker at %s answered %d", w.role, w.address, status)
+	reply := exchange.Errorf(status, "the vLLM worker at %s answered %d", w.address, status)
 	reply.Relayed, reply.Outline = body, reply.Message
 	if clientsFault {
 		return reply

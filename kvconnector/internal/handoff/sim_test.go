@@ -128,7 +128,7 @@ var eventNames = [eventCount]string{
 	ranSeed: "runs", tookStep: "steps", answered: "requests answered", cancelled: "requests cancelled",
 	preempted: "preemptions", hitCache: "prefix cache hits",
 	transferred: "transfers verified", transferredInPart: "transfers of a suffix", claimedEarly: "claims before their export",
-	filledWindow: "steps with a full window", evicted: "exports evicted", recomputed: "prompts recomputed", failed: "requests failed under --no-fallback",
+	filledWindow: "steps with a full window", evicted: "exports evicted", recomputed: "prompts recomputed", failed: "requests failed under --fallback=false",
 	expiredLease: "exports expired", expiredClaim: "imports expired", rejectedTransfer: "imports rejected",
 	lostFrame: "frames lost", repeatedFrame: "frames repeated", damagedFrame: "frames damaged", lateFrames: "links delayed",
 	brokeLink: "links broken", discardedChunk: "chunks that came after an abort", readReusedBlocks: "reads of blocks that were reused",
