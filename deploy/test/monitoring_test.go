@@ -55,10 +55,9 @@ func (c *cluster) testPrometheus(t *testing.T) {
 	}
 
 	for _, expression := range dashboardQueries(t) {
-		if name, isGPU := strings.CutPrefix(selector.FindString(expression), "baton_gpu_"); isGPU {
-			// No GPU exports these here, so they are looked up where they are made.
-			name, _, _ = strings.Cut(name, "{")
-			if !strings.Contains(readFile(t, "../../internal/nvidia/nvml/metrics.go"), `gauge("`+name+`"`) {
+		if name, _, _ := strings.Cut(selector.FindString(expression), "{"); strings.HasPrefix(name, "baton_gpu_") {
+			// No GPU exports these here, so they are looked up in the reference, which is generated from the code.
+			if !strings.Contains(readFile(t, "../../docs/reference/metrics.md"), "`"+name+"`") {
 				t.Errorf("there is no series for %s", expression)
 			}
 			continue
