@@ -6,14 +6,19 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"regexp"
+	"runtime"
 	"strconv"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/baton-serving/baton/internal/model"
 )
 
-// The line of the forward pass in pprof's table: flat, flat%, sum%, cum, cum% and name.
-var forwardShare = regexp.MustCompile(`(?m) ([\d.]+)% +\S+/internal/model\.\(\*Model\)\.Forward$`)
+// forwardShare finds the forward pass in pprof's table, whose columns are flat, flat%, sum%, cum, cum% and name.
+// The name comes from the function itself, so that renaming it cannot break this unnoticed.
+var forwardShare = regexp.MustCompile(`(?m) ([\d.]+)% +` + regexp.QuoteMeta(runtime.FuncForPC(reflect.ValueOf((*model.Model).Launch).Pointer()).Name()) + `$`)
 
 // overhead measures the share of a decoding worker's CPU time that is not the model's.
 func (b *bench) overhead(ctx context.Context) ([]row, error) {
@@ -68,7 +73,8 @@ func (b *bench) profileDecode(ctx context.Context, request completion, streams i
 	if err := worker.drain(); err != nil {
 		return nil, err
 	}
-	table, err := exec.CommandContext(ctx, "go", "tool", "pprof", "-top", "-cum", "-symbolize=none", profile).CombinedOutput()
+	// A launch also samples. With those samples ignored, the shares are still of the whole profile.
+	table, err := exec.CommandContext(ctx, "go", "tool", "pprof", "-top", "-cum", "-symbolize=none", "-ignore=/internal/sampler", profile).CombinedOutput()
 	line := forwardShare.FindSubmatch(table)
 	if err != nil || line == nil {
 		return nil, fmt.Errorf("go tool pprof shows no forward pass (%w): %.2000s", err, table)
