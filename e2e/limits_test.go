@@ -17,8 +17,7 @@ import (
 )
 
 const (
-	// memoryCap bounds each process's peak resident memory. This is stricter than a real
-	// cap, under which a process would collect its garbage sooner.
+	// memoryCap bounds each process's peak resident memory.
 	memoryCap  = 1e9
 	refusalCPU = 100 * time.Millisecond
 	together   = 8
@@ -33,8 +32,8 @@ var fronts = map[string]func(*testing.T) []*process{
 	"worker": func(t *testing.T) []*process { return []*process{capped.worker(t)} },
 }
 
-// capped has the pool that a worker takes by itself under the cap.
-var capped = setup{}.withFlags("--kv-cache-memory-bytes", "240M")
+// capped has the pool and the heap limit that a worker takes by itself in a control group with that cap.
+var capped = setup{}.withFlags("--kv-cache-memory-bytes", "240M").withEnv("GOMEMLIMIT=648000000")
 
 func TestRequestsAtTheLimitsFitTheMemoryCap(t *testing.T) {
 	for name, start := range fronts {

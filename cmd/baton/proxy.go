@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/baton-serving/baton/internal/host/hostlimits"
 	"github.com/baton-serving/baton/internal/host/supervise"
 	"github.com/baton-serving/baton/internal/worker"
 	"github.com/baton-serving/baton/proxy"
@@ -71,6 +72,7 @@ func proxyCommand() *cobra.Command {
 			cfg.Host, cfg.Port, cfg.SplitAuto, cfg.NoFallback = common.host, common.port, routing.split == "auto", !routing.fallback
 			cfg.Exposure, cfg.APIKey, cfg.RequestMemory = common.exposure, common.key(), common.requestMemory
 			cfg.DrainTimeout, cfg.TracesEndpoint, cfg.Version, cfg.Log = common.drainTimeout, common.tracesEndpoint, version, log
+			hostlimits.LimitHeap(0, log)
 			defer runtime.KeepAlive(heapFloor())
 			report := common.attach()
 			return profile.around(func(begin func()) error {

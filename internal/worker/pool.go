@@ -8,6 +8,7 @@ import (
 
 	"github.com/baton-serving/baton/internal/cluster/discovery"
 	"github.com/baton-serving/baton/internal/device"
+	"github.com/baton-serving/baton/internal/host/hostlimits"
 	"github.com/baton-serving/baton/kvconnector"
 )
 
@@ -98,7 +99,8 @@ func (l *loaded) gpuPoolBytes(ctx context.Context, gpu device.GPU, cfg Config, a
 func (l *loaded) openPool(ctx context.Context, cfg Config) (err error) {
 	sizes, blockBytes := cfg.Engine, l.model.BlockBytes(cfg.Engine.BlockSize)
 	bytes := cmp.Or(int64(sizes.Blocks)*blockBytes, sizes.PoolBytes)
-	if gpu, ok := l.device.(device.GPU); ok {
+	gpu, onGPU := l.device.(device.GPU)
+	if onGPU {
 		if bytes, err = l.gpuPoolBytes(ctx, gpu, cfg, bytes); err != nil {
 			return err
 		}
@@ -106,6 +108,11 @@ func (l *loaded) openPool(ctx context.Context, cfg Config) (err error) {
 		bytes = defaultHostPool(cfg.Log)
 	} else {
 		warnOfLargeHostPool(bytes, cfg.Log)
+	}
+	if onGPU {
+		hostlimits.LimitHeap(0, cfg.Log)
+	} else {
+		hostlimits.LimitHeap(bytes, cfg.Log) // the pool takes RAM only as it fills
 	}
 	if l.blocks = int(min(bytes/blockBytes, maxBlocks)); l.blocks < 1 {
 		return fmt.Errorf("--kv-cache-memory-bytes %d is less than one KV block, which takes %d bytes", bytes, blockBytes)

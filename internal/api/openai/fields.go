@@ -26,7 +26,9 @@ type fields struct {
 }
 
 func parseFields(data []byte) (*fields, error) {
-	data = jsonfile.UTF8(data)
+	if !bytes.HasPrefix(data, []byte(`{"`)) { // what starts so has no byte order mark, and is spared a copy
+		data = jsonfile.UTF8(data)
+	}
 	if !utf8.Valid(data) {
 		return nil, request.Invalid("", "the request body is not valid UTF-8")
 	}

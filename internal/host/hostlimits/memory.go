@@ -15,6 +15,8 @@ type Room struct {
 	Bound string
 }
 
+const hostBound = "the host"
+
 // FreeMemory is how much more RAM this process can take before the kernel kills it.
 // It reports false where the system does not say, as outside Linux.
 func FreeMemory() (Room, bool) { return available(os.DirFS("/")) }
@@ -36,7 +38,7 @@ func available(root fs.FS) (Room, bool) {
 	if !ok {
 		return Room{}, false
 	}
-	room := Room{kibibytes << 10, "the host"}
+	room := Room{kibibytes << 10, hostBound}
 	for _, h := range hierarchies {
 		for _, dir := range cgroupFolders(root, h.controller) {
 			room = h.narrow(room, root, dir)
