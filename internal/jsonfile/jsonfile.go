@@ -23,8 +23,12 @@ const outOfRange = "1e999"
 
 var stringOrNonFinite = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?\bInfinity\b|\bNaN\b`)
 
-// UTF8 returns a copy of data as UTF-8 with no byte order mark.
+// UTF8 returns data as UTF-8 with no byte order mark. The result may share data's memory.
 func UTF8(data []byte) []byte {
+	// No mark starts with an ASCII byte, and transforming would copy a request or a tokenizer of many megabytes.
+	if len(data) > 0 && data[0] < utf8.RuneSelf {
+		return data
+	}
 	// Neither transformer fails: broken UTF-16 becomes U+FFFD, and other bytes pass as they are.
 	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	return text

@@ -26,9 +26,7 @@ type fields struct {
 }
 
 func parseFields(data []byte) (*fields, error) {
-	if !bytes.HasPrefix(data, []byte(`{"`)) { // what starts so has no byte order mark, and is spared a copy
-		data = jsonfile.UTF8(data)
-	}
+	data = jsonfile.UTF8(data)
 	if !utf8.Valid(data) {
 		return nil, request.Invalid("", "the request body is not valid UTF-8")
 	}

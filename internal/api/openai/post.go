@@ -42,7 +42,11 @@ func (s *server) prepare(x *exchange.Exchange, data []byte, generates bool, prep
 	if generates && !s.AcceptTransferParams && body.has(transferField) {
 		body.invalid(transferField, "is not accepted here: the proxy arranges each hand-off itself")
 	}
-	if model := body.text("model"); s.Upstream != nil && body.err() == nil {
+	if s.Upstream != nil {
+		model := body.text("model")
+		if err := body.err(); err != nil {
+			return nil, err
+		}
 		if relay, err := s.Upstream.Select(x, model, body.values, generates); relay != nil || err != nil {
 			return relay, err
 		}
@@ -52,10 +56,11 @@ func (s *server) prepare(x *exchange.Exchange, data []byte, generates bool, prep
 
 // modelFor finds the model that a body names.
 func (s *server) modelFor(body *fields) (*Model, error) {
+	name := body.text("model")
 	if err := body.err(); err != nil {
 		return nil, err
 	}
-	return s.findModel(body.text("model"))
+	return s.findModel(name)
 }
 
 // answer serves a request that needs no worker.
