@@ -34,6 +34,7 @@ func (f *commonFlags) register(flags *pflag.FlagSet, defaultPort int) {
 	flags.IntVar(&f.port, "port", defaultPort, "HTTP port; 0 picks a free one")
 	flags.StringVar(&f.apiKey, "api-key", "", "key that clients must send (or $"+apiKeyVariable+", or $VLLM_API_KEY)")
 	f.securityFlags.register(flags)
+	flags.StringVar(&f.exposure.RootPath, "root-path", "", "path prefix, such as /llm, under which every route answers too, for a gateway that routes by path")
 	flags.StringVar(&f.logLevel, "log-level", "info", "lowest level that is logged: debug, info, warn or error")
 	flags.StringVar(&f.logFormat, "log-format", "text", "format of the log: text or json")
 	flags.StringVar(&f.tracesEndpoint, "otlp-traces-endpoint", "", "URL of an OTLP collector to send traces to (or $OTEL_EXPORTER_OTLP_ENDPOINT)")

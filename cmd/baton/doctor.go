@@ -62,6 +62,7 @@ func doctorCommand(line *commandLine) *cobra.Command {
 	flags.StringVar(&model.Name, "model", "", "a Hugging Face name or a folder, to check in place of this host")
 	modelFlags.StringVar(&model.Revision, "revision", "", "branch, tag or commit of a hub model")
 	addFormatFlags(modelFlags, &model)
+	addGenerationFlags(modelFlags, &model.Generation)
 	flags.AddFlagSet(modelFlags)
 	cmd.MarkFlagsMutuallyExclusive("model", "peer")
 	line.acceptShortNames(cmd)

@@ -189,6 +189,7 @@ func (f *upFlags) cluster(model string, cfg worker.Config, policy trust.Policy, 
 	common := []string{
 		"--log-level", f.logLevel, "--log-format", f.logFormat, "--insecure-cluster=" + strconv.FormatBool(f.insecureCluster),
 		"--drain-timeout", f.drainTimeout.String(), "--otlp-traces-endpoint", f.tracesEndpoint, "--max-request-memory", strconv.Itoa(f.requestMemory),
+		"--root-path", f.exposure.RootPath,
 	}
 	// Clients come in through the proxy. Workers are exposed only to a wider cluster.
 	workerHost := "127.0.0.1"

@@ -42,6 +42,7 @@ func (f *workerFlags) flagSet() *pflag.FlagSet {
 	flags.StringVar(&model.Chat.ContentFormat, "chat-template-content-format", "auto", "how the template gets a message's content: auto (as it reads it), string, or openai (a list of parts)")
 	flags.BoolVar(&model.Chat.TrustControlTokens, "trust-control-tokens", false, "turn text such as <|im_start|> in user and tool messages into control tokens, which lets such a message forge any role's turn")
 	addFormatFlags(flags, model)
+	addGenerationFlags(flags, &model.Generation)
 	flags.StringVar(&f.loadFormat, "load-format", "auto", "auto, or dummy for seeded random weights from config.json alone")
 	flags.Int64Var(&model.Seed, "seed", 0, "seed of dummy weights")
 	flags.StringVar(&model.Device, "device", worker.Auto, "auto, cpu or cuda")
@@ -72,12 +73,18 @@ func (f *workerFlags) flagSet() *pflag.FlagSet {
 
 // addFormatFlags adds the flags that decide how much memory a model takes.
 func addFormatFlags(flags *pflag.FlagSet, model *worker.ModelConfig) {
+	flags.Var(jsonObject{&model.Overrides}, "hf-overrides", "keys to change in the model's config.json; one that Baton does not read is an error")
 	flags.StringVar(&model.DType, "dtype", "auto", "type of unquantized weights and of KV: auto, float16, bfloat16 or float32")
 	flags.StringVar(&model.KVDType, "kv-cache-dtype", "auto", "auto for KV of --dtype, or fp8 (also spelled fp8_e4m3) for KV of 8 bits, which halves a hand-off and changes answers slightly")
 	flags.StringVar(&model.Quantization, "quantization", "none", "int8 stores an unquantized checkpoint's weights in 8 bits as they load, on a CPU only. A quantized checkpoint needs no flag")
 	model.Ranks = 1
 	flags.Var((*rankCount)(&model.Ranks), "tensor-parallel-size", "GPUs of one host that a worker splits the model over, or groups of cores on a CPU: 1, 2, 4 or 8 (also spelled -tp)")
 	flags.BoolVar(&model.ExpertParallel, "enable-expert-parallel", false, "give each rank whole experts, and not a part of every expert (also spelled -ep)")
+}
+
+func addGenerationFlags(flags *pflag.FlagSet, generation *worker.GenerationConfig) {
+	flags.StringVar(&generation.Source, "generation-config", worker.Auto, "where requests get their sampling defaults: auto (the model's generation_config.json), vllm (neutral ones), or a folder with such a file")
+	flags.Var(jsonObject{&generation.Overrides}, "override-generation-config", `sampling defaults to lay over those of --generation-config, such as {"temperature": 0.5}`)
 }
 
 // config completes f.cfg from the flags that need reading, and the environment.

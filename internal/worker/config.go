@@ -62,6 +62,9 @@ type ModelConfig struct {
 	// ChatTemplate replaces the model's: a file, or the template itself.
 	ChatTemplate string
 	Chat         openai.ChatOptions
+	// Overrides are laid over config.json.
+	Overrides  JSONObject
+	Generation GenerationConfig
 	// Progress shows a download.
 	Progress io.Writer
 
@@ -137,6 +140,7 @@ func (c Config) Validate() error {
 		within("--max-num-batched-tokens", c.Engine.MaxBatchTokens, 1, 1<<20),
 		device.CheckBlockSize(c.Engine.BlockSize),
 		c.Model.Chat.Validate(),
+		c.Model.Generation.validate(),
 		model.CheckDType(c.Model.DType),
 		model.CheckKVDType(c.Model.KVDType),
 		model.CheckQuantization(c.Model.Quantization),

@@ -50,23 +50,26 @@ func Locate(ctx context.Context, cfg ModelConfig) (string, error) {
 	return hub.Resolve(ctx, cfg.Name, hub.Options{
 		Revision: cfg.Revision, Progress: cfg.Progress, SkipWeights: cfg.Dummy,
 		CheckConfig: func(dir string) error {
-			_, err := cfg.describe(dir)
-			return err
+			return useOverridden(dir, cfg.Overrides, func(dir string) error {
+				_, err := cfg.describe(dir)
+				return err
+			})
 		},
 	})
 }
 
-// UseFolder calls use with the folder of a model, which may be gone afterwards.
+// UseFolder calls use with the folder of a model, as --hf-overrides makes it, which may be gone afterwards.
 // Unlike [Locate], it needs no cache for the built-in model.
 func UseFolder(ctx context.Context, cfg ModelConfig, use func(dir string) error) error {
+	useSaved := func(dir string) error { return useOverridden(dir, cfg.Overrides, use) }
 	if cfg.builtIn() {
-		return tinymodel.Use(use)
+		return tinymodel.Use(useSaved)
 	}
 	dir, err := Locate(ctx, cfg)
 	if err != nil {
 		return err
 	}
-	return use(dir)
+	return useSaved(dir)
 }
 
 // Describe checks a model's JSON files as a worker does, tokenizer and chat template
@@ -158,6 +161,9 @@ func (l *loaded) loadText(dir string, cfg ModelConfig) (err error) {
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
+	}
+	if err := cfg.Generation.applyTo(l.files); err != nil {
+		return err
 	}
 	l.text, err = openai.LoadText(l.files)
 	return err

@@ -1,6 +1,6 @@
 // Package httpserver owns what the HTTP servers of proxy and workers have in
-// common: the listener, its deadlines and limits, TLS, the guards on origins
-// and admin calls, and the routes for operators.
+// common: the listener, its deadlines and limits, TLS, the root path, the guards
+// on origins and admin calls, and the routes for operators.
 package httpserver
 
 import (
@@ -92,6 +92,8 @@ type Exposure struct {
 	CertFile, KeyFile string
 	// AllowedOrigins has origins or "*", singly, with commas or as JSON lists.
 	AllowedOrigins []string
+	// RootPath is a prefix under which every route answers too.
+	RootPath string
 }
 
 // Check returns the error that Serve would start with, so that a mistake can
@@ -99,19 +101,21 @@ type Exposure struct {
 func (e Exposure) Check() error {
 	_, originsErr := parseOrigins(e.AllowedOrigins)
 	_, tlsErr := e.tlsConfig(nil)
-	return errors.Join(originsErr, tlsErr)
+	_, rootErr := parseRootPath(e.RootPath)
+	return errors.Join(originsErr, tlsErr, rootErr)
 }
 
 // Serve answers on listener until ctx ends.
 func Serve(ctx context.Context, listener net.Listener, handler http.Handler, exposure Exposure, log *slog.Logger) error {
 	allowed, originsErr := parseOrigins(exposure.AllowedOrigins)
 	tlsConfig, tlsErr := exposure.tlsConfig(log)
-	if err := errors.Join(originsErr, tlsErr); err != nil {
+	root, rootErr := parseRootPath(exposure.RootPath)
+	if err := errors.Join(originsErr, tlsErr, rootErr); err != nil {
 		return err
 	}
 	limited := newLimitedListener(listener, connectionLimit(), log)
 	server := &http.Server{
-		Handler: limited.guard(allowed.guard(handler)), TLSConfig: tlsConfig, ConnState: limited.track,
+		Handler: limited.guard(root.strip(allowed.guard(handler))), TLSConfig: tlsConfig, ConnState: limited.track,
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: readTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog: newErrorLog(log),
 	}

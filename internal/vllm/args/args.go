@@ -22,6 +22,8 @@ type Translation struct {
 type setting struct {
 	// name is the long one, with dashes and with no "no-" in front.
 	name string
+	// path is what follows the name in a key of a JSON flag, such as a.b in --hf-overrides.a.b.
+	path string
 	// values is empty for a switch that is simply present.
 	values []string
 	// origin is the file and line, or empty for the command line.
@@ -50,6 +52,9 @@ func Translate(flags *pflag.FlagSet, args []string) (Translation, error) {
 		return Translation{}, err
 	}
 	if settings, operands, err = takeModel(settings, operands); err != nil {
+		return Translation{}, err
+	}
+	if settings, err = joinDotted(settings); err != nil {
 		return Translation{}, err
 	}
 	if len(operands) > 0 {
@@ -126,7 +131,7 @@ func (t *translator) apply(s setting) error {
 	if own := t.flags.Lookup(s.name); own != nil {
 		return t.pass(own, s)
 	}
-	if rule, known := ruleFor(s.name); known {
+	if rule, known := rules[s.name]; known {
 		return t.judge(rule, s)
 	}
 	if s.origin != "" {
@@ -139,6 +144,9 @@ func (t *translator) apply(s setting) error {
 func (t *translator) pass(flag *pflag.Flag, s setting) error {
 	if _, isList := flag.Value.(pflag.SliceValue); len(s.values) > 1 && !isList {
 		return fmt.Errorf("--%s takes one value here, got %d", s.name, len(s.values))
+	}
+	if s.path != "" {
+		return fmt.Errorf("--%s takes no keys after a dot", s.name)
 	}
 	if len(s.values) == 0 {
 		t.Args = append(t.Args, "--"+s.name)

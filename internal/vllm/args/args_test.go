@@ -11,7 +11,7 @@ import (
 
 func testFlags() *pflag.FlagSet {
 	flags := pflag.NewFlagSet("serve", pflag.ContinueOnError)
-	for _, name := range []string{"port", "max-model-len", "api-key", "load-format", "kv-transfer-config"} {
+	for _, name := range []string{"port", "max-model-len", "api-key", "load-format", "kv-transfer-config", "hf-overrides"} {
 		flags.String(name, "", "")
 	}
 	flags.StringSlice("served-model-name", nil, "")
@@ -31,15 +31,16 @@ func translate(t *testing.T, line, config string) (Translation, error) {
 
 func TestCommandLines(t *testing.T) {
 	for line, want := range map[string]string{
-		"m --max_model_len -1 --port=1":                   "--max-model-len=-1 --port=1 -- m",
-		"--model m --served-model-name a b --port 1":      "--served-model-name=a --served-model-name=b --port=1 -- m",
-		"--api-key k m":                                   "--api-key=k -- m",
-		"--no-enable-prefix-caching m":                    "--enable-prefix-caching=false -- m",
-		"m --no-enable-prefix-caching=false":              "--enable-prefix-caching=true -- m",
-		"--trust-remote-code m -pp 1 -O3 -cc.mode=0":      "-- m",
-		"m --tokenizer m --no-enable-lora":                "-- m",
-		"m --load-format safetensors":                     "--load-format=auto -- m",
-		"m --tool-call-parser hermes --swap-space 4 -- n": "-- m n",
+		"m --max_model_len -1 --port=1":                                         "--max-model-len=-1 --port=1 -- m",
+		"--model m --served-model-name a b --port 1":                            "--served-model-name=a --served-model-name=b --port=1 -- m",
+		"--api-key k m":                                                         "--api-key=k -- m",
+		"--no-enable-prefix-caching m":                                          "--enable-prefix-caching=false -- m",
+		"m --no-enable-prefix-caching=false":                                    "--enable-prefix-caching=true -- m",
+		"--trust-remote-code m -pp 1 -O3 -cc.mode=0":                            "-- m",
+		"m --hf_overrides.a_b.c 1 --hf-overrides.a_b.d=x --hf-overrides.e+ y,z": `--hf-overrides={"a_b":{"c":1,"d":"x"},"e":["y","z"]} -- m`,
+		"m --tokenizer m --no-enable-lora":                                      "-- m",
+		"m --load-format safetensors":                                           "--load-format=auto -- m",
+		"m --tool-call-parser hermes --swap-space 4 -- n":                       "-- m n",
 	} {
 		if got, err := translate(t, line, ""); err != nil || strings.Join(got.Args, " ") != want {
 			t.Errorf("%s: got %q, %v; want %s", line, got.Args, err, want)
@@ -89,6 +90,8 @@ func TestMistakesAreNamed(t *testing.T) {
 		{line: "m --hf-token secret", want: "--hf-token cannot be honoured"},
 		{line: "m --api-key a b", want: "takes one value"},
 		{line: "m --model n", want: "named twice"},
+		{line: "m --hf-overrides {} --hf-overrides.a 1", want: "either one JSON object"},
+		{line: "m --port.a 1", want: "takes no keys"},
 		{line: "m --port", want: "--port needs a value"},
 		{line: "m --prot 1", want: "unknown flag --prot"},
 		{line: "m --config gone.yaml", want: "no such file"},
@@ -119,6 +122,7 @@ func FuzzTranslate(f *testing.F) {
 		fromFile, _ := tr.parseConfig("c.yaml", []byte(saved))
 		given, operands, _ := tr.readCommandLine(strings.Fields(line))
 		settings, _, _ := takeModel(append(fromFile, given...), operands)
+		settings, _ = joinDotted(settings)
 		for _, s := range settings {
 			_ = tr.apply(s)
 		}

@@ -64,15 +64,15 @@ func ExpandShortNames(words []string) []string {
 
 // newSetting gives a flag or a key its usual name. --no-NAME is NAME with the value false.
 func (t *translator) newSetting(written string) setting {
-	parent, _, _ := strings.Cut(written, ".")
-	if long, short := shortNames[parent]; short {
-		return setting{name: long}
+	written, path, _ := strings.Cut(written, ".")
+	if long, short := shortNames[written]; short {
+		return setting{name: long, path: path}
 	}
 	name := strings.ReplaceAll(strings.TrimLeft(written, "-"), "_", "-")
 	if positive, negated := strings.CutPrefix(name, "no-"); negated && t.isSwitch(positive) {
 		return setting{name: positive, values: []string{"false"}}
 	}
-	return setting{name: name}
+	return setting{name: name, path: path}
 }
 
 // withValue also reads the ways in which YAML writes a switch.
@@ -95,11 +95,10 @@ func (t *translator) isSwitch(name string) bool {
 	if own := t.flags.Lookup(name); own != nil {
 		return own.NoOptDefVal != ""
 	}
-	r, _ := ruleFor(name)
-	return r.isSwitch
+	return rules[name].isSwitch
 }
 
 func (t *translator) knows(name string) bool {
-	_, known := ruleFor(name)
+	_, known := rules[name]
 	return known || t.flags.Lookup(name) != nil
 }

@@ -43,7 +43,7 @@ func (t *translator) parseConfig(path string, data []byte) ([]setting, error) {
 			return nil, fmt.Errorf("%s%w", origin, err)
 		case s.name == configFlag:
 			return nil, fmt.Errorf("%sone file cannot name another", origin)
-		case slices.ContainsFunc(settings, func(earlier setting) bool { return earlier.name == s.name }):
+		case slices.ContainsFunc(settings, func(earlier setting) bool { return earlier.name == s.name && earlier.path == s.path }):
 			return nil, fmt.Errorf("%s%s is set twice", origin, s.name)
 		case len(s.values) > 0:
 			settings = append(settings, s)

@@ -1,7 +1,5 @@
 package args
 
-import "strings"
-
 // rule covers flags of vLLM's that Baton lacks.
 type rule struct {
 	// reason says both why the accepted values change nothing and why others cannot be had.
@@ -69,10 +67,7 @@ var rules = map[string]rule{
 	"logits-processors":                only(noPython),
 	"middleware":                       only(noPython),
 	"tool-parser-plugin":               only(noPython),
-	"hf-overrides":                     only("edit config.json in a copy of the model's folder", "{}"),
-	"rope-scaling":                     only("edit config.json in a copy of the model's folder"),
-	"generation-config":                only("the model's generation_config.json gives the defaults", "auto"),
-	"override-generation-config":       only("the model's generation_config.json gives the defaults", "{}"),
+	"rope-scaling":                     only(`vLLM no longer has it either; use --hf-overrides '{"rope_parameters": ...}'`),
 	"tokenizer":                        only(ownTokens),
 	"tokenizer-mode":                   only(ownTokens, "auto", "hf", "slow"),
 	"skip-tokenizer-init":              onlyOff(ownTokens),
@@ -121,18 +116,10 @@ var rules = map[string]rule{
 	"use-tqdm-on-load":                 idleSwitch(ownLogs),
 	"disable-access-log-for-endpoints": idle(ownLogs),
 	"disable-fastapi-docs":             idleSwitch("there is no /docs page"),
-	"root-path":                        only("routes are served from /", ""),
 	"uds":                              only("HTTP is served on TCP only"),
 	"ssl-ca-certs":                     only("clients' certificates are not checked; use --api-key"),
 	"ssl-cert-reqs":                    only("clients' certificates are not checked; use --api-key", "0"),
 	"shutdown-timeout":                 only("use --drain-timeout, as in --drain-timeout 30s"),
-}
-
-// ruleFor also covers the keys of a JSON flag that are written with dots, as in --compilation-config.mode.
-func ruleFor(name string) (rule, bool) {
-	parent, _, _ := strings.Cut(name, ".")
-	r, known := rules[parent]
-	return r, known
 }
 
 var (
@@ -142,6 +129,8 @@ var (
 		"-dcp": "decode-context-parallel-size", "-pcp": "prefill-context-parallel-size", "-dpl": "data-parallel-size-local",
 	}
 	// wordLists take every word up to the next flag.
-	wordLists       = []string{"served-model-name", "api-key", "lora-modules", "cudagraph-capture-sizes"}
+	wordLists = []string{"served-model-name", "api-key", "lora-modules", "cudagraph-capture-sizes"}
+	// jsonFlags are those of Baton's own that may be given key by key.
+	jsonFlags       = []string{"hf-overrides", "override-generation-config", "default-chat-template-kwargs", "kv-transfer-config"}
 	autoLoadFormats = []string{"safetensors", "pt", "hf"}
 )
