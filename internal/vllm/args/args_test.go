@@ -33,6 +33,7 @@ func TestCommandLines(t *testing.T) {
 	for line, want := range map[string]string{
 		"m --max_model_len -1 --port=1":                                         "--max-model-len=-1 --port=1 -- m",
 		"--model m --served-model-name a b --port 1":                            "--served-model-name=a --served-model-name=b --port=1 -- m",
+		"m --max-model 1":                                                       "--max-model-len=1 -- m",
 		"--api-key k m":                                                         "--api-key=k -- m",
 		"--no-enable-prefix-caching m":                                          "--enable-prefix-caching=false -- m",
 		"m --no-enable-prefix-caching=false":                                    "--enable-prefix-caching=true -- m",
@@ -93,6 +94,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		{line: "m --hf-overrides {} --hf-overrides.a 1", want: "either one JSON object"},
 		{line: "m --port.a 1", want: "takes no keys"},
 		{line: "m --port", want: "--port needs a value"},
+		{line: "m --max 1", want: "unknown flag --max"},
 		{line: "m --prot 1", want: "unknown flag --prot"},
 		{line: "m --config gone.yaml", want: "no such file"},
 		{config: "port: 1\ncpu-offload-gb: 4", want: "c.yaml: line 2: --cpu-offload-gb 4 cannot be honoured"},

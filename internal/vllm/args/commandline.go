@@ -2,13 +2,16 @@ package args
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/spf13/pflag"
 )
 
 // readCommandLine follows argparse where that differs from pflag: underscores
-// for dashes, --no-NAME, short names of several letters, and lists as separate words.
+// for dashes, --no-NAME, abbreviations, short names of several letters, and lists as separate words.
 func (t *translator) readCommandLine(args []string) (settings []setting, operands []string, err error) {
 	for len(args) > 0 {
 		word := args[0]
@@ -72,7 +75,18 @@ func (t *translator) newSetting(written string) setting {
 	if positive, negated := strings.CutPrefix(name, "no-"); negated && t.isSwitch(positive) {
 		return setting{name: positive, values: []string{"false"}}
 	}
-	return setting{name: name, path: path}
+	return setting{name: t.spellOut(name), path: path}
+}
+
+// spellOut completes a name that is the first words of only one flag, such as --tensor-parallel.
+func (t *translator) spellOut(name string) string {
+	names := slices.Collect(maps.Keys(rules))
+	t.flags.VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+	names = slices.DeleteFunc(names, func(whole string) bool { return !strings.HasPrefix(whole, name+"-") })
+	if t.knows(name) || len(names) != 1 {
+		return name
+	}
+	return names[0]
 }
 
 // withValue also reads the ways in which YAML writes a switch.

@@ -24,6 +24,7 @@ const (
 	noLoRA      = "LoRA adapters are not supported; serve a merged model"
 	noDrafts    = "speculative decoding is not supported"
 	ownKernels  = "Baton has its own kernels, and compiles nothing at start-up"
+	ownLoader   = "Baton reads the weights with its own loader"
 	ownLogs     = "logs follow --log-level, and never hold prompts"
 	textOnly    = "only the text model of a multimodal one is served"
 	ownTokens   = "the tokenizer is the model's own"
@@ -66,6 +67,8 @@ var rules = map[string]rule{
 	"trust-remote-code":                idleSwitch(noPython),
 	"logits-processors":                only(noPython),
 	"middleware":                       only(noPython),
+	"reasoning-parser-plugin":          only(noPython),
+	"tool-server":                      only("the server runs no tools; clients do"),
 	"tool-parser-plugin":               only(noPython),
 	"rope-scaling":                     only(`vLLM no longer has it either; use --hf-overrides '{"rope_parameters": ...}'`),
 	"tokenizer":                        only(ownTokens),
@@ -102,10 +105,23 @@ var rules = map[string]rule{
 	"max-cudagraph-capture-size":       idle(ownKernels),
 	"disable-cascade-attn":             idleSwitch(ownKernels),
 	"moe-backend":                      idle(ownKernels),
+	"linear-backend":                   idle(ownKernels),
+	"kernel-config":                    idle(ownKernels),
+	"enable-flashinfer-autotune":       idleSwitch(ownKernels),
+	"safetensors-load-strategy":        idle(ownLoader),
+	"model-loader-extra-config":        idle(ownLoader),
 	"calculate-kv-scales":              onlyOff("FP8 KV takes the checkpoint's scales, or 1"),
 	"mm-encoder-tp-mode":               idle(textOnly),
 	"limit-mm-per-prompt":              idle(textOnly),
 	"mm-processor-cache-gb":            idle(textOnly),
+	"mm-processor-cache-type":          idle(textOnly),
+	"mm-processor-kwargs":              idle(textOnly),
+	"mm-encoder-attn-backend":          idle(textOnly),
+	"media-io-kwargs":                  idle(textOnly),
+	"allowed-local-media-path":         idle(textOnly),
+	"allowed-media-domains":            idle(textOnly),
+	"skip-mm-profiling":                idleSwitch(textOnly),
+	"disable-chunked-mm-input":         idleSwitch(textOnly),
 	"language-model-only":              idleSwitch(textOnly),
 	"uvicorn-log-level":                idle(ownLogs),
 	"max-log-len":                      idle(ownLogs),
@@ -131,6 +147,7 @@ var (
 	// wordLists take every word up to the next flag.
 	wordLists = []string{"served-model-name", "api-key", "lora-modules", "cudagraph-capture-sizes"}
 	// jsonFlags are those of Baton's own that may be given key by key.
-	jsonFlags       = []string{"hf-overrides", "override-generation-config", "default-chat-template-kwargs", "kv-transfer-config"}
-	autoLoadFormats = []string{"safetensors", "pt", "hf"}
+	jsonFlags = []string{"hf-overrides", "override-generation-config", "default-chat-template-kwargs", "kv-transfer-config"}
+	// autoLoadFormats are ways to read the same files.
+	autoLoadFormats = []string{"safetensors", "pt", "hf", "fastsafetensors", "instanttensor", "runai_streamer"}
 )
