@@ -11,9 +11,12 @@ import (
 
 // Grammar is a compiled Spec.
 type Grammar struct {
+	// digest is equal for grammars that differ only in maxTokens, so that they share masks.
 	digest digest
 	root   *rule
 	bytes  int
+	// maxTokens is the budget of its Untils.
+	maxTokens int
 }
 
 // Bytes is about how much memory the grammar takes. Its matchers share that.
@@ -46,7 +49,6 @@ func Compile(ctx context.Context, spec Spec) (*Grammar, error) {
 			if err != nil {
 				return nil, 0, err
 			}
-			g.digest = key
 			return g, g.bytes, nil
 		})
 		// The compilation may have been that of another caller, who has left.
@@ -83,7 +85,8 @@ func (q queue) compile(ctx context.Context, spec Spec, interrupt func() error) (
 	if err != nil {
 		return nil, err
 	}
-	return &Grammar{root: root, bytes: c.bytes()}, nil
+	digest := sha256.Sum256([]byte(node.withoutBudget().spec()))
+	return &Grammar{digest: digest, root: root, bytes: c.bytes(), maxTokens: c.maxTokens}, nil
 }
 
 // A compiler must number states alike for equal specs, because masks outlive
@@ -91,22 +94,28 @@ func (q queue) compile(ctx context.Context, spec Spec, interrupt func() error) (
 type compiler struct {
 	builder
 	schemas int
+	// lenient skips the keywords that cannot be read.
+	lenient bool
 	// unfilled holds the work on rules that are already referred to.
 	unfilled []func()
 	gapRule  *rule
+	// maxTokens is negative until an Until sets it.
+	maxTokens int
+	guards    map[*state]guard
 
-	shapes     map[string][]shape // by the ids of schemas
-	values     map[string]*rule   // likewise
-	shapeRules map[string]*rule
-	scalars    map[string]*rule
-	classes    map[string]*rule
-	patterns   map[string]*dfa
+	shapes        map[string][]shape // by the ids of schemas
+	writers       map[string]*writer
+	guardedCopies map[string]*state
+	scalars       map[string]*rule
+	classes       map[string]*rule
+	patterns      map[string]*dfa
 }
 
 func newCompiler() *compiler {
 	c := &compiler{
 		shapes: map[string][]shape{}, patterns: map[string]*dfa{},
-		values: map[string]*rule{}, shapeRules: map[string]*rule{},
+		maxTokens: -1, guards: map[*state]guard{},
+		writers: map[string]*writer{}, guardedCopies: map[string]*state{},
 		scalars: map[string]*rule{}, classes: map[string]*rule{},
 	}
 	c.path = "grammar"
@@ -114,16 +123,12 @@ func newCompiler() *compiler {
 }
 
 func (c *compiler) compile(node specNode) (root *rule, err error) {
-	defer func() {
-		switch cause := recover().(type) {
-		case nil:
-		case refusal:
-			root, err = nil, cause.error
-		default:
-			panic(cause)
-		}
-	}()
-	root = c.newRule(anyCount)
+	err = attempt(func() { root = c.rootRule(node) })
+	return root, err
+}
+
+func (c *compiler) rootRule(node specNode) *rule {
+	root := c.newRule(anyCount)
 	c.fragment(root.start(), node, 0).final = true
 	for i := 0; i < len(c.unfilled); i++ {
 		c.unfilled[i]()
@@ -134,7 +139,10 @@ func (c *compiler) compile(node specNode) (root *rule, err error) {
 			refuse(value.innermostUnproductive().path, "no value satisfies this schema")
 		}
 	}
-	return root, nil
+	if !root.productive {
+		refuse("grammar", "no text satisfies it")
+	}
+	return root
 }
 
 // fragment returns the state of the root rule after node.
@@ -145,12 +153,30 @@ func (c *compiler) fragment(from *state, node specNode, depth int) *state {
 	switch {
 	case node.Kind == kindLiteral:
 		return c.text(from, node.Text)
-	case node.Kind == kindSchema || node.Kind == kindObjectSchema:
+	case node.Kind == kindRegex:
+		return c.regex(from, node.Name, node.Text)
+	case node.Kind == kindTextWithout:
+		return c.textWithout(from, checkedMarkers(node.Markers...), false)
+	case node.Kind == kindNotFollowedBy:
+		end := c.newState(from.rule)
+		c.jumpUnless(from, end, checkedMarkers(node.Markers...))
+		return end
+	case node.Kind == kindUntil && node.MaxTokens >= 0:
+		if c.maxTokens >= 0 && c.maxTokens != node.MaxTokens {
+			refuse("grammar", "it has budgets of both %d and %d tokens", c.maxTokens, node.MaxTokens)
+		}
+		c.maxTokens = node.MaxTokens
+		return c.text(c.textWithout(from, checkedMarkers(node.Text), true), node.Text)
+	case node.Kind == kindSchema || node.Kind == kindObjectSchema || node.Kind == kindArguments:
 		schemas := []*schema{c.parseSchema(node.Name, node.Text)}
-		if node.Kind == kindObjectSchema {
+		if node.Kind != kindSchema {
 			schemas = append(schemas, c.typeSchema(node.Name, typeObject))
 		}
-		value := c.value(schemas)
+		w := c.jsonWriter("")
+		if node.Kind == kindArguments {
+			w = c.argumentsWriter(node.Notation, schemas)
+		}
+		value := w.value(schemas)
 		from.rule.requires = append(from.rule.requires, value)
 		return c.link(from, edge{call: value})
 	case node.Kind == kindSequence:

@@ -1,5 +1,6 @@
 // Package grammar says which tokens may come next in an output that must be
-// JSON, fit a JSON Schema, or follow a fixed frame.
+// JSON, fit a JSON Schema or a regular expression, or follow a frame of markers
+// around free text and tool calls.
 //
 // The front end builds a Spec and calls Compile to refuse a bad one early. A
 // worker compiles the same Spec and makes a Matcher for each sequence. At each

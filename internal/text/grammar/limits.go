@@ -16,6 +16,8 @@ const (
 	maxPathBytes    = 400
 	maxProperties   = 1000
 	maxPatternBytes = 4096
+	// maxMarkerBytes bounds the markers of one free text, all together.
+	maxMarkerBytes = 1024
 	// maxSize bounds a grammar's states and edges, and so its memory.
 	maxSize = 500_000
 	// maxCompileWork and maxStepWork count inner loops and not time, so that
@@ -45,6 +47,21 @@ type refusal struct{ error }
 
 func refuse(path, format string, args ...any) {
 	panic(refusal{fmt.Errorf("%s: %s", clipPath(path), fmt.Sprintf(format, args...))})
+}
+
+// attempt runs work, and returns its refusal.
+func attempt(work func()) (err error) {
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case refusal:
+			err = cause.error
+		default:
+			panic(cause)
+		}
+	}()
+	work()
+	return nil
 }
 
 // clipPath cuts out the middle of a long path, so that a message has room for its cause.

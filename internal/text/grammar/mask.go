@@ -1,6 +1,10 @@
 package grammar
 
-import "slices"
+import (
+	"crypto/sha256"
+	"slices"
+	"strings"
+)
 
 // Mask is a set of tokens: token i is bit i%64 of word i/64.
 type Mask []uint64
@@ -12,9 +16,32 @@ func (m Mask) Has(token int32) bool {
 
 func (m Mask) add(token uint32) { m[token/64] |= 1 << (token % 64) }
 
+func (v *Vocabulary) emptyMask() Mask { return make(Mask, (len(v.texts)+63)/64) }
+
+// longestPrefixOf returns the tokens that spell the most of text and nothing else.
+func (v *Vocabulary) longestPrefixOf(text string) (Mask, error) {
+	return v.masks.load(sha256.Sum256([]byte(text)), func() (Mask, int, error) {
+		mask, longest := v.emptyMask(), 0
+		for token, spelled := range v.texts {
+			if len(spelled) < max(1, longest) || !strings.HasPrefix(text, spelled) {
+				continue
+			}
+			if len(spelled) > longest {
+				clear(mask)
+				longest = len(spelled)
+			}
+			mask.add(uint32(token))
+		}
+		if longest == 0 {
+			return nil, 0, errCannotSpell
+		}
+		return mask, 8*len(mask) + entryBytes, nil
+	})
+}
+
 // mask finds the tokens that can follow kernel, and counts its work.
 func (v *Vocabulary) mask(kernel *itemSet) (mask Mask, work int, err error) {
-	mask = make(Mask, (len(v.texts)+63)/64)
+	mask = v.emptyMask()
 	nodes := v.all
 	if room, decides := freeTextRoom(kernel, v.longestToken); decides {
 		nodes = v.others

@@ -20,6 +20,8 @@ type Matcher struct {
 	grammar    *Grammar
 	vocabulary *Vocabulary
 	position   position
+	// spent is the tokens that have counted against the grammar's budget.
+	spent int
 	// mostWork is that of its hardest token or mask.
 	mostWork int
 	// bytes is the size of position when it was last measured, and unmeasured the work since.
@@ -38,6 +40,11 @@ func (m *Matcher) Advance(token int32) error {
 	text := m.vocabulary.text(token)
 	if text == "" {
 		return fmt.Errorf("token %d is not text, so the grammar does not allow it", token)
+	}
+	if m.mustClose() {
+		if mask, _ := m.Allowed(); !mask.Has(token) {
+			return fmt.Errorf("token %d is beyond the budget of %d tokens", token, m.grammar.maxTokens)
+		}
 	}
 	var s stepper
 	p := m.position
@@ -59,10 +66,16 @@ func (m *Matcher) Advance(token int32) error {
 			return errKeepsTooMuch
 		}
 	}
+	if m.position.closing != "" && p.closing != "" {
+		m.spent++
+	}
 	m.position, m.mostWork = p, max(m.mostWork, s.work)
 	m.bytes, m.unmeasured = bytes, unmeasured
 	return nil
 }
+
+// mustClose reports whether the output is in text that has used up the budget.
+func (m *Matcher) mustClose() bool { return m.position.closing != "" && m.spent >= m.grammar.maxTokens }
 
 // Bytes is about how much memory the matcher keeps, apart from its grammar. It allows
 // for slices that have grown to twice their length.
@@ -79,6 +92,9 @@ func (m *Matcher) Costly() bool { return m.mostWork > costlyStepWork }
 // request: the grammar is too ambiguous here, or no token can spell what must follow.
 func (m *Matcher) Allowed() (Mask, error) {
 	v := m.vocabulary
+	if m.mustClose() {
+		return v.longestPrefixOf(m.position.closing)
+	}
 	kernel := forgetDistantBounds(m.position.kernel, v.longestToken)
 	kernelDigest := kernel.digest()
 	key := sha256.Sum256(slices.Concat(m.grammar.digest[:], kernelDigest[:]))

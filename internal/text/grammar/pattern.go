@@ -35,6 +35,7 @@ const (
 var (
 	patternPiece = regexp.MustCompile(`(?s)\[(?:\\.|[^\\\]])*\]|\(\?<?[=!]|\\u[[:xdigit:]]{4}|\\.|.`)
 	classPiece   = regexp.MustCompile(`(?s)\\u[[:xdigit:]]{4}|\\.|\[`)
+	dotFlag      = regexp.MustCompile(`\(\?[a-zA-Z]*s[a-zA-Z-]*[:)]`)
 
 	outsideClass = map[string]string{
 		`\s`: "[" + blanks + "]", `\S`: "[" + notBlanks + "]", ".": `[^\n\r\x{2028}\x{2029}]`,
@@ -46,7 +47,11 @@ var (
 // translate returns source in Go's syntax, in pieces: a class or an escape is one.
 func translate(source string) []string {
 	pieces := patternPiece.FindAllString(source, -1)
+	hasDotFlag := dotFlag.MatchString(source)
 	for i, piece := range pieces {
+		if piece == "." && hasDotFlag {
+			continue // Go's parser knows where the flag holds
+		}
 		if len(piece) > 1 && piece[0] == '[' && outsideClass[piece] == "" {
 			pieces[i] = "[" + classPiece.ReplaceAllStringFunc(piece[1:], func(inner string) string {
 				return translatePiece(inner, insideClass)

@@ -1,6 +1,7 @@
 package grammar
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
@@ -49,6 +50,7 @@ type position struct {
 	readers []item   // those that the kernel leads to, and that can read a byte
 	first   byteSet  // the bytes that they can read
 	canEnd  bool
+	closing string // of a reader in text that counts against the budget
 }
 
 // These are the sizes on a 64-bit host. They are fixed so that all workers refuse the same outputs.
@@ -84,6 +86,8 @@ func (s *stepper) expand(kernel *itemSet) position {
 	p := position{kernel: kernel}
 	seen := map[item]bool{}
 	calls := map[*rule]*itemSet{}
+	// These rules have matched the empty text here, perhaps before their last caller came.
+	emptied := map[*rule]bool{}
 	pending := append(make([]item, 0, 16), kernel.items...)
 	for len(pending) > 0 && !s.exhausted() {
 		it := pending[len(pending)-1]
@@ -98,6 +102,9 @@ func (s *stepper) expand(kernel *itemSet) position {
 			p.canEnd = true
 		case it.at.final:
 			pending = append(pending, it.callers.items...)
+			if calls[it.at.rule] == it.callers {
+				emptied[it.at.rule] = true
+			}
 		}
 		reads := false
 		s.work += len(it.at.edges)
@@ -114,6 +121,9 @@ func (s *stepper) expand(kernel *itemSet) position {
 					pending = append(pending, item{e.call.start(), 0, callers})
 				}
 				callers.items = append(callers.items, after)
+				if emptied[e.call] {
+					pending = append(pending, after)
+				}
 			case e.bytes.empty():
 				pending = append(pending, after)
 			default:
@@ -123,6 +133,7 @@ func (s *stepper) expand(kernel *itemSet) position {
 		}
 		if reads {
 			p.readers = append(p.readers, it)
+			p.closing = cmp.Or(p.closing, it.at.closing)
 		}
 	}
 	return p

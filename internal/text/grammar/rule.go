@@ -1,6 +1,9 @@
 package grammar
 
-import "unsafe"
+import (
+	"math"
+	"unsafe"
+)
 
 const (
 	unbounded   = 1 << 29
@@ -8,7 +11,7 @@ const (
 )
 
 // A rule is an automaton over bytes whose edges may also call other rules. No
-// rule that is called matches the empty text, or calls itself before a byte.
+// rule calls itself before a byte.
 type rule struct {
 	states []*state // the first is the start
 
@@ -43,8 +46,11 @@ type state struct {
 	rule  *rule
 	edges []edge
 	final bool
-	// freeText is set inside a string that any characters may continue or end.
+	// freeText is set where every plain token may follow that the rule's count has room
+	// for. If that count is bounded, no other plain token may.
 	freeText bool
+	// closing is set in text that counts against the budget. It is the shortest way out.
+	closing string
 }
 
 // An edge reads one of bytes, or matches call, or with neither reads nothing.
@@ -81,6 +87,13 @@ func (r *rule) start() *state { return r.states[0] }
 
 type byteSet [4]uint64
 
+var allBytes = byteSet{math.MaxUint64, math.MaxUint64, math.MaxUint64, math.MaxUint64}
+
+func byteSetOf(b byte) (set byteSet) {
+	set.add(b)
+	return set
+}
+
 func bytesOf(members string) (set byteSet) {
 	for _, b := range []byte(members) {
 		set.add(b)
@@ -91,6 +104,8 @@ func bytesOf(members string) (set byteSet) {
 func (s *byteSet) add(b byte) { s[b/64] |= 1 << (b % 64) }
 
 func (s *byteSet) has(b byte) bool { return s[b/64]>>(b%64)&1 != 0 }
+
+func (s *byteSet) remove(b byte) { s[b/64] &^= 1 << (b % 64) }
 
 func (s *byteSet) empty() bool { return s[0]|s[1]|s[2]|s[3] == 0 }
 
@@ -165,4 +180,10 @@ func (b *builder) text(from *state, text string) *state {
 		from = b.oneOf(from, bytesOf(text[i:i+1]))
 	}
 	return from
+}
+
+// textTo links from to a state that has other ways in. The last byte leads straight there.
+func (b *builder) textTo(from, to *state, text string) {
+	last := max(0, len(text)-1)
+	b.link(b.text(from, text[:last]), edge{bytes: bytesOf(text[last:]), to: to})
 }

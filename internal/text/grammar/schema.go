@@ -105,7 +105,9 @@ func (d *document) parse(path string, value any) *schema {
 	}
 	d.parsed[o], d.all = whole, append(d.all, whole)
 	for _, keyword := range o.keys {
-		d.readKeyword(s, o, keyword)
+		if err := attempt(func() { d.readKeyword(s, o, keyword) }); err != nil && !d.lenient {
+			panic(refusal{err})
+		}
 	}
 	return whole
 }

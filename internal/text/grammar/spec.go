@@ -2,6 +2,7 @@ package grammar
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 )
 
@@ -16,15 +17,24 @@ type specNode struct {
 	Name  string     `json:"name,omitempty"`
 	Text  string     `json:"text,omitempty"`
 	Parts []specNode `json:"parts,omitempty"`
+
+	Markers   []string `json:"markers,omitempty"`
+	MaxTokens int      `json:"max_tokens,omitempty"`
+	Notation  Notation `json:"notation,omitzero"`
 }
 
 const (
-	kindLiteral      = "literal"
-	kindSchema       = "schema"
-	kindObjectSchema = "object"
-	kindSequence     = "sequence"
-	kindEither       = "either"
-	kindRepeat       = "repeat"
+	kindLiteral       = "literal"
+	kindSchema        = "schema"
+	kindObjectSchema  = "object"
+	kindSequence      = "sequence"
+	kindEither        = "either"
+	kindRepeat        = "repeat"
+	kindArguments     = "arguments"
+	kindRegex         = "regex"
+	kindTextWithout   = "text_without"
+	kindNotFollowedBy = "not_followed_by"
+	kindUntil         = "until"
 )
 
 // JSONObject is any JSON object.
@@ -39,6 +49,49 @@ func Schema(name string, schema []byte) Spec {
 // ObjectSchema is Schema, narrowed to objects.
 func ObjectSchema(name string, schema []byte) Spec {
 	return specNode{Kind: kindObjectSchema, Name: name, Text: string(schema)}.spec()
+}
+
+// Arguments is ObjectSchema, written in notation. It is the empty text for an
+// object with no members, unless notation has Open or Close.
+func Arguments(name string, schema []byte, notation Notation) Spec {
+	return specNode{Kind: kindArguments, Name: name, Text: string(schema), Notation: notation}.spec()
+}
+
+// Regex is the texts that pattern matches from start to end. It has the syntax
+// of JSON Schema's "pattern". Compile's errors start with name.
+func Regex(name, pattern string) Spec {
+	return specNode{Kind: kindRegex, Name: name, Text: pattern}.spec()
+}
+
+// TextWithout is any bytes, or none, among which no marker begins: not even one
+// that only the text after them would complete. So in
+// Sequence(TextWithout(m), Literal(m)) the literal is the first m that a reader
+// finds. With no markers it is any text.
+func TextWithout(markers ...string) Spec {
+	return specNode{Kind: kindTextWithout, Markers: markers}.spec()
+}
+
+// NotFollowedBy is the empty text, where the rest of the output starts with none
+// of markers. It keeps two readings of an output apart:
+//
+//	Sequence(Either(Sequence(Literal("<think>"), Until("</think>", n)), NotFollowedBy("<think>")), answer)
+//
+// Like TextWithout, it does not look into a Schema or Arguments that follows.
+func NotFollowedBy(markers ...string) Spec {
+	return specNode{Kind: kindNotFollowedBy, Markers: markers}.spec()
+}
+
+// Until is TextWithout(marker) and then marker. Once that text has taken
+// maxTokens tokens, only the longest token that goes on to spell marker is
+// allowed, whatever other readings the output has. A negative maxTokens is no limit.
+//
+// A Spec has one budget: all its Untils that have a limit must have the same,
+// and their tokens count together, also when one is repeated.
+func Until(marker string, maxTokens int) Spec {
+	if maxTokens < 0 {
+		return Sequence(TextWithout(marker), Literal(marker))
+	}
+	return specNode{Kind: kindUntil, Text: marker, MaxTokens: maxTokens}.spec()
 }
 
 // Literal is text as it stands.
@@ -59,12 +112,24 @@ func Sequence(parts ...Spec) Spec { return compose(kindSequence, parts...) }
 // Either is any one of options.
 func Either(options ...Spec) Spec { return compose(kindEither, options...) }
 
+// Optional is item or the empty text.
+func Optional(item Spec) Spec { return Either(item, Literal("")) }
+
 // Repeat is item once or more, with separator between.
 func Repeat(item, separator Spec) Spec { return compose(kindRepeat, item, separator) }
 
 func (n specNode) spec() Spec {
 	encoded, _ := json.Marshal(n) // strings always encode
 	return Spec(encoded)
+}
+
+// withoutBudget returns n with every limit of tokens at 0.
+func (n specNode) withoutBudget() specNode {
+	n.MaxTokens, n.Parts = 0, slices.Clone(n.Parts)
+	for i, part := range n.Parts {
+		n.Parts[i] = part.withoutBudget()
+	}
+	return n
 }
 
 func compose(kind string, parts ...Spec) Spec {

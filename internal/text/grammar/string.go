@@ -5,13 +5,16 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 )
 
-func (c *compiler) stringRule(sh shape) *rule {
-	language, length := c.stringLanguage(sh), sh.count(typeString)
-	return memo(c.scalars, fmt.Sprintf("string %p %v", language, length), func() *rule { return c.quoted(language, length) })
+func (w *writer) stringRule(sh shape) *rule {
+	language, length := w.stringLanguage(sh), sh.count(typeString)
+	return memo(w.scalars, fmt.Sprintf("string %p %p %v", w, language, length), func() *rule {
+		return w.quoted(w.strings, language, length)
+	})
 }
 
 // stringLanguage returns the contents that fit sh's patterns and formats.
@@ -34,26 +37,90 @@ func (c *compiler) stringLanguage(sh shape) *dfa {
 	return language
 }
 
-// quoted returns the rule for the JSON strings whose content is in language.
-func (c *compiler) quoted(language *dfa, length span) *rule {
-	r := c.newRule(length)
-	inside := make([]*state, len(language.next))
-	for i := range inside {
-		inside[i] = c.newState(r)
+// A quoting is a way to write strings or names.
+type quoting struct {
+	// mark stands before and after the content.
+	mark string
+	// escaped content has JSON's escapes. Any other stands as it is.
+	escaped bool
+	// allowed is the contents that a reader gets back unchanged.
+	allowed *dfa
+	// next is the text that ends the content: mark, or else what follows the string.
+	next string
+}
+
+// quotedText returns the state after exactly text. Nothing leads there if q cannot write it.
+func (c *compiler) quotedText(q quoting, at *state, text string) *state {
+	switch {
+	case !q.allowed.matches(text):
+		return c.newState(at.rule)
+	case q.escaped:
+		return c.text(at, quote(text))
 	}
-	end := c.finalState(r)
-	c.link(r.start(), edge{bytes: bytesOf(`"`), to: inside[0]})
+	return c.text(at, q.mark+text+q.mark)
+}
+
+// quoted returns the rule for the strings whose content is in language.
+func (c *compiler) quoted(q quoting, language *dfa, length span) *rule {
+	language = c.intersect(q.allowed, language)
+	r := c.newRule(length)
+	inside := c.statesOf(r, language)
+	closing := c.newState(r)
+	c.textTo(r.start(), inside[0], q.mark)
+	c.text(closing, q.mark).final = true
+	// A plain token could be too long for the content, and yet fit by ending it.
+	endsPlainly := length.max < unbounded && isPlain(rune(q.next[0]))
 	for i, at := range inside {
 		c.spend(len(language.cuts))
 		for _, m := range language.moves(i) {
-			c.link(at, edge{call: c.character(m.ranges), counts: true, to: inside[m.to]})
+			c.link(at, edge{call: c.character(m.ranges, q.escaped), counts: true, to: inside[m.to]})
 		}
 		if language.final[i] {
-			c.link(at, edge{bytes: bytesOf(`"`), to: end})
-			at.freeText = !slices.ContainsFunc(language.next[i], func(to int32) bool { return int(to) != i })
+			c.jump(at, closing)
 		}
+		at.freeText = at.freeText && !endsPlainly
 	}
 	return r
+}
+
+// statesOf adds a state to r for each of language's. Those from which all plain
+// text stays in language are marked as free text.
+func (c *compiler) statesOf(r *rule, language *dfa) []*state {
+	var plainColumns []int
+	for column, first := range language.cuts {
+		last := rune(unicode.MaxRune)
+		if column+1 < len(language.cuts) {
+			last = language.cuts[column+1] - 1
+		}
+		for first <= last && !isPlain(first) {
+			first++
+		}
+		if first <= last {
+			plainColumns = append(plainColumns, column)
+		}
+	}
+	states, sources := make([]*state, len(language.next)), make([][]int, len(language.next))
+	var bound []int
+	for i, row := range language.next {
+		states[i] = c.newState(r)
+		states[i].freeText = language.final[i] && !slices.ContainsFunc(plainColumns, func(column int) bool { return row[column] == dead })
+		if !states[i].freeText {
+			bound = append(bound, i)
+			continue
+		}
+		for _, column := range plainColumns {
+			sources[row[column]] = append(sources[row[column]], i)
+		}
+	}
+	for ; len(bound) > 0; bound = bound[1:] {
+		for _, source := range sources[bound[0]] {
+			if states[source].freeText {
+				states[source].freeText = false
+				bound = append(bound, source)
+			}
+		}
+	}
+	return states
 }
 
 // A spelling writes the characters of some ranges as digits, one byte for each.
@@ -76,46 +143,58 @@ var (
 	astral       = []runeRange{{0x10000, unicode.MaxRune}}
 
 	// Surrogates are in none of these, so every string decodes to valid UTF-8.
-	spellings = []spelling{
-		{covers: []runeRange{{' ', '!'}, {'#', '['}, {']', 0x7F}}, digits: []digit{{bits: 7}}},
+	multiByteSpellings = []spelling{
 		{covers: []runeRange{{0x80, 0x7FF}}, digits: []digit{{bits: 5, base: 0xC0}, continuation}},
 		{covers: []runeRange{{0x800, 0xD7FF}, {0xE000, 0xFFFF}}, digits: []digit{{bits: 4, base: 0xE0}, continuation, continuation}},
 		{covers: astral, digits: []digit{{bits: 3, base: 0xF0}, continuation, continuation, continuation}},
+	}
+	utf8Spellings = append([]spelling{{covers: []runeRange{{0, 0x7F}}, digits: []digit{{bits: 7}}}}, multiByteSpellings...)
+	jsonSpellings = append([]spelling{
+		{covers: []runeRange{{' ', '!'}, {'#', '['}, {']', 0x7F}}, digits: []digit{{bits: 7}}},
 		{covers: []runeRange{{0, 0xD7FF}, {0xE000, 0xFFFF}}, digits: []digit{{before: `\u`, bits: 4, hex: true}, nibble, nibble, nibble}},
 		{covers: astral, offset: 0x10000, digits: []digit{
 			{before: `\u`, base: 0xD, hex: true}, {bits: 2, base: 0x8, hex: true}, nibble, nibble,
 			{before: `\u`, base: 0xD, hex: true}, {bits: 2, base: 0xC, hex: true}, nibble, nibble,
 		}},
-	}
+	}, multiByteSpellings...)
 )
 
 const shortEscapes, shortEscaped = `"\/bfnrt`, "\"\\/\b\f\n\r\t"
 
-// character returns the rule for one character of ranges inside a JSON string.
-func (c *compiler) character(ranges []runeRange) *rule {
-	var key []byte
+// character returns the rule for one character of ranges, in UTF-8 or as inside a JSON string.
+func (c *compiler) character(ranges []runeRange, escaped bool) *rule {
+	key := strconv.AppendBool(nil, escaped)
 	for _, r := range ranges {
 		key = binary.AppendVarint(binary.AppendVarint(key, int64(r.first)), int64(r.last))
 	}
 	return memo(c.classes, string(key), func() *rule {
 		class := c.newRule(anyCount)
 		end := c.finalState(class)
-		for _, r := range ranges {
-			for i, escaped := range shortEscaped {
-				if r.first <= escaped && escaped <= r.last {
-					c.link(c.text(class.start(), `\`), edge{bytes: bytesOf(shortEscapes[i : i+1]), to: end})
-				}
+		if !escaped {
+			c.spellRanges(class.start(), end, utf8Spellings, ranges)
+			return class
+		}
+		for i, short := range shortEscaped {
+			if slices.ContainsFunc(ranges, func(r runeRange) bool { return r.first <= short && short <= r.last }) {
+				c.link(c.text(class.start(), `\`), edge{bytes: bytesOf(shortEscapes[i : i+1]), to: end})
 			}
-			for _, s := range spellings {
-				for _, covered := range s.covers {
-					if first, last := max(r.first, covered.first), min(r.last, covered.last); first <= last {
-						c.spell(class.start(), end, s.digits, first-s.offset, last-s.offset)
-					}
+		}
+		c.spellRanges(class.start(), end, jsonSpellings, ranges)
+		return class
+	})
+}
+
+// spellRanges links from to end by one character of ranges.
+func (c *compiler) spellRanges(from, end *state, spellings []spelling, ranges []runeRange) {
+	for _, r := range ranges {
+		for _, s := range spellings {
+			for _, covered := range s.covers {
+				if first, last := max(r.first, covered.first), min(r.last, covered.last); first <= last {
+					c.spell(from, end, s.digits, first-s.offset, last-s.offset)
 				}
 			}
 		}
-		return class
-	})
+	}
 }
 
 // spell links from to end by the digits of the numbers first to last.

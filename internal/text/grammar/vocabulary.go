@@ -12,8 +12,8 @@ type Vocabulary struct {
 	longestToken int
 	all          trie
 
-	// Nearly all tokens are plain: they can stand inside a JSON string as they
-	// are. In free text their length decides, and only the others need a walk.
+	// Nearly all tokens are plain: they can stand inside a JSON string as they are, and
+	// end no marker. In free text their length decides, and only the others need a walk.
 	plainLengths []int32 // in characters; 0 for the others
 	others       trie
 
@@ -50,6 +50,9 @@ func (v *Vocabulary) text(token int32) string {
 	return v.texts[token]
 }
 
+// isPlain leaves out the brackets that models' markers start and end with.
+func isPlain(r rune) bool { return r >= ' ' && !strings.ContainsRune(`"\<>[]`, r) }
+
 // plainLength counts an unfinished last character as one.
 func plainLength(text []byte) (length int32) {
 	for ; len(text) > 0; length++ {
@@ -57,7 +60,7 @@ func plainLength(text []byte) (length int32) {
 			return length + 1
 		}
 		r, size := utf8.DecodeRune(text)
-		if r < ' ' || r == '"' || r == '\\' || r == utf8.RuneError && size == 1 {
+		if !isPlain(r) || r == utf8.RuneError && size == 1 {
 			return 0
 		}
 		text = text[size:]
