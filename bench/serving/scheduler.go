@@ -7,7 +7,7 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/baton-serving/baton/internal/engine/kvpool"
+	"github.com/baton-serving/baton/internal/blockname"
 	"github.com/baton-serving/baton/internal/engine/scheduler"
 	"github.com/baton-serving/baton/internal/load/measure"
 )
@@ -54,7 +54,7 @@ func scheduling(requests, promptTokens int) side {
 			MaxSequences: requests, MaxBatchTokens: 8 * requests, PrefixCaching: true,
 		})
 		for _, prompt := range prompts {
-			s.Add(scheduler.NewSequence(kvpool.Name{}, prompt, scheduler.Compute, scheduler.Local))
+			s.Add(scheduler.NewSequence(blockname.Name{}, prompt, scheduler.Compute, scheduler.Local))
 		}
 		for load := s.Load(); load.Running+load.Queued > 0; load = s.Load() {
 			plan := s.Plan()

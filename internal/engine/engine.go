@@ -14,8 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/baton-serving/baton/internal/blockname"
 	"github.com/baton-serving/baton/internal/device"
-	"github.com/baton-serving/baton/internal/engine/kvpool"
 	"github.com/baton-serving/baton/internal/engine/scheduler"
 	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/model"
@@ -113,7 +113,7 @@ func (e *Engine) Progress() (count uint64, busy bool) { return e.progress.Load()
 // Prompt binds the KV of req's known tokens to this model and req's salt.
 func (e *Engine) Prompt(req *request.Request) kvconnector.Prompt {
 	tokens := slices.Concat(req.Prompt, req.Output)
-	return kvconnector.Prompt{Digest: kvpool.Root(e.cfg.Fingerprint, req.CacheSalt).Extend(tokens), Tokens: len(tokens)}
+	return kvconnector.Prompt{Digest: blockname.Root(e.cfg.Fingerprint, req.CacheSalt).Extend(tokens), Tokens: len(tokens)}
 }
 
 // Submit queues a request to be served whole.

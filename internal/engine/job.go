@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/baton-serving/baton/internal/engine/kvpool"
+	"github.com/baton-serving/baton/internal/blockname"
 	"github.com/baton-serving/baton/internal/engine/scheduler"
 	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/request"
@@ -57,7 +57,7 @@ func (e *Engine) newJob(req *request.Request, source scheduler.KVSource, destina
 	if req.Transfer != nil {
 		log = log.With("transfer_id", req.Transfer.TransferID.String())
 	}
-	root := kvpool.Root(e.cfg.Fingerprint, req.CacheSalt)
+	root := blockname.Root(e.cfg.Fingerprint, req.CacheSalt)
 	seq := scheduler.NewSequence(root, slices.Concat(req.Prompt, req.Output), source, destination)
 	seq.Priority = req.Priority
 	// The scores go with the first token, so they fall to whoever samples that.

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/baton-serving/baton/internal/blockname"
 	"github.com/baton-serving/baton/internal/device"
 )
 
@@ -24,13 +25,14 @@ type Pool struct {
 	free []device.BlockID
 	// warm and cold hold the ids of cached blocks, the longest unused first.
 	warm, cold list.List
-	byName     map[Name]device.BlockID
+	byName     map[blockname.Name]device.BlockID
+	observe    blockname.Observer
 }
 
 type block struct {
 	references int
 	named      bool
-	name       Name
+	content    blockname.Block
 	// cachedAt is the block's place in the warm or the cold list.
 	cachedAt *list.Element
 }
@@ -38,9 +40,10 @@ type block struct {
 // Counts are the blocks in each state. They add up to the pool.
 type Counts struct{ Free, Cached, Held int }
 
-// New returns a pool of size free blocks.
-func New(size int) *Pool {
-	p := &Pool{blocks: make([]block, size), free: make([]device.BlockID, size), byName: map[Name]device.BlockID{}}
+// New returns a pool of size free blocks. observe, if not nil, is told of each block
+// that gains or loses a name.
+func New(size int, observe blockname.Observer) *Pool {
+	p := &Pool{blocks: make([]block, size), free: make([]device.BlockID, size), byName: map[blockname.Name]device.BlockID{}, observe: observe}
 	for i := range p.free {
 		p.free[i] = device.BlockID(size - 1 - i)
 	}
@@ -56,7 +59,7 @@ func (p *Pool) available() int { return len(p.free) + p.warm.Len() + p.cold.Len(
 
 // Lookup finds a block by its name. It takes no reference, so the answer holds
 // only until the pool next changes.
-func (p *Pool) Lookup(name Name) (id device.BlockID, known bool) {
+func (p *Pool) Lookup(name blockname.Name) (id device.BlockID, known bool) {
 	id, known = p.byName[name]
 	return id, known
 }
@@ -96,8 +99,7 @@ func (p *Pool) Take() device.BlockID {
 		id, p.free = p.free[last], p.free[:last]
 	} else {
 		id = p.nextEvicted()
-		delete(p.byName, p.blocks[id].name)
-		p.blocks[id].named = false
+		p.unname(id)
 	}
 	p.hold(id)
 	return id
@@ -114,18 +116,31 @@ func (p *Pool) nextEvicted() device.BlockID {
 // Publish lets Lookup find a held block, which must be complete and verified and is
 // never written again. If another held block has the name, that one keeps it. A
 // cached one is freed, as it could be evicted while this one is still in use.
-func (p *Pool) Publish(id device.BlockID, name Name) {
+func (p *Pool) Publish(id device.BlockID, content blockname.Block, origin blockname.Origin) {
+	name := content.Name()
 	other, taken := p.byName[name]
 	if taken && p.blocks[other].references > 0 {
 		return
 	}
 	if taken {
 		p.hold(other)
-		p.blocks[other].named = false
+		p.unname(other)
 		p.Release(other)
 	}
 	p.byName[name] = id
-	p.blocks[id].named, p.blocks[id].name = true, name
+	p.blocks[id].named, p.blocks[id].content = true, content
+	if p.observe != nil {
+		p.observe(blockname.Change{Block: content, ID: int32(id), Origin: origin})
+	}
+}
+
+func (p *Pool) unname(id device.BlockID) {
+	b := &p.blocks[id]
+	delete(p.byName, b.content.Name())
+	b.named = false
+	if p.observe != nil {
+		p.observe(blockname.Change{Block: b.content, ID: int32(id), Removed: true})
+	}
 }
 
 // Release gives back one reference on each block, and passes over NoBlock. The last

@@ -3,8 +3,8 @@ package scheduler
 import (
 	"slices"
 
+	"github.com/baton-serving/baton/internal/blockname"
 	"github.com/baton-serving/baton/internal/device"
-	"github.com/baton-serving/baton/internal/engine/kvpool"
 )
 
 // admit gives seq all the blocks that its known tokens need, or does nothing. A
@@ -123,7 +123,7 @@ func (s *Scheduler) findPrefix(seq *Sequence) (hit prefixHit) {
 }
 
 // knownRuns counts the leading names that have a block of a group.
-func (s *Scheduler) knownRuns(names []kvpool.Name, group int) int {
+func (s *Scheduler) knownRuns(names []blockname.Name, group int) int {
 	for run, name := range names {
 		if _, known := s.pool.Lookup(name.In(group)); !known {
 			return run
@@ -133,7 +133,7 @@ func (s *Scheduler) knownRuns(names []kvpool.Name, group int) int {
 }
 
 // lastMissingWindowRun finds a run that a window group lacks for a hit on all of names.
-func (s *Scheduler) lastMissingWindowRun(seq *Sequence, names []kvpool.Name) (run int, found bool) {
+func (s *Scheduler) lastMissingWindowRun(seq *Sequence, names []blockname.Name) (run int, found bool) {
 	for group, g := range s.cfg.Groups {
 		if g.Window == 0 {
 			continue

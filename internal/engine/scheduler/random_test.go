@@ -5,8 +5,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/baton-serving/baton/internal/blockname"
 	"github.com/baton-serving/baton/internal/device"
-	"github.com/baton-serving/baton/internal/engine/kvpool"
 )
 
 // world drives a scheduler at random over a pool whose slots hold a digest of their
@@ -79,7 +79,7 @@ func (w *world) arrive() {
 	case 2:
 		source = []KVSource{ImportWithToken, Import}[w.random.IntN(2)]
 	}
-	seq := NewSequence(kvpool.Name{}, tokens, source, destination)
+	seq := NewSequence(blockname.Name{}, tokens, source, destination)
 	seq.Priority, seq.ScoresPrompt = w.random.Int32N(3), !seq.awaitsToken && w.random.IntN(4) == 0
 	w.limits[seq] = len(tokens) + 2 + w.random.IntN(room-len(tokens)-1)
 	w.all = append(w.all, seq)

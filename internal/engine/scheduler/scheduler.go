@@ -13,6 +13,7 @@ package scheduler
 import (
 	"time"
 
+	"github.com/baton-serving/baton/internal/blockname"
 	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/engine/kvpool"
 )
@@ -28,6 +29,8 @@ type Config struct {
 	// cost. Zero leaves only MaxBatchTokens.
 	StepTarget    time.Duration
 	PrefixCaching bool
+	// Observer, if not nil, is told of each block that enters or leaves the prefix cache.
+	Observer blockname.Observer
 }
 
 // Scheduler serves sequences by priority, then in order of arrival. The two legs
@@ -61,7 +64,7 @@ type Load struct {
 
 // New returns a scheduler with an empty pool.
 func New(cfg Config) *Scheduler {
-	return &Scheduler{cfg: cfg.withDefaults(), pool: kvpool.New(cfg.Blocks)}
+	return &Scheduler{cfg: cfg.withDefaults(), pool: kvpool.New(cfg.Blocks, cfg.Observer)}
 }
 
 // Load returns the present load.

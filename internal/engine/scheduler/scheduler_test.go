@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/baton-serving/baton/internal/blockname"
 	"github.com/baton-serving/baton/internal/engine/kvpool"
 )
 
@@ -20,7 +21,7 @@ func counting(first, count int, source KVSource, destination KVDestination) *Seq
 	for i := range tokens {
 		tokens[i] = int32(first + i)
 	}
-	return NewSequence(kvpool.Name{}, tokens, source, destination)
+	return NewSequence(blockname.Name{}, tokens, source, destination)
 }
 
 // step runs one plan, in which each sequence that samples draws token 0, and
@@ -83,7 +84,7 @@ func TestPrefixHitLeavesTheLastTokenToCompute(t *testing.T) {
 func TestSaltKeepsPrefixesApart(t *testing.T) {
 	s := small(8)
 	for _, salt := range []string{"a", "b"} {
-		seq := NewSequence(kvpool.Root([32]byte{}, salt), []int32{1, 2, 3, 4, 5, 6}, Compute, Local)
+		seq := NewSequence(blockname.Root([32]byte{}, salt), []int32{1, 2, 3, 4, 5, 6}, Compute, Local)
 		s.Add(seq)
 		expectStep(t, s, [2]int{0, 6})
 		s.Finish(seq)

@@ -3,8 +3,8 @@ package scheduler
 import (
 	"slices"
 
+	"github.com/baton-serving/baton/internal/blockname"
 	"github.com/baton-serving/baton/internal/device"
-	"github.com/baton-serving/baton/internal/engine/kvpool"
 )
 
 // KVSource says where a sequence gets the KV that the prefix cache lacks, for the
@@ -69,14 +69,14 @@ type Sequence struct {
 	// top of it may enter the prefix cache.
 	foreign bool
 	initial int
-	root    kvpool.Name
-	names   []kvpool.Name
+	root    blockname.Name
+	names   []blockname.Name
 	// published and branch count runs. branch is that of the sequence's prefixHit.
 	published, branch int
 }
 
 // NewSequence returns a sequence that owns tokens. It may import or export, but not both.
-func NewSequence(root kvpool.Name, tokens []int32, source KVSource, destination KVDestination) *Sequence {
+func NewSequence(root blockname.Name, tokens []int32, source KVSource, destination KVDestination) *Sequence {
 	return &Sequence{
 		Tokens: tokens, Source: source, Destination: destination,
 		pinned: source != Compute || destination == Export, awaitsToken: source == ImportWithToken,
@@ -119,7 +119,7 @@ func (s *Sequence) advance(to int, counter *int) {
 }
 
 // blockNames returns the names of the first count complete runs.
-func (s *Sequence) blockNames(count, blockSize int) []kvpool.Name {
+func (s *Sequence) blockNames(count, blockSize int) []blockname.Name {
 	s.names = slices.Grow(s.names, max(0, count-len(s.names)))
 	for i := len(s.names); i < count; i++ {
 		parent := s.root

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"slices"
 
+	"github.com/baton-serving/baton/internal/blockname"
 	"github.com/baton-serving/baton/internal/device"
 )
 
@@ -59,10 +60,18 @@ func (s *Scheduler) publish(seq *Sequence) {
 		for group := range s.cfg.Groups {
 			id := *s.entry(seq, seq.published, group)
 			if id != device.NoBlock && s.successor(seq, seq.published, group) == nil {
-				s.pool.Publish(id, names[seq.published].In(group))
+				s.publishBlock(seq, seq.published, group)
 			}
 		}
 	}
+}
+
+func (s *Scheduler) publishBlock(seq *Sequence, run, group int) {
+	origin := blockname.Origin{Root: seq.root, Parent: seq.root, Tokens: seq.Tokens[run*s.cfg.BlockSize:][:s.cfg.BlockSize]}
+	if run > 0 {
+		origin.Parent = seq.names[run-1]
+	}
+	s.pool.Publish(*s.entry(seq, run, group), blockname.Block{Prefix: seq.names[run], Group: group}, origin)
 }
 
 // slide gives up the blocks that have left a window since Computed was before. It keeps the
@@ -86,7 +95,7 @@ func (s *Scheduler) slidePast(seq *Sequence, run, group int) {
 	}
 	successor := s.successor(seq, run, group)
 	if successor != nil && s.mayPublish(seq) {
-		s.pool.Publish(*entry, seq.names[run].In(group))
+		s.publishBlock(seq, run, group)
 	}
 	if s.endsLikelyPrefix(seq, run, s.cfg.Groups[group]) {
 		s.pool.Release(*entry)

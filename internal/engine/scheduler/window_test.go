@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/baton-serving/baton/internal/engine/kvpool"
+	"github.com/baton-serving/baton/internal/blockname"
 )
 
 // alternating has a window of two blocks beside a full group. Its reserve is 5 blocks.
@@ -18,7 +18,7 @@ func serve(s *Scheduler, output int, parts ...*Sequence) (cached int) {
 	for _, part := range parts {
 		tokens = append(tokens, part.Tokens...)
 	}
-	seq := NewSequence(kvpool.Name{}, slices.Clone(tokens), Compute, Local)
+	seq := NewSequence(blockname.Name{}, slices.Clone(tokens), Compute, Local)
 	s.Add(seq)
 	for len(seq.Tokens) < len(tokens)+output {
 		step(s)

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-serving/baton/internal/engine/kvpool"
+	"github.com/baton-serving/baton/internal/blockname"
 	"github.com/baton-serving/baton/internal/engine/scheduler"
 	"github.com/baton-serving/baton/internal/load/measure"
 	"github.com/baton-serving/baton/internal/load/workload"
@@ -76,7 +76,7 @@ func (c *cluster) arrive(r *request) {
 }
 
 func (w *worker) accept(r *request, tokens []int32, source scheduler.KVSource, destination scheduler.KVDestination, owed int) *leg {
-	l := &leg{r, w, scheduler.NewSequence(kvpool.Name{}, tokens, source, destination), len(tokens), owed}
+	l := &leg{r, w, scheduler.NewSequence(blockname.Name{}, tokens, source, destination), len(tokens), owed}
 	w.legs[l.seq] = l
 	w.waitingTokens += l.waiting
 	w.owedTokens += l.owed

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/baton-serving/baton/internal/engine/kvpool"
+	"github.com/baton-serving/baton/internal/blockname"
 	"github.com/baton-serving/baton/internal/engine/scheduler"
 	"github.com/baton-serving/baton/kvconnector"
 )
@@ -32,7 +32,7 @@ type simRequest struct {
 	tokens       []int32
 	prefixes     []uint32
 	promptTokens int
-	root         kvpool.Name
+	root         blockname.Name
 	priority     int32
 	noFallback   bool
 

@@ -1,4 +1,6 @@
-package kvpool
+// Package blockname names KV blocks by the tokens that they stand for, and describes
+// the changes to what a worker holds. Workers and proxies compute the same names.
+package blockname
 
 import (
 	"crypto/sha256"

@@ -1,0 +1,63 @@
+package blockname
+
+// Medium is where a worker keeps a block. A lower one is quicker to read.
+type Medium uint8
+
+// The media.
+const (
+	Pool Medium = iota
+	Host
+	Disk
+	// Media is their number.
+	Media
+)
+
+func (m Medium) String() string { return [Media]string{"pool", "host", "disk"}[m] }
+
+// Block is the KV of one group of layers for the last run of a prefix.
+type Block struct {
+	Prefix Name
+	Group  int
+}
+
+// Name returns what the block is looked up by.
+func (b Block) Name() Name { return b.Prefix.In(b.Group) }
+
+// Origin says how a prefix got its name: it is Parent.Extend(Tokens), in a chain that
+// starts at Root. The two are equal for a first run. The zero Origin is an unknown one.
+type Origin struct {
+	Root, Parent Name
+	// Tokens are never written again, so they may be kept.
+	Tokens []int32
+}
+
+// Change says that a block can now be found in a medium, or no longer can.
+// For each block and medium, the two alternate.
+type Change struct {
+	Block
+	Medium  Medium
+	Removed bool
+	// ID is the block's place in the pool, if that is the medium. Its KV stays as it
+	// is from when it is stored until after it is removed.
+	ID int32
+	// Origin is set for a block that is stored, if it is known.
+	Origin Origin
+}
+
+// Observer is told of each change as it happens, in order for each medium. Media may
+// call it at the same time, and one of them is the engine's loop, so it must not wait.
+type Observer func(Change)
+
+// And returns an observer that calls o and then other. Either may be nil.
+func (o Observer) And(other Observer) Observer {
+	if o == nil {
+		return other
+	}
+	if other == nil {
+		return o
+	}
+	return func(c Change) {
+		o(c)
+		other(c)
+	}
+}
