@@ -123,7 +123,7 @@ func (x Progress_Stage) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Progress_Stage.Descriptor instead.
 func (Progress_Stage) EnumDescriptor() ([]byte, []int) {
-	return file_proto_baton_proto_rawDescGZIP(), []int{10, 0}
+	return file_proto_baton_proto_rawDescGZIP(), []int{11, 0}
 }
 
 type DescribeRequest struct {
@@ -554,8 +554,10 @@ type Start struct {
 	Grammar string `protobuf:"bytes,18,opt,name=grammar,proto3" json:"grammar,omitempty"`
 	// Asks for Progress messages.
 	ReportProgress bool `protobuf:"varint,19,opt,name=report_progress,json=reportProgress,proto3" json:"report_progress,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Other workers from which this one may fetch the start of prompt and output, the longest prefix first.
+	Holders       []*Holder `protobuf:"bytes,32,rep,name=holders,proto3" json:"holders,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Start) Reset() {
@@ -721,6 +723,68 @@ func (x *Start) GetReportProgress() bool {
 	return false
 }
 
+func (x *Start) GetHolders() []*Holder {
+	if x != nil {
+		return x.Holders
+	}
+	return nil
+}
+
+// Holder is a worker that has reported a prefix. It may have lost it since.
+type Holder struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As host:port.
+	GrpcAddress string `protobuf:"bytes,1,opt,name=grpc_address,json=grpcAddress,proto3" json:"grpc_address,omitempty"`
+	// The length of the prefix, in its pool and tiers together.
+	Tokens        uint32 `protobuf:"varint,2,opt,name=tokens,proto3" json:"tokens,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Holder) Reset() {
+	*x = Holder{}
+	mi := &file_proto_baton_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Holder) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Holder) ProtoMessage() {}
+
+func (x *Holder) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_baton_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Holder.ProtoReflect.Descriptor instead.
+func (*Holder) Descriptor() ([]byte, []int) {
+	return file_proto_baton_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Holder) GetGrpcAddress() string {
+	if x != nil {
+		return x.GrpcAddress
+	}
+	return ""
+}
+
+func (x *Holder) GetTokens() uint32 {
+	if x != nil {
+		return x.Tokens
+	}
+	return 0
+}
+
 type Sampling struct {
 	state             protoimpl.MessageState `protogen:"open.v1"`
 	Temperature       float64                `protobuf:"fixed64,1,opt,name=temperature,proto3" json:"temperature,omitempty"`
@@ -740,7 +804,7 @@ type Sampling struct {
 
 func (x *Sampling) Reset() {
 	*x = Sampling{}
-	mi := &file_proto_baton_proto_msgTypes[5]
+	mi := &file_proto_baton_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -752,7 +816,7 @@ func (x *Sampling) String() string {
 func (*Sampling) ProtoMessage() {}
 
 func (x *Sampling) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_baton_proto_msgTypes[5]
+	mi := &file_proto_baton_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -765,7 +829,7 @@ func (x *Sampling) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sampling.ProtoReflect.Descriptor instead.
 func (*Sampling) Descriptor() ([]byte, []int) {
-	return file_proto_baton_proto_rawDescGZIP(), []int{5}
+	return file_proto_baton_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Sampling) GetTemperature() float64 {
@@ -855,7 +919,7 @@ type TokenBias struct {
 
 func (x *TokenBias) Reset() {
 	*x = TokenBias{}
-	mi := &file_proto_baton_proto_msgTypes[6]
+	mi := &file_proto_baton_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -867,7 +931,7 @@ func (x *TokenBias) String() string {
 func (*TokenBias) ProtoMessage() {}
 
 func (x *TokenBias) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_baton_proto_msgTypes[6]
+	mi := &file_proto_baton_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -880,7 +944,7 @@ func (x *TokenBias) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenBias.ProtoReflect.Descriptor instead.
 func (*TokenBias) Descriptor() ([]byte, []int) {
-	return file_proto_baton_proto_rawDescGZIP(), []int{6}
+	return file_proto_baton_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *TokenBias) GetId() int32 {
@@ -912,7 +976,7 @@ type KVTransferParams struct {
 
 func (x *KVTransferParams) Reset() {
 	*x = KVTransferParams{}
-	mi := &file_proto_baton_proto_msgTypes[7]
+	mi := &file_proto_baton_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -924,7 +988,7 @@ func (x *KVTransferParams) String() string {
 func (*KVTransferParams) ProtoMessage() {}
 
 func (x *KVTransferParams) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_baton_proto_msgTypes[7]
+	mi := &file_proto_baton_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -937,7 +1001,7 @@ func (x *KVTransferParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KVTransferParams.ProtoReflect.Descriptor instead.
 func (*KVTransferParams) Descriptor() ([]byte, []int) {
-	return file_proto_baton_proto_rawDescGZIP(), []int{7}
+	return file_proto_baton_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *KVTransferParams) GetTransferId() string {
@@ -985,7 +1049,7 @@ type Stop struct {
 
 func (x *Stop) Reset() {
 	*x = Stop{}
-	mi := &file_proto_baton_proto_msgTypes[8]
+	mi := &file_proto_baton_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -997,7 +1061,7 @@ func (x *Stop) String() string {
 func (*Stop) ProtoMessage() {}
 
 func (x *Stop) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_baton_proto_msgTypes[8]
+	mi := &file_proto_baton_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1010,7 +1074,7 @@ func (x *Stop) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stop.ProtoReflect.Descriptor instead.
 func (*Stop) Descriptor() ([]byte, []int) {
-	return file_proto_baton_proto_rawDescGZIP(), []int{8}
+	return file_proto_baton_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Stop) GetReason() FinishReason {
@@ -1038,7 +1102,7 @@ type GenerateResponse struct {
 
 func (x *GenerateResponse) Reset() {
 	*x = GenerateResponse{}
-	mi := &file_proto_baton_proto_msgTypes[9]
+	mi := &file_proto_baton_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1050,7 +1114,7 @@ func (x *GenerateResponse) String() string {
 func (*GenerateResponse) ProtoMessage() {}
 
 func (x *GenerateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_baton_proto_msgTypes[9]
+	mi := &file_proto_baton_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1063,7 +1127,7 @@ func (x *GenerateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GenerateResponse.ProtoReflect.Descriptor instead.
 func (*GenerateResponse) Descriptor() ([]byte, []int) {
-	return file_proto_baton_proto_rawDescGZIP(), []int{9}
+	return file_proto_baton_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *GenerateResponse) GetAttempt() uint32 {
@@ -1163,7 +1227,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_proto_baton_proto_msgTypes[10]
+	mi := &file_proto_baton_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1175,7 +1239,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_baton_proto_msgTypes[10]
+	mi := &file_proto_baton_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1188,7 +1252,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_proto_baton_proto_rawDescGZIP(), []int{10}
+	return file_proto_baton_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Progress) GetStage() Progress_Stage {
@@ -1215,7 +1279,7 @@ type Accepted struct {
 
 func (x *Accepted) Reset() {
 	*x = Accepted{}
-	mi := &file_proto_baton_proto_msgTypes[11]
+	mi := &file_proto_baton_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1227,7 +1291,7 @@ func (x *Accepted) String() string {
 func (*Accepted) ProtoMessage() {}
 
 func (x *Accepted) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_baton_proto_msgTypes[11]
+	mi := &file_proto_baton_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1240,7 +1304,7 @@ func (x *Accepted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Accepted.ProtoReflect.Descriptor instead.
 func (*Accepted) Descriptor() ([]byte, []int) {
-	return file_proto_baton_proto_rawDescGZIP(), []int{11}
+	return file_proto_baton_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Accepted) GetRequestId() string {
@@ -1259,17 +1323,19 @@ type Token struct {
 	Top      []*TokenLogprob `protobuf:"bytes,4,rep,name=top,proto3" json:"top,omitempty"`
 	// Set on the request's last token, which a prefill leg's token need not be.
 	Finish FinishReason `protobuf:"varint,5,opt,name=finish,proto3,enum=baton.v1.FinishReason" json:"finish,omitempty"`
-	// Prompt tokens that this worker found in its prefix cache.
+	// Prompt tokens that this worker reused: from its prefix cache, its tiers or a peer.
 	CachedTokens uint32 `protobuf:"varint,6,opt,name=cached_tokens,json=cachedTokens,proto3" json:"cached_tokens,omitempty"`
 	// At position 0, on request: one for each prompt token but the first.
-	Prompt        []*PromptLogprob `protobuf:"bytes,7,rep,name=prompt,proto3" json:"prompt,omitempty"`
+	Prompt []*PromptLogprob `protobuf:"bytes,7,rep,name=prompt,proto3" json:"prompt,omitempty"`
+	// On a leg's first token.
+	Sources       *PromptSources `protobuf:"bytes,16,opt,name=sources,proto3" json:"sources,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_proto_baton_proto_msgTypes[12]
+	mi := &file_proto_baton_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1281,7 +1347,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_baton_proto_msgTypes[12]
+	mi := &file_proto_baton_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1294,7 +1360,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_proto_baton_proto_rawDescGZIP(), []int{12}
+	return file_proto_baton_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Token) GetPosition() uint32 {
@@ -1346,6 +1412,102 @@ func (x *Token) GetPrompt() []*PromptLogprob {
 	return nil
 }
 
+func (x *Token) GetSources() *PromptSources {
+	if x != nil {
+		return x.Sources
+	}
+	return nil
+}
+
+// PromptSources counts the tokens of a Start, prompt and output, by where this worker got their KV.
+type PromptSources struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Computed uint32                 `protobuf:"varint,1,opt,name=computed,proto3" json:"computed,omitempty"`
+	// The pool's prefix cache.
+	Cache uint32 `protobuf:"varint,2,opt,name=cache,proto3" json:"cache,omitempty"`
+	// The worker's own tiers.
+	Host uint32 `protobuf:"varint,3,opt,name=host,proto3" json:"host,omitempty"`
+	Disk uint32 `protobuf:"varint,4,opt,name=disk,proto3" json:"disk,omitempty"`
+	// Fetched from a Holder.
+	Peer uint32 `protobuf:"varint,5,opt,name=peer,proto3" json:"peer,omitempty"`
+	// Handed off by the prefill leg.
+	Transfer      uint32 `protobuf:"varint,6,opt,name=transfer,proto3" json:"transfer,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PromptSources) Reset() {
+	*x = PromptSources{}
+	mi := &file_proto_baton_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PromptSources) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PromptSources) ProtoMessage() {}
+
+func (x *PromptSources) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_baton_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PromptSources.ProtoReflect.Descriptor instead.
+func (*PromptSources) Descriptor() ([]byte, []int) {
+	return file_proto_baton_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *PromptSources) GetComputed() uint32 {
+	if x != nil {
+		return x.Computed
+	}
+	return 0
+}
+
+func (x *PromptSources) GetCache() uint32 {
+	if x != nil {
+		return x.Cache
+	}
+	return 0
+}
+
+func (x *PromptSources) GetHost() uint32 {
+	if x != nil {
+		return x.Host
+	}
+	return 0
+}
+
+func (x *PromptSources) GetDisk() uint32 {
+	if x != nil {
+		return x.Disk
+	}
+	return 0
+}
+
+func (x *PromptSources) GetPeer() uint32 {
+	if x != nil {
+		return x.Peer
+	}
+	return 0
+}
+
+func (x *PromptSources) GetTransfer() uint32 {
+	if x != nil {
+		return x.Transfer
+	}
+	return 0
+}
+
 type PromptLogprob struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Logprob float32                `protobuf:"fixed32,1,opt,name=logprob,proto3" json:"logprob,omitempty"`
@@ -1358,7 +1520,7 @@ type PromptLogprob struct {
 
 func (x *PromptLogprob) Reset() {
 	*x = PromptLogprob{}
-	mi := &file_proto_baton_proto_msgTypes[13]
+	mi := &file_proto_baton_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1370,7 +1532,7 @@ func (x *PromptLogprob) String() string {
 func (*PromptLogprob) ProtoMessage() {}
 
 func (x *PromptLogprob) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_baton_proto_msgTypes[13]
+	mi := &file_proto_baton_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1383,7 +1545,7 @@ func (x *PromptLogprob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PromptLogprob.ProtoReflect.Descriptor instead.
 func (*PromptLogprob) Descriptor() ([]byte, []int) {
-	return file_proto_baton_proto_rawDescGZIP(), []int{13}
+	return file_proto_baton_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *PromptLogprob) GetLogprob() float32 {
@@ -1417,7 +1579,7 @@ type TokenLogprob struct {
 
 func (x *TokenLogprob) Reset() {
 	*x = TokenLogprob{}
-	mi := &file_proto_baton_proto_msgTypes[14]
+	mi := &file_proto_baton_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1429,7 +1591,7 @@ func (x *TokenLogprob) String() string {
 func (*TokenLogprob) ProtoMessage() {}
 
 func (x *TokenLogprob) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_baton_proto_msgTypes[14]
+	mi := &file_proto_baton_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1442,7 +1604,7 @@ func (x *TokenLogprob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenLogprob.ProtoReflect.Descriptor instead.
 func (*TokenLogprob) Descriptor() ([]byte, []int) {
-	return file_proto_baton_proto_rawDescGZIP(), []int{14}
+	return file_proto_baton_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *TokenLogprob) GetId() int32 {
@@ -1475,7 +1637,7 @@ type TransferReport struct {
 
 func (x *TransferReport) Reset() {
 	*x = TransferReport{}
-	mi := &file_proto_baton_proto_msgTypes[15]
+	mi := &file_proto_baton_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1487,7 +1649,7 @@ func (x *TransferReport) String() string {
 func (*TransferReport) ProtoMessage() {}
 
 func (x *TransferReport) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_baton_proto_msgTypes[15]
+	mi := &file_proto_baton_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1500,7 +1662,7 @@ func (x *TransferReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TransferReport.ProtoReflect.Descriptor instead.
 func (*TransferReport) Descriptor() ([]byte, []int) {
-	return file_proto_baton_proto_rawDescGZIP(), []int{15}
+	return file_proto_baton_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *TransferReport) GetOutcome() string {
@@ -1548,7 +1710,7 @@ type ErrorDetail struct {
 
 func (x *ErrorDetail) Reset() {
 	*x = ErrorDetail{}
-	mi := &file_proto_baton_proto_msgTypes[16]
+	mi := &file_proto_baton_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1560,7 +1722,7 @@ func (x *ErrorDetail) String() string {
 func (*ErrorDetail) ProtoMessage() {}
 
 func (x *ErrorDetail) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_baton_proto_msgTypes[16]
+	mi := &file_proto_baton_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1573,7 +1735,7 @@ func (x *ErrorDetail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErrorDetail.ProtoReflect.Descriptor instead.
 func (*ErrorDetail) Descriptor() ([]byte, []int) {
-	return file_proto_baton_proto_rawDescGZIP(), []int{16}
+	return file_proto_baton_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ErrorDetail) GetParam() string {
@@ -1631,7 +1793,7 @@ const file_proto_baton_proto_rawDesc = "" +
 	"\x05start\x18\x01 \x01(\v2\x0f.baton.v1.StartH\x00R\x05start\x12'\n" +
 	"\x05token\x18\x02 \x01(\v2\x0f.baton.v1.TokenH\x00R\x05token\x12$\n" +
 	"\x04stop\x18\x03 \x01(\v2\x0e.baton.v1.StopH\x00R\x04stopB\x06\n" +
-	"\x04kind\"\xa5\x05\n" +
+	"\x04kind\"\xd1\x05\n" +
 	"\x05Start\x12\x1f\n" +
 	"\vexternal_id\x18\x01 \x01(\tR\n" +
 	"externalId\x12\x12\n" +
@@ -1658,8 +1820,12 @@ const file_proto_baton_proto_rawDesc = "" +
 	"min_tokens\x18\x10 \x01(\rR\tminTokens\x12,\n" +
 	"\x0fprompt_logprobs\x18\x11 \x01(\rH\x00R\x0epromptLogprobs\x88\x01\x01\x12\x18\n" +
 	"\agrammar\x18\x12 \x01(\tR\agrammar\x12'\n" +
-	"\x0freport_progress\x18\x13 \x01(\bR\x0ereportProgressB\x12\n" +
-	"\x10_prompt_logprobs\"\xf9\x02\n" +
+	"\x0freport_progress\x18\x13 \x01(\bR\x0ereportProgress\x12*\n" +
+	"\aholders\x18  \x03(\v2\x10.baton.v1.HolderR\aholdersB\x12\n" +
+	"\x10_prompt_logprobs\"C\n" +
+	"\x06Holder\x12!\n" +
+	"\fgrpc_address\x18\x01 \x01(\tR\vgrpcAddress\x12\x16\n" +
+	"\x06tokens\x18\x02 \x01(\rR\x06tokens\"\xf9\x02\n" +
 	"\bSampling\x12 \n" +
 	"\vtemperature\x18\x01 \x01(\x01R\vtemperature\x12\x13\n" +
 	"\x05top_k\x18\x02 \x01(\rR\x04topK\x12\x13\n" +
@@ -1705,7 +1871,7 @@ const file_proto_baton_proto_rawDesc = "" +
 	"\x0eSTAGE_ADMITTED\x10\x02\")\n" +
 	"\bAccepted\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\x01 \x01(\tR\trequestId\"\xfd\x01\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\"\xb0\x02\n" +
 	"\x05Token\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\rR\bposition\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x05R\x02id\x12\x18\n" +
@@ -1713,7 +1879,15 @@ const file_proto_baton_proto_rawDesc = "" +
 	"\x03top\x18\x04 \x03(\v2\x16.baton.v1.TokenLogprobR\x03top\x12.\n" +
 	"\x06finish\x18\x05 \x01(\x0e2\x16.baton.v1.FinishReasonR\x06finish\x12#\n" +
 	"\rcached_tokens\x18\x06 \x01(\rR\fcachedTokens\x12/\n" +
-	"\x06prompt\x18\a \x03(\v2\x17.baton.v1.PromptLogprobR\x06prompt\"g\n" +
+	"\x06prompt\x18\a \x03(\v2\x17.baton.v1.PromptLogprobR\x06prompt\x121\n" +
+	"\asources\x18\x10 \x01(\v2\x17.baton.v1.PromptSourcesR\asources\"\x99\x01\n" +
+	"\rPromptSources\x12\x1a\n" +
+	"\bcomputed\x18\x01 \x01(\rR\bcomputed\x12\x14\n" +
+	"\x05cache\x18\x02 \x01(\rR\x05cache\x12\x12\n" +
+	"\x04host\x18\x03 \x01(\rR\x04host\x12\x12\n" +
+	"\x04disk\x18\x04 \x01(\rR\x04disk\x12\x12\n" +
+	"\x04peer\x18\x05 \x01(\rR\x04peer\x12\x1a\n" +
+	"\btransfer\x18\x06 \x01(\rR\btransfer\"g\n" +
 	"\rPromptLogprob\x12\x18\n" +
 	"\alogprob\x18\x01 \x01(\x02R\alogprob\x12\x12\n" +
 	"\x04rank\x18\x02 \x01(\rR\x04rank\x12(\n" +
@@ -1751,7 +1925,7 @@ func file_proto_baton_proto_rawDescGZIP() []byte {
 }
 
 var file_proto_baton_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_proto_baton_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_proto_baton_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_proto_baton_proto_goTypes = []any{
 	(FinishReason)(0),        // 0: baton.v1.FinishReason
 	(Progress_Stage)(0),      // 1: baton.v1.Progress.Stage
@@ -1760,48 +1934,52 @@ var file_proto_baton_proto_goTypes = []any{
 	(*KVFormat)(nil),         // 4: baton.v1.KVFormat
 	(*GenerateRequest)(nil),  // 5: baton.v1.GenerateRequest
 	(*Start)(nil),            // 6: baton.v1.Start
-	(*Sampling)(nil),         // 7: baton.v1.Sampling
-	(*TokenBias)(nil),        // 8: baton.v1.TokenBias
-	(*KVTransferParams)(nil), // 9: baton.v1.KVTransferParams
-	(*Stop)(nil),             // 10: baton.v1.Stop
-	(*GenerateResponse)(nil), // 11: baton.v1.GenerateResponse
-	(*Progress)(nil),         // 12: baton.v1.Progress
-	(*Accepted)(nil),         // 13: baton.v1.Accepted
-	(*Token)(nil),            // 14: baton.v1.Token
-	(*PromptLogprob)(nil),    // 15: baton.v1.PromptLogprob
-	(*TokenLogprob)(nil),     // 16: baton.v1.TokenLogprob
-	(*TransferReport)(nil),   // 17: baton.v1.TransferReport
-	(*ErrorDetail)(nil),      // 18: baton.v1.ErrorDetail
-	nil,                      // 19: baton.v1.DescribeResponse.FilesEntry
+	(*Holder)(nil),           // 7: baton.v1.Holder
+	(*Sampling)(nil),         // 8: baton.v1.Sampling
+	(*TokenBias)(nil),        // 9: baton.v1.TokenBias
+	(*KVTransferParams)(nil), // 10: baton.v1.KVTransferParams
+	(*Stop)(nil),             // 11: baton.v1.Stop
+	(*GenerateResponse)(nil), // 12: baton.v1.GenerateResponse
+	(*Progress)(nil),         // 13: baton.v1.Progress
+	(*Accepted)(nil),         // 14: baton.v1.Accepted
+	(*Token)(nil),            // 15: baton.v1.Token
+	(*PromptSources)(nil),    // 16: baton.v1.PromptSources
+	(*PromptLogprob)(nil),    // 17: baton.v1.PromptLogprob
+	(*TokenLogprob)(nil),     // 18: baton.v1.TokenLogprob
+	(*TransferReport)(nil),   // 19: baton.v1.TransferReport
+	(*ErrorDetail)(nil),      // 20: baton.v1.ErrorDetail
+	nil,                      // 21: baton.v1.DescribeResponse.FilesEntry
 }
 var file_proto_baton_proto_depIdxs = []int32{
-	19, // 0: baton.v1.DescribeResponse.files:type_name -> baton.v1.DescribeResponse.FilesEntry
+	21, // 0: baton.v1.DescribeResponse.files:type_name -> baton.v1.DescribeResponse.FilesEntry
 	4,  // 1: baton.v1.DescribeResponse.kv_format:type_name -> baton.v1.KVFormat
 	6,  // 2: baton.v1.GenerateRequest.start:type_name -> baton.v1.Start
-	14, // 3: baton.v1.GenerateRequest.token:type_name -> baton.v1.Token
-	10, // 4: baton.v1.GenerateRequest.stop:type_name -> baton.v1.Stop
-	7,  // 5: baton.v1.Start.sampling:type_name -> baton.v1.Sampling
-	9,  // 6: baton.v1.Start.kv_transfer_params:type_name -> baton.v1.KVTransferParams
-	8,  // 7: baton.v1.Sampling.logit_bias:type_name -> baton.v1.TokenBias
-	0,  // 8: baton.v1.Stop.reason:type_name -> baton.v1.FinishReason
-	13, // 9: baton.v1.GenerateResponse.accepted:type_name -> baton.v1.Accepted
-	14, // 10: baton.v1.GenerateResponse.token:type_name -> baton.v1.Token
-	17, // 11: baton.v1.GenerateResponse.transfer:type_name -> baton.v1.TransferReport
-	12, // 12: baton.v1.GenerateResponse.progress:type_name -> baton.v1.Progress
-	1,  // 13: baton.v1.Progress.stage:type_name -> baton.v1.Progress.Stage
-	16, // 14: baton.v1.Token.top:type_name -> baton.v1.TokenLogprob
-	0,  // 15: baton.v1.Token.finish:type_name -> baton.v1.FinishReason
-	15, // 16: baton.v1.Token.prompt:type_name -> baton.v1.PromptLogprob
-	16, // 17: baton.v1.PromptLogprob.top:type_name -> baton.v1.TokenLogprob
-	2,  // 18: baton.v1.Worker.Describe:input_type -> baton.v1.DescribeRequest
-	5,  // 19: baton.v1.Worker.Generate:input_type -> baton.v1.GenerateRequest
-	3,  // 20: baton.v1.Worker.Describe:output_type -> baton.v1.DescribeResponse
-	11, // 21: baton.v1.Worker.Generate:output_type -> baton.v1.GenerateResponse
-	20, // [20:22] is the sub-list for method output_type
-	18, // [18:20] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	15, // 3: baton.v1.GenerateRequest.token:type_name -> baton.v1.Token
+	11, // 4: baton.v1.GenerateRequest.stop:type_name -> baton.v1.Stop
+	8,  // 5: baton.v1.Start.sampling:type_name -> baton.v1.Sampling
+	10, // 6: baton.v1.Start.kv_transfer_params:type_name -> baton.v1.KVTransferParams
+	7,  // 7: baton.v1.Start.holders:type_name -> baton.v1.Holder
+	9,  // 8: baton.v1.Sampling.logit_bias:type_name -> baton.v1.TokenBias
+	0,  // 9: baton.v1.Stop.reason:type_name -> baton.v1.FinishReason
+	14, // 10: baton.v1.GenerateResponse.accepted:type_name -> baton.v1.Accepted
+	15, // 11: baton.v1.GenerateResponse.token:type_name -> baton.v1.Token
+	19, // 12: baton.v1.GenerateResponse.transfer:type_name -> baton.v1.TransferReport
+	13, // 13: baton.v1.GenerateResponse.progress:type_name -> baton.v1.Progress
+	1,  // 14: baton.v1.Progress.stage:type_name -> baton.v1.Progress.Stage
+	18, // 15: baton.v1.Token.top:type_name -> baton.v1.TokenLogprob
+	0,  // 16: baton.v1.Token.finish:type_name -> baton.v1.FinishReason
+	17, // 17: baton.v1.Token.prompt:type_name -> baton.v1.PromptLogprob
+	16, // 18: baton.v1.Token.sources:type_name -> baton.v1.PromptSources
+	18, // 19: baton.v1.PromptLogprob.top:type_name -> baton.v1.TokenLogprob
+	2,  // 20: baton.v1.Worker.Describe:input_type -> baton.v1.DescribeRequest
+	5,  // 21: baton.v1.Worker.Generate:input_type -> baton.v1.GenerateRequest
+	3,  // 22: baton.v1.Worker.Describe:output_type -> baton.v1.DescribeResponse
+	12, // 23: baton.v1.Worker.Generate:output_type -> baton.v1.GenerateResponse
+	22, // [22:24] is the sub-list for method output_type
+	20, // [20:22] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_proto_baton_proto_init() }
@@ -1815,7 +1993,7 @@ func file_proto_baton_proto_init() {
 		(*GenerateRequest_Stop)(nil),
 	}
 	file_proto_baton_proto_msgTypes[4].OneofWrappers = []any{}
-	file_proto_baton_proto_msgTypes[9].OneofWrappers = []any{
+	file_proto_baton_proto_msgTypes[10].OneofWrappers = []any{
 		(*GenerateResponse_Accepted)(nil),
 		(*GenerateResponse_Token)(nil),
 		(*GenerateResponse_Transfer)(nil),
@@ -1827,7 +2005,7 @@ func file_proto_baton_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_proto_baton_proto_rawDesc), len(file_proto_baton_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   18,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

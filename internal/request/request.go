@@ -45,11 +45,35 @@ type Request struct {
 	CacheSalt string
 	// Transfer is set on a leg of a hand-off.
 	Transfer *kvconnector.Params
+	// Holders are other workers from which a prefix may be fetched, the longest first.
+	Holders []Holder
 	// Traceparent is the W3C header of the span that the work belongs under, if any.
 	Traceparent string
 	// Arrived is when this process first saw the request.
 	Arrived time.Time
 }
+
+// Holder is a worker that has reported a prefix of a request's prompt and output.
+type Holder struct {
+	// Address is that of its gRPC API, as host:port.
+	Address string
+	Tokens  int
+}
+
+// PromptSources counts the tokens that a request starts with by where their KV came from.
+type PromptSources struct {
+	Computed int
+	// Cache is the pool's prefix cache, and Host and Disk are the tiers under it.
+	Cache, Host, Disk int
+	// Peer was fetched from a Holder, and Transfer was handed off by the prefill leg.
+	Peer, Transfer int
+}
+
+// Reused counts the tokens that no worker computed for this request.
+func (p PromptSources) Reused() int { return p.Cache + p.Host + p.Disk + p.Peer }
+
+// Total counts the tokens from all sources.
+func (p PromptSources) Total() int { return p.Computed + p.Reused() + p.Transfer }
 
 // FinishReason says why an output ended. Its values are vLLM's.
 type FinishReason string
@@ -89,9 +113,10 @@ type Event struct {
 	Top     []TokenLogprob
 	// Finish is set on the last event.
 	Finish FinishReason
-	// CachedTokens is how much of the prompt came from a prefix cache. It is
-	// meaningful at position 0.
+	// CachedTokens is how much of the prompt was reused. It is meaningful at position 0.
 	CachedTokens int
+	// Sources is set on the first event from each worker.
+	Sources *PromptSources
 	// Prompt is set at position 0, on request. It leaves out the prompt's first
 	// token, which nothing foresees.
 	Prompt []PromptLogprob

@@ -23,6 +23,9 @@ func StartOf(req *request.Request) *pb.Start {
 	if req.PromptLogprobs != nil {
 		start.PromptLogprobs = new(uint32(*req.PromptLogprobs))
 	}
+	for _, holder := range req.Holders {
+		start.Holders = append(start.Holders, &pb.Holder{GrpcAddress: holder.Address, Tokens: uint32(holder.Tokens)})
+	}
 	if t := req.Transfer; t != nil {
 		start.KvTransferParams = &pb.KVTransferParams{
 			TransferId: t.TransferID.String(), DoRemoteDecode: t.DoRemoteDecode, DoRemotePrefill: t.DoRemotePrefill,
@@ -47,6 +50,9 @@ func RequestOf(start *pb.Start, arrived time.Time) (*request.Request, error) {
 	}
 	if start.PromptLogprobs != nil {
 		req.PromptLogprobs = new(int(start.GetPromptLogprobs()))
+	}
+	for _, holder := range start.GetHolders() {
+		req.Holders = append(req.Holders, request.Holder{Address: holder.GetGrpcAddress(), Tokens: int(holder.GetTokens())})
 	}
 	if t := start.GetKvTransferParams(); t != nil {
 		req.Transfer = &kvconnector.Params{
@@ -111,6 +117,11 @@ func TokenOf(event request.Event) *pb.Token {
 		Position: uint32(event.Position), Id: event.Token, Logprob: event.Logprob, Top: topMessages(event.Top),
 		Finish: FinishMessage(event.Finish), CachedTokens: uint32(event.CachedTokens),
 	}
+	if s := event.Sources; s != nil {
+		token.Sources = &pb.PromptSources{
+			Computed: uint32(s.Computed), Cache: uint32(s.Cache), Host: uint32(s.Host), Disk: uint32(s.Disk), Peer: uint32(s.Peer), Transfer: uint32(s.Transfer),
+		}
+	}
 	for _, p := range event.Prompt {
 		token.Prompt = append(token.Prompt, &pb.PromptLogprob{Logprob: p.Logprob, Rank: uint32(p.Rank), Top: topMessages(p.Top)})
 	}
@@ -122,6 +133,11 @@ func EventOf(token *pb.Token) request.Event {
 	event := request.Event{
 		Position: int(token.GetPosition()), Token: token.GetId(), Logprob: token.GetLogprob(), Top: topOf(token.GetTop()),
 		Finish: FinishReason(token.GetFinish()), CachedTokens: int(token.GetCachedTokens()),
+	}
+	if s := token.GetSources(); s != nil {
+		event.Sources = &request.PromptSources{
+			Computed: int(s.GetComputed()), Cache: int(s.GetCache()), Host: int(s.GetHost()), Disk: int(s.GetDisk()), Peer: int(s.GetPeer()), Transfer: int(s.GetTransfer()),
+		}
 	}
 	for _, p := range token.GetPrompt() {
 		event.Prompt = append(event.Prompt, request.PromptLogprob{Logprob: p.GetLogprob(), Rank: int(p.GetRank()), Top: topOf(p.GetTop())})

@@ -12,7 +12,8 @@ import (
 
 func TestRequestsAndEventsSurviveTheWire(t *testing.T) {
 	sent := &request.Request{
-		ID: request.NewExternalID(), Name: "cmpl-a-1", Choice: 1, Prompt: []int32{1, 2}, Output: []int32{3},
+		Holders: []request.Holder{{Address: "127.0.0.1:1", Tokens: 16}},
+		ID:      request.NewExternalID(), Name: "cmpl-a-1", Choice: 1, Prompt: []int32{1, 2}, Output: []int32{3},
 		MaxTokens: 9, MinTokens: 4, StopTokens: []int32{5}, Grammar: grammar.JSONObject(), PromptLogprobs: new(0), Priority: -3,
 		CacheSalt: "salt", Traceparent: "00-trace", Arrived: time.Now(),
 		Sampling: request.Sampling{
@@ -28,7 +29,8 @@ func TestRequestsAndEventsSurviveTheWire(t *testing.T) {
 	top := []request.TokenLogprob{{Token: 1, Logprob: -2}}
 	event := request.Event{
 		Position: 1, Token: 2, Logprob: -3, Top: top, Finish: request.FinishStop, CachedTokens: 4,
-		Prompt: []request.PromptLogprob{{Logprob: -5, Rank: 6, Top: top}},
+		Sources: &request.PromptSources{Computed: 1, Cache: 2, Host: 3, Disk: 4, Peer: 5, Transfer: 6},
+		Prompt:  []request.PromptLogprob{{Logprob: -5, Rank: 6, Top: top}},
 	}
 	if diff := cmp.Diff(event, EventOf(TokenOf(event))); diff != "" {
 		t.Errorf("event (-sent +got):\n%s", diff)
