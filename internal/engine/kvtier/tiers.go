@@ -1,0 +1,146 @@
+// Package kvtier keeps copies of a worker's KV blocks in host memory and on disk, so
+// that a block which has left the pool need not be computed again.
+//
+// The pool tells [Tiers.Changed] and [Tiers.Released] what happens to its blocks, on the
+// engine's goroutine. Run copies them down in the background. A copy pins nothing: it is
+// thrown away if its block left the pool meanwhile. Each tier evicts on its own.
+//
+// A block's bytes are the pages of its group, end to end, as [device.KVCache.ReadBlocks]
+// gives them. They are the same at every tensor-parallel size.
+//
+// Locate, Cost and Read are safe for concurrent use, and only Read does I/O.
+package kvtier
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/baton-serving/baton/internal/blockname"
+	"github.com/baton-serving/baton/internal/device"
+)
+
+// Errors of Read. Either way, the block must be computed.
+var (
+	ErrMissing = errors.New("the block is in no tier")
+	ErrDamaged = errors.New("the block failed its check, and has been dropped")
+)
+
+// Config describes the tiers. A size of 0 leaves a tier out.
+type Config struct {
+	KV        device.KVCache
+	HostBytes int64
+	// Observer, if set, is told of each block that a tier gains or loses.
+	Observer blockname.Observer
+	Log      *slog.Logger
+}
+
+// store is one tier. Only the goroutine of Run calls reserve, commit and release.
+type store interface {
+	has(name blockname.Name) bool
+	// read fills dst, which has the block's size, and never touches it after it has returned.
+	read(ctx context.Context, name blockname.Name, dst []byte) error
+	// reserve returns the memory to copy a block to, or nil if the tier has it or cannot take it now.
+	reserve(block blockname.Block) []byte
+	// commit follows each reserve that returned memory, and says whether the copy is good.
+	commit(block blockname.Block, good bool)
+	// release notes that a sequence is done with blocks, which are listed from its start.
+	release(blocks []blockname.Block)
+	list(visit func(blockname.Block))
+	usage() (blocks int, bytes, limit int64)
+}
+
+type tier struct {
+	store
+	*ledger
+	cost *cost
+}
+
+// Tiers are a worker's tiers, the quickest first.
+type Tiers struct {
+	tiers  []tier
+	copier *copier
+}
+
+// Open prepares the tiers. Their memory is taken as they fill, and is kept until the process ends.
+func Open(cfg Config) (*Tiers, error) {
+	t, layout := &Tiers{}, cfg.KV.Layout()
+	if cfg.HostBytes > 0 {
+		book := &ledger{medium: blockname.Host, observer: cfg.Observer}
+		host, err := newHost(layout, cfg.HostBytes, book)
+		if err != nil {
+			return nil, fmt.Errorf("the host tier: %w", err)
+		}
+		t.tiers = append(t.tiers, tier{host, book, newCost(layout.BlockBytes(), hostBytesPerSecond)})
+	}
+	t.copier = newCopier(cfg.KV, t.tiers)
+	return t, nil
+}
+
+// Run copies blocks down until ctx ends, and then what is still queued. It fails only if the pool cannot be read.
+func (t *Tiers) Run(ctx context.Context) error { return t.copier.run(ctx) }
+
+// Changed is the pool's observer. If a block leaves the pool before it has been copied,
+// Changed waits for the copy, though never for a disk, and for at most a small share of the time.
+func (t *Tiers) Changed(change blockname.Change) { t.copier.changed(change) }
+
+// Released is told of the blocks that a sequence has left in the pool's cache, from its start on.
+// It does not keep ids.
+func (t *Tiers) Released(ids []device.BlockID) { t.copier.released(ids) }
+
+// Locate returns the quickest tier that has a block. The block may be gone by the time it is read.
+func (t *Tiers) Locate(name blockname.Name) (medium blockname.Medium, found bool) {
+	for _, tier := range t.tiers {
+		if tier.has(name) {
+			return tier.medium, true
+		}
+	}
+	return 0, false
+}
+
+// Cost is the measured time that Read takes for a block of a tier.
+func (t *Tiers) Cost(medium blockname.Medium) time.Duration {
+	for _, tier := range t.tiers {
+		if tier.medium == medium {
+			return tier.cost.estimate(time.Now())
+		}
+	}
+	return 0
+}
+
+// BlockBytes is the size of a block of a group. Page i of the group starts at i*layout.PageBytes.
+func BlockBytes(layout *device.KVLayout, group int) int {
+	return layout.Groups[group].Pages * layout.PageBytes
+}
+
+// Read fills dst, of [BlockBytes], with a verified block from the quickest tier that has a good copy.
+// It returns as soon as ctx ends, even if a disk hangs, and never touches dst afterwards.
+func (t *Tiers) Read(ctx context.Context, name blockname.Name, dst []byte) error {
+	err := ErrMissing
+	for _, tier := range t.tiers {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if !tier.has(name) {
+			continue
+		}
+		began := time.Now()
+		err = tier.read(ctx, name, dst)
+		tier.cost.observe(began, time.Now(), err == nil)
+		if err == nil {
+			tier.loaded.Add(1)
+			break
+		}
+	}
+	return err
+}
+
+// List calls visit for each block in each tier, which must not call the tiers. A block that
+// comes or goes meanwhile may or may not be visited, but never after the observer has heard that it went.
+func (t *Tiers) List(visit func(blockname.Change)) {
+	for _, tier := range t.tiers {
+		tier.list(func(block blockname.Block) { visit(blockname.Change{Block: block, Medium: tier.medium}) })
+	}
+}
