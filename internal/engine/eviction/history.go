@@ -37,8 +37,8 @@ type history struct {
 	cohorts [epochs]cohort
 	// waiting counts the uses that have reached each age, and returned those whose block was used again at it.
 	waiting, returned [classes][epochs]float64
-	// room/evictions is the mean number of evictable blocks.
-	room, evictions float64
+	// room is the mean number of evictable blocks over the last fill's worth of evictions.
+	room float64
 }
 
 type sample struct {
@@ -55,13 +55,12 @@ type cohort struct {
 func newHistory(blocks int) *history {
 	return &history{
 		epochLength: int64(max(minEpoch, blocks/epochsPerFill)), sampling: uint64(max(1, blocks/sampledPerFill)),
-		lastUse: map[uint64]sample{},
+		lastUse: map[uint64]sample{}, room: float64(blocks),
 	}
 }
 
 func (h *history) noteRoom(blocks int) {
-	h.room += float64(blocks)
-	h.evictions++
+	h.room += (float64(blocks) - h.room) / float64(h.epochLength*epochsPerFill)
 }
 
 func (h *history) observe(key uint64) {
@@ -110,17 +109,16 @@ func (h *history) begin(epoch int64) {
 			h.returned[class][age] = max(floor*floor, h.returned[class][age]*decay)
 		}
 	}
-	h.room, h.evictions = max(floor, h.room*decay), max(floor, h.evictions*decay)
 }
 
 // bestProtection compares the hits of keeping blocks up to each age. Keeping all of them fills the
 // room at some age, which is LRU. Beyond it, only the share of ordinary blocks that fits can be kept.
 func (h *history) bestProtection() int64 {
 	uses := h.waiting[ordinary][0] + h.waiting[hot][0]
-	if uses == 0 || h.evictions == 0 {
+	if uses == 0 {
 		return 0
 	}
-	room := h.room / h.evictions / float64(h.epochLength)
+	room := h.room / float64(h.epochLength)
 	// These are for each use: the chance that its block is still waiting, its hits, and the epochs for which it takes room.
 	var waiting, hits, taken [classes]float64
 	for class := range classes {

@@ -10,7 +10,12 @@
 // constant time for each block, on average. An Order is used by one goroutine.
 package eviction
 
-import "slices"
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/baton-serving/baton/internal/blockname"
+)
 
 // Use is the end of one sequence's use of an item.
 type Use struct {
@@ -35,8 +40,8 @@ func New(blocks int) *Order { return &Order{history: newHistory(blocks)} }
 // Len counts the items.
 func (o *Order) Len() int { return o.byUse.len }
 
-// Observe notes a use of the block whose name starts with key, whether or not the cache has it.
-func (o *Order) Observe(key uint64) { o.history.observe(key) }
+// Observe notes a use of a block, whether or not the cache has it.
+func (o *Order) Observe(name blockname.Name) { o.history.observe(binary.LittleEndian.Uint64(name[:])) }
 
 // Add makes items evictable, or renews them. They are those of one sequence, from its start.
 func (o *Order) Add(uses ...Use) {

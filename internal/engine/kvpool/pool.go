@@ -13,6 +13,7 @@ import (
 
 	"github.com/baton-serving/baton/internal/blockname"
 	"github.com/baton-serving/baton/internal/device"
+	"github.com/baton-serving/baton/internal/engine/eviction"
 )
 
 // coldShare is the part of the pool, one in so many blocks, that cold blocks may take from warm ones.
@@ -23,27 +24,38 @@ type Pool struct {
 	blocks []block
 	// free is a stack, so that memory that has been touched is used again first.
 	free []device.BlockID
-	// warm and cold hold the ids of cached blocks, the longest unused first.
-	warm, cold list.List
-	byName     map[blockname.Name]device.BlockID
-	observe    blockname.Observer
+	// warm and cold hold the cached blocks. cold has the longest unused first.
+	warm     *eviction.Order
+	cold     list.List
+	byName   map[blockname.Name]device.BlockID
+	observe  blockname.Observer
+	onCached func([]device.BlockID)
+	// cached and uses are Release's, and are kept so that it does not allocate.
+	cached []device.BlockID
+	uses   []eviction.Use
 }
 
 type block struct {
 	references int
 	named      bool
 	content    blockname.Block
-	// cachedAt is the block's place in the warm or the cold list.
-	cachedAt *list.Element
+	// reused says that a sequence has found the block by its name.
+	reused bool
+	// coldAt is the block's place in the cold list.
+	coldAt *list.Element
 }
 
 // Counts are the blocks in each state. They add up to the pool.
 type Counts struct{ Free, Cached, Held int }
 
 // New returns a pool of size free blocks. observe, if not nil, is told of each block
-// that gains or loses a name.
-func New(size int, observe blockname.Observer) *Pool {
-	p := &Pool{blocks: make([]block, size), free: make([]device.BlockID, size), byName: map[blockname.Name]device.BlockID{}, observe: observe}
+// that gains or loses a name. onCached, if not nil, is told of the blocks that each
+// Release leaves cached, in order, and must not keep the slice.
+func New(size int, observe blockname.Observer, onCached func([]device.BlockID)) *Pool {
+	p := &Pool{
+		blocks: make([]block, size), free: make([]device.BlockID, size), warm: eviction.New(size),
+		byName: map[blockname.Name]device.BlockID{}, observe: observe, onCached: onCached,
+	}
 	for i := range p.free {
 		p.free[i] = device.BlockID(size - 1 - i)
 	}
@@ -78,16 +90,16 @@ func (p *Pool) HasRoom(shared []device.BlockID, fresh int) bool {
 func (p *Pool) Share(ids []device.BlockID) {
 	for _, id := range ids {
 		p.hold(id)
+		p.blocks[id].reused = true
 	}
 }
 
 func (p *Pool) hold(id device.BlockID) {
 	b := &p.blocks[id]
-	if b.cachedAt != nil {
-		// A list ignores an element of another.
-		p.warm.Remove(b.cachedAt)
-		p.cold.Remove(b.cachedAt)
-		b.cachedAt = nil
+	p.warm.Remove(int32(id))
+	if b.coldAt != nil {
+		p.cold.Remove(b.coldAt)
+		b.coldAt = nil
 	}
 	b.references++
 }
@@ -106,11 +118,10 @@ func (p *Pool) Take() device.BlockID {
 }
 
 func (p *Pool) nextEvicted() device.BlockID {
-	from := &p.warm
 	if p.warm.Len() == 0 || p.cold.Len() > len(p.blocks)/coldShare {
-		from = &p.cold
+		return p.cold.Front().Value.(device.BlockID)
 	}
-	return from.Front().Value.(device.BlockID)
+	return device.BlockID(p.warm.Victim(p.warm.Len()))
 }
 
 // Publish lets Lookup find a held block, which must be complete and verified and is
@@ -128,7 +139,7 @@ func (p *Pool) Publish(id device.BlockID, content blockname.Block, origin blockn
 		p.Release(other)
 	}
 	p.byName[name] = id
-	p.blocks[id].named, p.blocks[id].content = true, content
+	p.blocks[id].named, p.blocks[id].content, p.blocks[id].reused = true, content, taken
 	if p.observe != nil {
 		p.observe(blockname.Change{Block: content, ID: int32(id), Origin: origin})
 	}
@@ -146,18 +157,33 @@ func (p *Pool) unname(id device.BlockID) {
 // Release gives back one reference on each block, and passes over NoBlock. The last
 // blocks are the first to be evicted, since a prefix is of no use without its start.
 func (p *Pool) Release(ids ...device.BlockID) {
+	p.cached, p.uses = p.cached[:0], p.uses[:0]
 	for _, id := range slices.Backward(ids) {
-		if id != device.NoBlock {
-			p.release(id, &p.warm)
+		if id != device.NoBlock && p.release(id) {
+			p.cached = append(p.cached, id)
 		}
+	}
+	slices.Reverse(p.cached)
+	for _, id := range p.cached {
+		p.warm.Observe(p.blocks[id].content.Name())
+		p.uses = append(p.uses, eviction.Use{Slot: int32(id), Reused: p.blocks[id].reused})
+	}
+	p.warm.Add(p.uses...)
+	if p.onCached != nil && len(p.cached) > 0 {
+		p.onCached(p.cached)
 	}
 }
 
 // ReleaseCold is Release for a block that is unlikely to be looked up. However many
 // of those a long prompt leaves behind, they evict only a share of the others.
-func (p *Pool) ReleaseCold(id device.BlockID) { p.release(id, &p.cold) }
+func (p *Pool) ReleaseCold(id device.BlockID) {
+	if p.release(id) {
+		p.blocks[id].coldAt = p.cold.PushBack(id)
+	}
+}
 
-func (p *Pool) release(id device.BlockID, cache *list.List) {
+// release gives back a reference, and reports whether the block is now to be cached.
+func (p *Pool) release(id device.BlockID) bool {
 	b := &p.blocks[id]
 	b.references--
 	switch {
@@ -165,10 +191,11 @@ func (p *Pool) release(id device.BlockID, cache *list.List) {
 		panic(fmt.Sprintf("kvpool: block %d was released more often than acquired", id))
 	case b.references > 0:
 	case b.named:
-		b.cachedAt = cache.PushBack(id)
+		return true
 	default:
 		p.free = append(p.free, id)
 	}
+	return false
 }
 
 // Audit compares the accounts with the block lists of every owner.

@@ -2,7 +2,6 @@ package kvtier
 
 import (
 	"context"
-	"encoding/binary"
 	"fmt"
 	"slices"
 	"sync"
@@ -19,8 +18,6 @@ const (
 	// The engine waits for copies for at most one part in waitShare of the time, and maxWait at once.
 	waitShare, maxWait = 20, 100 * time.Millisecond
 )
-
-func key(name blockname.Name) uint64 { return binary.LittleEndian.Uint64(name[:]) }
 
 // copier takes what the pool reports, in order, and copies blocks to the tiers that lack them.
 type copier struct {

@@ -59,7 +59,7 @@ func (h *host) bytes(slot int32, block blockname.Block) []byte {
 	return h.memory.slot(slot)[:BlockBytes(h.layout, block.Group)]
 }
 
-func checksum(name blockname.Name, data []byte) uint64 { return xxh3.Hash(data) ^ key(name) }
+func checksum(name blockname.Name, data []byte) uint64 { return xxh3.Hash(data) ^ xxh3.Hash(name[:]) }
 
 func (h *host) has(name blockname.Name) bool {
 	h.mu.Lock()
@@ -154,7 +154,7 @@ func (h *host) release(blocks []blockname.Block) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, block := range blocks {
-		h.order.Observe(key(block.Name()))
+		h.order.Observe(block.Name())
 		if slot, found := h.byName[block.Name()]; found {
 			uses = append(uses, eviction.Use{Slot: slot, Reused: h.slots[slot].known})
 			h.slots[slot].known = true

@@ -31,6 +31,8 @@ type Config struct {
 	PrefixCaching bool
 	// Observer, if not nil, is told of each block that enters or leaves the prefix cache.
 	Observer blockname.Observer
+	// OnCached, if not nil, is told of the blocks that a sequence leaves in the prefix cache, from its start on.
+	OnCached func([]device.BlockID)
 }
 
 // Scheduler serves sequences by priority, then in order of arrival. The two legs
@@ -64,7 +66,7 @@ type Load struct {
 
 // New returns a scheduler with an empty pool.
 func New(cfg Config) *Scheduler {
-	return &Scheduler{cfg: cfg.withDefaults(), pool: kvpool.New(cfg.Blocks, cfg.Observer)}
+	return &Scheduler{cfg: cfg.withDefaults(), pool: kvpool.New(cfg.Blocks, cfg.Observer, cfg.OnCached)}
 }
 
 // Load returns the present load.
