@@ -42,6 +42,31 @@ func TestPromptsGoWhereTheirPrefixIs(t *testing.T) {
 	}
 }
 
+func TestANewProxyKnowsWhoHoldsAnAnswer(t *testing.T) {
+	t.Parallel()
+	ports := []string{freePort(t), freePort(t)}
+	list := "127.0.0.1:" + ports[0] + ",127.0.0.1:" + ports[1]
+	holder, other := setup{}.worker(t, "--grpc-port", ports[0]), setup{}.worker(t, "--grpc-port", ports[1])
+	early := setup{}.proxy(t, "--workers", list)
+	early.awaitWorkers(holder, other)
+	var histories [][]any
+	for seed := range uint64(6) {
+		first := holder.mustPost(completion(seed, 40, 30).with(body{"return_token_ids": true})).firstChoice()
+		histories = append(histories, slices.Concat(first["prompt_token_ids"].([]any), first["token_ids"].([]any)))
+	}
+	early.awaitMetric(6*4, "baton_proxy_kv_index_blocks")
+	late := setup{}.proxy(t, "--workers", list)
+	late.awaitWorkers(holder, other)
+	for i, history := range histories {
+		next := []*process{early, late}[i%2].mustPost(body{"prompt": history, "max_tokens": 1})
+		if got := next.field("usage", "prompt_tokens_details", "cached_tokens"); got != 64.0 {
+			t.Errorf("turn %d found %v tokens cached, want the 64 of the prompt and its answer", i, got)
+		}
+	}
+	holder.kill()
+	late.awaitMetric(0, "baton_proxy_kv_index_blocks")
+}
+
 func TestABrokenLinkIsRoutedAroundAndTriedAgain(t *testing.T) {
 	needsLinux(t)
 	t.Parallel()

@@ -2,7 +2,7 @@
 
 CHAOS = go run ./bench/chaos $(if $(SEED),--seed $(SEED))
 
-.PHONY: chaos chaos-quick chaos-netns bench-failover bench-routing
+.PHONY: chaos chaos-quick chaos-netns bench-failover bench-routing bench-routing-scale
 
 chaos: build ## Over 10,000 requests through 220 faults, every answer checked [SEED= FLAGS=]
 	$(CHAOS) $(FLAGS)
@@ -19,3 +19,6 @@ bench-failover: build ## Time the recovery from a kill, a freeze, a proxy's rest
 
 bench-routing: build ## Count prefill's work under each routing policy [SEED=]
 	go run ./bench/routing $(if $(SEED),--seed $(SEED))
+
+bench-routing-scale: build ## Time routing over 256 workers and 10 million reported blocks
+	go run ./bench/routing/scale

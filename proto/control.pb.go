@@ -207,7 +207,10 @@ type Load struct {
 	// The measured cost of a prompt token; 0 until there is one.
 	SecondsPerToken float64 `protobuf:"fixed64,9,opt,name=seconds_per_token,json=secondsPerToken,proto3" json:"seconds_per_token,omitempty"`
 	// All that ListRequests would list. Unlike the first three, it counts exports that wait to be taken.
-	LiveRequests  uint32 `protobuf:"varint,10,opt,name=live_requests,json=liveRequests,proto3" json:"live_requests,omitempty"`
+	LiveRequests uint32 `protobuf:"varint,10,opt,name=live_requests,json=liveRequests,proto3" json:"live_requests,omitempty"`
+	// Blocks in the tiers under the pool.
+	HostBlocks    uint64 `protobuf:"varint,16,opt,name=host_blocks,json=hostBlocks,proto3" json:"host_blocks,omitempty"`
+	DiskBlocks    uint64 `protobuf:"varint,17,opt,name=disk_blocks,json=diskBlocks,proto3" json:"disk_blocks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -312,6 +315,182 @@ func (x *Load) GetLiveRequests() uint32 {
 	return 0
 }
 
+func (x *Load) GetHostBlocks() uint64 {
+	if x != nil {
+		return x.HostBlocks
+	}
+	return 0
+}
+
+func (x *Load) GetDiskBlocks() uint64 {
+	if x != nil {
+		return x.DiskBlocks
+	}
+	return 0
+}
+
+type WatchBlocksRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchBlocksRequest) Reset() {
+	*x = WatchBlocksRequest{}
+	mi := &file_proto_control_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchBlocksRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchBlocksRequest) ProtoMessage() {}
+
+func (x *WatchBlocksRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_control_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchBlocksRequest.ProtoReflect.Descriptor instead.
+func (*WatchBlocksRequest) Descriptor() ([]byte, []int) {
+	return file_proto_control_proto_rawDescGZIP(), []int{3}
+}
+
+type BlockReport struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Set on the first report of a snapshot, which voids all earlier reports.
+	Begins *BlockSnapshot `protobuf:"bytes,1,opt,name=begins,proto3" json:"begins,omitempty"`
+	// Set on the last report of a snapshot.
+	Completes bool `protobuf:"varint,2,opt,name=completes,proto3" json:"completes,omitempty"`
+	// The last 8 bytes of a prefix's name, little-endian, XOR the window of the block's group.
+	Keys []uint64 `protobuf:"fixed64,3,rep,packed,name=keys,proto3" json:"keys,omitempty"`
+	// For each key, the quickest medium that now has it: 0 pool, 1 host, 2 disk, 3 none.
+	Media         []byte `protobuf:"bytes,4,opt,name=media,proto3" json:"media,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BlockReport) Reset() {
+	*x = BlockReport{}
+	mi := &file_proto_control_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BlockReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BlockReport) ProtoMessage() {}
+
+func (x *BlockReport) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_control_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BlockReport.ProtoReflect.Descriptor instead.
+func (*BlockReport) Descriptor() ([]byte, []int) {
+	return file_proto_control_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *BlockReport) GetBegins() *BlockSnapshot {
+	if x != nil {
+		return x.Begins
+	}
+	return nil
+}
+
+func (x *BlockReport) GetCompletes() bool {
+	if x != nil {
+		return x.Completes
+	}
+	return false
+}
+
+func (x *BlockReport) GetKeys() []uint64 {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *BlockReport) GetMedia() []byte {
+	if x != nil {
+		return x.Media
+	}
+	return nil
+}
+
+type BlockSnapshot struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The distinct windows of the groups of layers, in tokens and in rising order. 0 is no window.
+	Windows []uint32 `protobuf:"varint,1,rep,packed,name=windows,proto3" json:"windows,omitempty"`
+	// Names the kernels. A worker fetches only from those with the same.
+	Numerics      string `protobuf:"bytes,2,opt,name=numerics,proto3" json:"numerics,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BlockSnapshot) Reset() {
+	*x = BlockSnapshot{}
+	mi := &file_proto_control_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BlockSnapshot) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BlockSnapshot) ProtoMessage() {}
+
+func (x *BlockSnapshot) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_control_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BlockSnapshot.ProtoReflect.Descriptor instead.
+func (*BlockSnapshot) Descriptor() ([]byte, []int) {
+	return file_proto_control_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *BlockSnapshot) GetWindows() []uint32 {
+	if x != nil {
+		return x.Windows
+	}
+	return nil
+}
+
+func (x *BlockSnapshot) GetNumerics() string {
+	if x != nil {
+		return x.Numerics
+	}
+	return ""
+}
+
 type ChangeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// prefill, decode or both; empty leaves it. Legs under way go on.
@@ -323,7 +502,7 @@ type ChangeRequest struct {
 
 func (x *ChangeRequest) Reset() {
 	*x = ChangeRequest{}
-	mi := &file_proto_control_proto_msgTypes[3]
+	mi := &file_proto_control_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -335,7 +514,7 @@ func (x *ChangeRequest) String() string {
 func (*ChangeRequest) ProtoMessage() {}
 
 func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_control_proto_msgTypes[3]
+	mi := &file_proto_control_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -348,7 +527,7 @@ func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRequest) Descriptor() ([]byte, []int) {
-	return file_proto_control_proto_rawDescGZIP(), []int{3}
+	return file_proto_control_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ChangeRequest) GetRole() string {
@@ -373,7 +552,7 @@ type ListRequestsRequest struct {
 
 func (x *ListRequestsRequest) Reset() {
 	*x = ListRequestsRequest{}
-	mi := &file_proto_control_proto_msgTypes[4]
+	mi := &file_proto_control_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -385,7 +564,7 @@ func (x *ListRequestsRequest) String() string {
 func (*ListRequestsRequest) ProtoMessage() {}
 
 func (x *ListRequestsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_control_proto_msgTypes[4]
+	mi := &file_proto_control_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -398,7 +577,7 @@ func (x *ListRequestsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequestsRequest.ProtoReflect.Descriptor instead.
 func (*ListRequestsRequest) Descriptor() ([]byte, []int) {
-	return file_proto_control_proto_rawDescGZIP(), []int{4}
+	return file_proto_control_proto_rawDescGZIP(), []int{7}
 }
 
 type ListRequestsResponse struct {
@@ -410,7 +589,7 @@ type ListRequestsResponse struct {
 
 func (x *ListRequestsResponse) Reset() {
 	*x = ListRequestsResponse{}
-	mi := &file_proto_control_proto_msgTypes[5]
+	mi := &file_proto_control_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -422,7 +601,7 @@ func (x *ListRequestsResponse) String() string {
 func (*ListRequestsResponse) ProtoMessage() {}
 
 func (x *ListRequestsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_control_proto_msgTypes[5]
+	mi := &file_proto_control_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -435,7 +614,7 @@ func (x *ListRequestsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequestsResponse.ProtoReflect.Descriptor instead.
 func (*ListRequestsResponse) Descriptor() ([]byte, []int) {
-	return file_proto_control_proto_rawDescGZIP(), []int{5}
+	return file_proto_control_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ListRequestsResponse) GetRequests() []*LiveRequest {
@@ -462,7 +641,7 @@ type LiveRequest struct {
 
 func (x *LiveRequest) Reset() {
 	*x = LiveRequest{}
-	mi := &file_proto_control_proto_msgTypes[6]
+	mi := &file_proto_control_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -474,7 +653,7 @@ func (x *LiveRequest) String() string {
 func (*LiveRequest) ProtoMessage() {}
 
 func (x *LiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_control_proto_msgTypes[6]
+	mi := &file_proto_control_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -487,7 +666,7 @@ func (x *LiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LiveRequest.ProtoReflect.Descriptor instead.
 func (*LiveRequest) Descriptor() ([]byte, []int) {
-	return file_proto_control_proto_rawDescGZIP(), []int{6}
+	return file_proto_control_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *LiveRequest) GetExternalId() string {
@@ -556,7 +735,7 @@ type AbortRequest struct {
 
 func (x *AbortRequest) Reset() {
 	*x = AbortRequest{}
-	mi := &file_proto_control_proto_msgTypes[7]
+	mi := &file_proto_control_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -568,7 +747,7 @@ func (x *AbortRequest) String() string {
 func (*AbortRequest) ProtoMessage() {}
 
 func (x *AbortRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_control_proto_msgTypes[7]
+	mi := &file_proto_control_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -581,7 +760,7 @@ func (x *AbortRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AbortRequest.ProtoReflect.Descriptor instead.
 func (*AbortRequest) Descriptor() ([]byte, []int) {
-	return file_proto_control_proto_rawDescGZIP(), []int{7}
+	return file_proto_control_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *AbortRequest) GetId() string {
@@ -600,7 +779,7 @@ type AbortResponse struct {
 
 func (x *AbortResponse) Reset() {
 	*x = AbortResponse{}
-	mi := &file_proto_control_proto_msgTypes[8]
+	mi := &file_proto_control_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -612,7 +791,7 @@ func (x *AbortResponse) String() string {
 func (*AbortResponse) ProtoMessage() {}
 
 func (x *AbortResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_control_proto_msgTypes[8]
+	mi := &file_proto_control_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -625,7 +804,7 @@ func (x *AbortResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AbortResponse.ProtoReflect.Descriptor instead.
 func (*AbortResponse) Descriptor() ([]byte, []int) {
-	return file_proto_control_proto_rawDescGZIP(), []int{8}
+	return file_proto_control_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *AbortResponse) GetAborted() uint32 {
@@ -654,7 +833,7 @@ const file_proto_control_proto_rawDesc = "" +
 	"\x04busy\x18\b \x01(\bR\x04busy\x12\"\n" +
 	"\x04load\x18\t \x01(\v2\x0e.baton.v1.LoadR\x04load\x12\x16\n" +
 	"\x06serial\x18\n" +
-	" \x01(\x04R\x06serial\"\xda\x02\n" +
+	" \x01(\x04R\x06serial\"\x9c\x03\n" +
 	"\x04Load\x12\x18\n" +
 	"\arunning\x18\x01 \x01(\rR\arunning\x12\x16\n" +
 	"\x06queued\x18\x02 \x01(\rR\x06queued\x12\x1a\n" +
@@ -668,7 +847,20 @@ const file_proto_control_proto_rawDesc = "" +
 	"heldBlocks\x12*\n" +
 	"\x11seconds_per_token\x18\t \x01(\x01R\x0fsecondsPerToken\x12#\n" +
 	"\rlive_requests\x18\n" +
-	" \x01(\rR\fliveRequests\"Q\n" +
+	" \x01(\rR\fliveRequests\x12\x1f\n" +
+	"\vhost_blocks\x18\x10 \x01(\x04R\n" +
+	"hostBlocks\x12\x1f\n" +
+	"\vdisk_blocks\x18\x11 \x01(\x04R\n" +
+	"diskBlocks\"\x14\n" +
+	"\x12WatchBlocksRequest\"\x86\x01\n" +
+	"\vBlockReport\x12/\n" +
+	"\x06begins\x18\x01 \x01(\v2\x17.baton.v1.BlockSnapshotR\x06begins\x12\x1c\n" +
+	"\tcompletes\x18\x02 \x01(\bR\tcompletes\x12\x12\n" +
+	"\x04keys\x18\x03 \x03(\x06R\x04keys\x12\x14\n" +
+	"\x05media\x18\x04 \x01(\fR\x05media\"E\n" +
+	"\rBlockSnapshot\x12\x18\n" +
+	"\awindows\x18\x01 \x03(\rR\awindows\x12\x1a\n" +
+	"\bnumerics\x18\x02 \x01(\tR\bnumerics\"Q\n" +
 	"\rChangeRequest\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12\x1f\n" +
 	"\bcordoned\x18\x02 \x01(\bH\x00R\bcordoned\x88\x01\x01B\v\n" +
@@ -692,9 +884,10 @@ const file_proto_control_proto_rawDesc = "" +
 	"\fAbortRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\")\n" +
 	"\rAbortResponse\x12\x18\n" +
-	"\aaborted\x18\x01 \x01(\rR\aaborted2\xfc\x01\n" +
+	"\aaborted\x18\x01 \x01(\rR\aaborted2\xc2\x02\n" +
 	"\aControl\x123\n" +
-	"\x05Watch\x12\x16.baton.v1.WatchRequest\x1a\x10.baton.v1.Status0\x01\x123\n" +
+	"\x05Watch\x12\x16.baton.v1.WatchRequest\x1a\x10.baton.v1.Status0\x01\x12D\n" +
+	"\vWatchBlocks\x12\x1c.baton.v1.WatchBlocksRequest\x1a\x15.baton.v1.BlockReport0\x01\x123\n" +
 	"\x06Change\x12\x17.baton.v1.ChangeRequest\x1a\x10.baton.v1.Status\x12M\n" +
 	"\fListRequests\x12\x1d.baton.v1.ListRequestsRequest\x1a\x1e.baton.v1.ListRequestsResponse\x128\n" +
 	"\x05Abort\x12\x16.baton.v1.AbortRequest\x1a\x17.baton.v1.AbortResponseB.Z,github.com/baton-serving/baton/proto;batonpbb\x06proto3"
@@ -711,34 +904,40 @@ func file_proto_control_proto_rawDescGZIP() []byte {
 	return file_proto_control_proto_rawDescData
 }
 
-var file_proto_control_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_proto_control_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_proto_control_proto_goTypes = []any{
 	(*WatchRequest)(nil),         // 0: baton.v1.WatchRequest
 	(*Status)(nil),               // 1: baton.v1.Status
 	(*Load)(nil),                 // 2: baton.v1.Load
-	(*ChangeRequest)(nil),        // 3: baton.v1.ChangeRequest
-	(*ListRequestsRequest)(nil),  // 4: baton.v1.ListRequestsRequest
-	(*ListRequestsResponse)(nil), // 5: baton.v1.ListRequestsResponse
-	(*LiveRequest)(nil),          // 6: baton.v1.LiveRequest
-	(*AbortRequest)(nil),         // 7: baton.v1.AbortRequest
-	(*AbortResponse)(nil),        // 8: baton.v1.AbortResponse
+	(*WatchBlocksRequest)(nil),   // 3: baton.v1.WatchBlocksRequest
+	(*BlockReport)(nil),          // 4: baton.v1.BlockReport
+	(*BlockSnapshot)(nil),        // 5: baton.v1.BlockSnapshot
+	(*ChangeRequest)(nil),        // 6: baton.v1.ChangeRequest
+	(*ListRequestsRequest)(nil),  // 7: baton.v1.ListRequestsRequest
+	(*ListRequestsResponse)(nil), // 8: baton.v1.ListRequestsResponse
+	(*LiveRequest)(nil),          // 9: baton.v1.LiveRequest
+	(*AbortRequest)(nil),         // 10: baton.v1.AbortRequest
+	(*AbortResponse)(nil),        // 11: baton.v1.AbortResponse
 }
 var file_proto_control_proto_depIdxs = []int32{
-	2, // 0: baton.v1.Status.load:type_name -> baton.v1.Load
-	6, // 1: baton.v1.ListRequestsResponse.requests:type_name -> baton.v1.LiveRequest
-	0, // 2: baton.v1.Control.Watch:input_type -> baton.v1.WatchRequest
-	3, // 3: baton.v1.Control.Change:input_type -> baton.v1.ChangeRequest
-	4, // 4: baton.v1.Control.ListRequests:input_type -> baton.v1.ListRequestsRequest
-	7, // 5: baton.v1.Control.Abort:input_type -> baton.v1.AbortRequest
-	1, // 6: baton.v1.Control.Watch:output_type -> baton.v1.Status
-	1, // 7: baton.v1.Control.Change:output_type -> baton.v1.Status
-	5, // 8: baton.v1.Control.ListRequests:output_type -> baton.v1.ListRequestsResponse
-	8, // 9: baton.v1.Control.Abort:output_type -> baton.v1.AbortResponse
-	6, // [6:10] is the sub-list for method output_type
-	2, // [2:6] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	2,  // 0: baton.v1.Status.load:type_name -> baton.v1.Load
+	5,  // 1: baton.v1.BlockReport.begins:type_name -> baton.v1.BlockSnapshot
+	9,  // 2: baton.v1.ListRequestsResponse.requests:type_name -> baton.v1.LiveRequest
+	0,  // 3: baton.v1.Control.Watch:input_type -> baton.v1.WatchRequest
+	3,  // 4: baton.v1.Control.WatchBlocks:input_type -> baton.v1.WatchBlocksRequest
+	6,  // 5: baton.v1.Control.Change:input_type -> baton.v1.ChangeRequest
+	7,  // 6: baton.v1.Control.ListRequests:input_type -> baton.v1.ListRequestsRequest
+	10, // 7: baton.v1.Control.Abort:input_type -> baton.v1.AbortRequest
+	1,  // 8: baton.v1.Control.Watch:output_type -> baton.v1.Status
+	4,  // 9: baton.v1.Control.WatchBlocks:output_type -> baton.v1.BlockReport
+	1,  // 10: baton.v1.Control.Change:output_type -> baton.v1.Status
+	8,  // 11: baton.v1.Control.ListRequests:output_type -> baton.v1.ListRequestsResponse
+	11, // 12: baton.v1.Control.Abort:output_type -> baton.v1.AbortResponse
+	8,  // [8:13] is the sub-list for method output_type
+	3,  // [3:8] is the sub-list for method input_type
+	3,  // [3:3] is the sub-list for extension type_name
+	3,  // [3:3] is the sub-list for extension extendee
+	0,  // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_proto_control_proto_init() }
@@ -746,14 +945,14 @@ func file_proto_control_proto_init() {
 	if File_proto_control_proto != nil {
 		return
 	}
-	file_proto_control_proto_msgTypes[3].OneofWrappers = []any{}
+	file_proto_control_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_proto_control_proto_rawDesc), len(file_proto_control_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -22,6 +22,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	Control_Watch_FullMethodName        = "/baton.v1.Control/Watch"
+	Control_WatchBlocks_FullMethodName  = "/baton.v1.Control/WatchBlocks"
 	Control_Change_FullMethodName       = "/baton.v1.Control/Change"
 	Control_ListRequests_FullMethodName = "/baton.v1.Control/ListRequests"
 	Control_Abort_FullMethodName        = "/baton.v1.Control/Abort"
@@ -35,6 +36,9 @@ type ControlClient interface {
 	// so silence means a frozen worker or a cut link. The worker ends the call
 	// in good order when it has drained.
 	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Status], error)
+	// WatchBlocks sends a snapshot of the KV blocks that the worker holds, and then each
+	// change at once. A caller that falls too far behind is sent a new snapshot.
+	WatchBlocks(ctx context.Context, in *WatchBlocksRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BlockReport], error)
 	// Change alters the worker for every proxy, until it restarts.
 	Change(ctx context.Context, in *ChangeRequest, opts ...grpc.CallOption) (*Status, error)
 	ListRequests(ctx context.Context, in *ListRequestsRequest, opts ...grpc.CallOption) (*ListRequestsResponse, error)
@@ -68,6 +72,25 @@ func (c *controlClient) Watch(ctx context.Context, in *WatchRequest, opts ...grp
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Control_WatchClient = grpc.ServerStreamingClient[Status]
+
+func (c *controlClient) WatchBlocks(ctx context.Context, in *WatchBlocksRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BlockReport], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[1], Control_WatchBlocks_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WatchBlocksRequest, BlockReport]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Control_WatchBlocksClient = grpc.ServerStreamingClient[BlockReport]
 
 func (c *controlClient) Change(ctx context.Context, in *ChangeRequest, opts ...grpc.CallOption) (*Status, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -107,6 +130,9 @@ type ControlServer interface {
 	// so silence means a frozen worker or a cut link. The worker ends the call
 	// in good order when it has drained.
 	Watch(*WatchRequest, grpc.ServerStreamingServer[Status]) error
+	// WatchBlocks sends a snapshot of the KV blocks that the worker holds, and then each
+	// change at once. A caller that falls too far behind is sent a new snapshot.
+	WatchBlocks(*WatchBlocksRequest, grpc.ServerStreamingServer[BlockReport]) error
 	// Change alters the worker for every proxy, until it restarts.
 	Change(context.Context, *ChangeRequest) (*Status, error)
 	ListRequests(context.Context, *ListRequestsRequest) (*ListRequestsResponse, error)
@@ -124,6 +150,9 @@ type UnimplementedControlServer struct{}
 
 func (UnimplementedControlServer) Watch(*WatchRequest, grpc.ServerStreamingServer[Status]) error {
 	return status.Error(codes.Unimplemented, "method Watch not implemented")
+}
+func (UnimplementedControlServer) WatchBlocks(*WatchBlocksRequest, grpc.ServerStreamingServer[BlockReport]) error {
+	return status.Error(codes.Unimplemented, "method WatchBlocks not implemented")
 }
 func (UnimplementedControlServer) Change(context.Context, *ChangeRequest) (*Status, error) {
 	return nil, status.Error(codes.Unimplemented, "method Change not implemented")
@@ -165,6 +194,17 @@ func _Control_Watch_Handler(srv interface{}, stream grpc.ServerStream) error {
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Control_WatchServer = grpc.ServerStreamingServer[Status]
+
+func _Control_WatchBlocks_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(WatchBlocksRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ControlServer).WatchBlocks(m, &grpc.GenericServerStream[WatchBlocksRequest, BlockReport]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Control_WatchBlocksServer = grpc.ServerStreamingServer[BlockReport]
 
 func _Control_Change_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ChangeRequest)
@@ -244,6 +284,11 @@ var Control_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Watch",
 			Handler:       _Control_Watch_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "WatchBlocks",
+			Handler:       _Control_WatchBlocks_Handler,
 			ServerStreams: true,
 		},
 	},

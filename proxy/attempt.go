@@ -80,6 +80,7 @@ func (a *attempt) start(ctx context.Context, req *request.Request, record *histo
 		one.MinTokens = min(one.MinTokens, one.MaxTokens)
 		start := rpc.StartOf(&one)
 		start.Attempt, start.ForbidRecompute, start.ReportProgress = uint32(a.number), forbidRecompute, true
+		start.Holders = w.holders
 		start.AwaitToken = params != nil && params.DoRemotePrefill
 		return startLeg(w, record, start, decodeLeg, a.events, a.abandoned)
 	}

@@ -39,9 +39,12 @@ func (r *registry) publish() {
 		}
 	}
 	before := r.groups
-	r.groups = nil
+	r.groups, r.lenders, r.lenderViews = nil, nil, nil
 	byRole := map[discovery.Role]int{}
 	for _, w := range r.workers {
+		if w.lends() {
+			r.lenders, r.lenderViews = append(r.lenders, w), append(r.lenderViews, &w.view)
+		}
 		if w.state() != clusterapi.Ready {
 			continue
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/baton-serving/baton/internal/api/membudget"
 	"github.com/baton-serving/baton/internal/cluster/trust"
 	"github.com/baton-serving/baton/internal/routing"
+	"github.com/baton-serving/baton/internal/routing/kvindex"
 )
 
 // Defaults for the fields of Config that are left at zero.
@@ -22,6 +23,7 @@ const (
 	DefaultMaxResuming    = 8
 	DefaultResumeTimeout  = 15 * time.Second
 	DefaultStallTimeout   = 20 * time.Second
+	DefaultKVIndexMemory  = 512 << 20
 	DefaultRebalanceAfter = 15 * time.Second
 )
 
@@ -56,6 +58,8 @@ type Config struct {
 	MaxRequests, MaxResuming int
 	// RequestMemory bounds the bytes that requests make the proxy keep.
 	RequestMemory int
+	// KVIndexMemory bounds the bytes of the record of which workers hold which KV blocks.
+	KVIndexMemory int
 	// ResumeTimeout is how long a request that has lost its worker waits for another.
 	ResumeTimeout time.Duration
 	// StallTimeout is how long a worker's engine may be busy without progress.
@@ -93,6 +97,10 @@ func (c *Config) complete() error {
 		if _, port, err := net.SplitHostPort(address); err != nil || port == "" || port[0] == '/' {
 			return fmt.Errorf("--workers: %q is not HOST:PORT, with a worker's --grpc-port", address)
 		}
+	}
+	c.KVIndexMemory = cmp.Or(c.KVIndexMemory, DefaultKVIndexMemory)
+	if c.KVIndexMemory < kvindex.MinBytes {
+		return fmt.Errorf("--max-kv-index-memory must be at least 1M, got %d", c.KVIndexMemory)
 	}
 	return cmp.Or(
 		orDefault("--max-requests", &c.MaxRequests, DefaultMaxRequests),

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"crypto/sha256"
+	"slices"
 	"sync"
 
 	"google.golang.org/protobuf/proto"
@@ -18,6 +19,8 @@ type family struct {
 	model  modelKey
 	home   *worker
 	digest failover.Prompt
+	// first is what the first choice found of the prompt, which serves the first attempt of the others.
+	first prompt
 }
 
 // route picks workers for s. Only a prompt that has had no token may change its weights.
@@ -28,6 +31,14 @@ func (f *family) route(s *stream, d demand) (route, error) {
 		f.model = s.fleet.successor(s.model, s.textDigest, d.total)
 	}
 	s.model, d.home = f.model, f.home
+	if s.attempts == 0 && s.req.Choice > 0 {
+		d.prompt = f.first
+	} else {
+		d.prompt = s.fleet.lookUp(s.model, s.req.CacheSalt, slices.Concat(s.req.Prompt, s.output))
+	}
+	if s.req.Choice == 0 && len(s.output) == 0 {
+		f.first = d.prompt
+	}
 	to, err := s.fleet.route(s.model, d)
 	if err == nil {
 		f.home = to.decode.worker

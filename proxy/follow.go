@@ -84,11 +84,12 @@ func (r *registry) connect(w *worker) error {
 	if r.stillStalled(status) {
 		return errors.New("its engine is still stuck")
 	}
-	met, err := r.meet(w.life, conn, address.Addr(), status)
+	met, err := r.meet(w.life, conn, address, status)
 	if err != nil {
 		return err
 	}
 	joining.Stop()
+	r.watchBlocks(watching, w, met)
 	if duplicate := r.join(w, met, status); duplicate != nil {
 		stopWatching()
 		<-duplicate.life.Done()

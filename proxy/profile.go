@@ -26,7 +26,7 @@ type profile struct {
 	client              pb.WorkerClient
 	control             pb.ControlClient
 	http                string
-	kv                  netip.AddrPort
+	grpc, kv            netip.AddrPort
 	model               modelKey
 	names               []string
 	root                string
@@ -45,8 +45,10 @@ type profile struct {
 // The tensor-parallel size changes no answer, and any two sizes can be paired.
 type modelKey struct{ name, fingerprint, dtype, kvDType string }
 
-// meet asks the worker at the other end of conn, which was dialled at host, what it serves.
-func (r *registry) meet(ctx context.Context, conn *grpc.ClientConn, host netip.Addr, status *pb.Status) (p profile, err error) {
+// meet asks the worker at the other end of conn, which was dialled at address, what it serves.
+func (r *registry) meet(ctx context.Context, conn *grpc.ClientConn, address netip.AddrPort, status *pb.Status) (p profile, err error) {
+	host := address.Addr()
+	p.grpc = address
 	p.client, p.control, p.http = pb.NewWorkerClient(conn), pb.NewControlClient(conn), withHost(status.GetHttpAddress(), host)
 	if status.GetKvAddress() != "" {
 		if p.kv, err = r.cfg.Trust.Peer(ctx, withHost(status.GetKvAddress(), host)); err != nil {

@@ -77,6 +77,10 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	s.life, s.metrics, s.streams = life, metrics.NewProxy(series, discovery.RoleNames()...), newStreamTable(cfg.MaxRequests)
 	s.failover = newCoordinator(cfg)
 	s.fleet = newRegistry(life, cfg, s.metrics, s.failover.reported)
+	metrics.WatchKVIndex(series, func() (blocks, bytes int, dropped uint64) {
+		stats := s.fleet.index.Stats()
+		return stats.Blocks, stats.Bytes, stats.Dropped
+	})
 	routes, err := s.routes(series)
 	if err != nil {
 		return err

@@ -17,6 +17,7 @@ import (
 	"github.com/baton-serving/baton/internal/cluster/discovery"
 	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/routing"
+	"github.com/baton-serving/baton/internal/routing/kvindex"
 	pb "github.com/baton-serving/baton/proto"
 	"github.com/baton-serving/baton/proxy/internal/history"
 )
@@ -39,18 +40,22 @@ type registry struct {
 	warnings   rate.Sometimes
 	texts      textLoader
 	departures history.Departures
+	index      *kvindex.Index
 
 	// mu also guards the parts of each worker that say so.
 	mu sync.Mutex
 	// workers is in order of arrival, and byAddress is keyed by gRPC address.
-	workers    []*worker
-	byAddress  map[string]*worker
-	listed     map[string]bool
-	groups     []*group
-	links      map[pair]*link
-	router     routing.Router
-	past       pastCapacities
-	lastServed map[string]time.Time
+	workers   []*worker
+	byAddress map[string]*worker
+	listed    map[string]bool
+	groups    []*group
+	// lenders are the workers from which others may fetch, of every model.
+	lenders     []*worker
+	lenderViews []*routing.Worker
+	links       map[pair]*link
+	router      routing.Router
+	past        pastCapacities
+	lastServed  map[string]time.Time
 	// stalledAt has the progress of each incarnation that was given up for making none.
 	stalledAt map[uint64]uint64
 	// foundFleet says that some worker was serving before the proxy began, and gathered that the wait for the rest is over.
@@ -61,7 +66,7 @@ type registry struct {
 func newRegistry(life context.Context, cfg Config, series *metrics.Proxy, onReport func(*pb.Status)) *registry {
 	return &registry{
 		life: life, cfg: cfg, metrics: series, onReport: onReport,
-		log: cfg.Log, warnings: rate.Sometimes{Interval: warningInterval},
+		log: cfg.Log, warnings: rate.Sometimes{Interval: warningInterval}, index: kvindex.New(cfg.KVIndexMemory),
 		byAddress: map[string]*worker{}, links: map[pair]*link{},
 		began: time.Now(), past: pastCapacities{}, lastServed: map[string]time.Time{}, stalledAt: map[uint64]uint64{},
 		router: routing.Router{
@@ -136,10 +141,12 @@ func (r *registry) join(w *worker, met profile, status *pb.Status) (duplicate *w
 func (r *registry) update(w *worker, status *pb.Status) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	role, state := w.role(), w.state()
+	role, state, lent := w.role(), w.state(), w.lends()
 	w.take(status)
 	if role != w.role() || state != w.state() {
 		r.announce(w)
+	} else if lent != w.lends() {
+		r.publish()
 	}
 }
 

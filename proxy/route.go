@@ -11,16 +11,21 @@ import (
 	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/request"
 	"github.com/baton-serving/baton/internal/routing"
+	pb "github.com/baton-serving/baton/proto"
 )
 
 // demand is what an attempt asks of its workers. The zero value fits any.
 type demand struct {
 	// known counts the prompt and the output so far, and total adds what may follow.
 	known, total int
-	prefix       routing.Prefix
+	prompt
 	// home, if it can, is to finish the request.
 	home *worker
 	failover.Terms
+}
+
+func (d demand) request() routing.Request {
+	return routing.Request{Known: d.known, Total: d.total, Prefix: d.prefix, Matches: d.matches}
 }
 
 // route is the workers for one attempt.
@@ -37,15 +42,17 @@ type assignment struct {
 	*worker
 	fleet *registry
 	work  share
+	// holders are the peers from which the worker may fetch what it would compute.
+	holders []*pb.Holder
 }
 
-func (r *registry) assign(w *worker, promptTokens, kvTokens int) *assignment {
-	work := share{requests: 1, promptTokens: promptTokens, kvTokens: kvTokens}
+func (r *registry) assign(w *worker, promptTokens int, req *routing.Request) *assignment {
+	work := share{requests: 1, promptTokens: promptTokens, kvTokens: req.Known}
 	if promptTokens > 0 {
-		work.cachedTokens = kvTokens - promptTokens
+		work.cachedTokens = req.Known - promptTokens
 	}
 	w.charge(work)
-	return &assignment{w, r, work}
+	return &assignment{w, r, work, r.holdersFor(w, req)}
 }
 
 // settle takes part of the work off the worker's account.
@@ -73,13 +80,14 @@ func (r *registry) route(model modelKey, d demand) (route, error) {
 	if err != nil {
 		return route{}, err
 	}
-	r.router.Commit(routing.Fleet{Workers: g.views}, routing.Request{Prefix: d.prefix}, picked.Route)
+	req := d.request()
+	r.router.Commit(routing.Fleet{Workers: g.views}, req, picked.Route)
 	if picked.Shape != routing.Split {
-		picked.decode = r.assign(g.workers[picked.Decode], picked.Uncached, d.known)
+		picked.decode = r.assign(g.workers[picked.Decode], picked.Uncached, &req)
 		return picked, nil
 	}
-	picked.prefill = r.assign(g.workers[picked.Prefill], picked.Uncached, d.known)
-	picked.decode = r.assign(g.workers[picked.Decode], 0, d.known)
+	picked.prefill = r.assign(g.workers[picked.Prefill], picked.Uncached, &req)
+	picked.decode = r.assign(g.workers[picked.Decode], 0, &req)
 	r.links[pair{picked.prefill.worker, picked.decode.worker}].tried(time.Now())
 	return picked, nil
 }
@@ -89,7 +97,8 @@ func errNoWorker(model modelKey) error {
 }
 
 func (r *registry) consider(g *group, d demand) (route, error) {
-	req := routing.Request{Known: d.known, Total: d.total, Prefix: d.prefix, Whole: d.OneWorker && !r.cfg.NoFallback}
+	req := d.request()
+	req.Whole = d.OneWorker && !r.cfg.NoFallback
 	req.Avoid = func(i int) bool { return slices.Contains(d.Avoid, g.workers[i].id()) }
 	req.Prefer = func(i int) bool { return g.workers[i] == d.home }
 	picked := route{Route: r.router.Consider(r.fleetOf(g, false), req)}
@@ -134,7 +143,7 @@ func (g *group) joinTimes(d demand) (times []time.Time) {
 // fleetOf shows a group to the router. With anyLink, broken links count as usable.
 func (r *registry) fleetOf(g *group, anyLink bool) routing.Fleet {
 	now := time.Now()
-	return routing.Fleet{Workers: g.views, Link: func(prefill, decode int) routing.Link {
+	return routing.Fleet{Workers: g.views, Lenders: r.lenderViews, Link: func(prefill, decode int) routing.Link {
 		ends := pair{g.workers[prefill], g.workers[decode]}
 		known := r.links[ends]
 		if known == nil || anyLink {

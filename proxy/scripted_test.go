@@ -36,6 +36,8 @@ type scripted struct {
 	template      string
 	poolTokens    uint64
 	uptimeSeconds float64
+	// blocks, if set, is what the worker reports of its KV blocks.
+	blocks chan *pb.BlockReport
 	// described, if set, holds up the worker's joining until it is closed.
 	described chan struct{}
 	server    *grpc.Server

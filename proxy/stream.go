@@ -91,11 +91,8 @@ func (g *generator) Generate(ctx context.Context, req *request.Request) (request
 
 // begin starts an attempt from the token log. If it finds no workers, s.attempt stays nil.
 func (s *stream) begin(terms failover.Terms) error {
-	known := slices.Concat(s.req.Prompt, s.output)
-	to, err := s.family.route(s, demand{
-		known: len(known), total: len(s.req.Prompt) + s.req.MaxTokens, prefix: routing.NewPrefix(s.req.CacheSalt, known),
-		Terms: terms,
-	})
+	known := len(s.req.Prompt) + len(s.output)
+	to, err := s.family.route(s, demand{known: known, total: len(s.req.Prompt) + s.req.MaxTokens, Terms: terms})
 	if err != nil {
 		return err
 	}
@@ -127,7 +124,7 @@ func (s *stream) begin(terms failover.Terms) error {
 	if to.prefill != nil {
 		attrs = append(attrs, "prefill", to.prefill.http, "prefill_request_id", s.route.PrefillRequestID)
 	}
-	s.attemptLog().Info("request routed", append(attrs, "shape", to.Shape, "expected_cached", len(known)-to.Uncached)...)
+	s.attemptLog().Info("request routed", append(attrs, "shape", to.Shape, "expected_cached", known-to.Uncached)...)
 	return nil
 }
 

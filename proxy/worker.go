@@ -71,6 +71,9 @@ func (w *worker) String() string { return fmt.Sprintf("%s worker %s", w.role(), 
 func (w *worker) take(status *pb.Status) {
 	if status.GetSerial() > w.status.Load().GetSerial() {
 		w.status.Store(status)
+		if w.view.Holder != nil && w.own.requests == 0 && w.reported.requests == 0 {
+			w.view.Sent = routing.Sent{} // its own reports have had time to cover all that it was sent
+		}
 		w.suspected, w.reported = false, w.own
 		w.refreshView()
 	}

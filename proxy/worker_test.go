@@ -3,6 +3,7 @@ package proxy
 import (
 	"testing"
 
+	"github.com/baton-serving/baton/internal/routing"
 	pb "github.com/baton-serving/baton/proto"
 )
 
@@ -12,7 +13,7 @@ func TestWaitingPromptsCountOnlyWhatTheWorkerLacks(t *testing.T) {
 	w.take(&pb.Status{Serial: 1})
 	var assignments []*assignment
 	for range prompts {
-		assignments = append(assignments, fleet.assign(w, lacking, length))
+		assignments = append(assignments, fleet.assign(w, lacking, &routing.Request{Known: length}))
 	}
 	w.take(&pb.Status{Serial: 2, Load: &pb.Load{PromptTokens: prompts * length, UnplacedTokens: prompts * length}})
 	if got := w.view.Load.PromptTokens; got != prompts*lacking {

@@ -32,6 +32,8 @@ func (f *routingFlags) flagSet(defaultDiscoveryPort int) *pflag.FlagSet {
 	flags.DurationVar(&cfg.RebalanceAfter, "rebalance-after", proxy.DefaultRebalanceAfter, "how long one role must queue while the other idles before --rebalance acts")
 	flags.IntVar(&cfg.MaxRequests, "max-requests", proxy.DefaultMaxRequests, "most requests in flight, counting each of n choices; more get 429")
 	flags.IntVar(&cfg.MaxResuming, "max-resuming", proxy.DefaultMaxResuming, "most streams being computed again at once after a failure")
+	cfg.KVIndexMemory = proxy.DefaultKVIndexMemory
+	flags.Var(size[int]{&cfg.KVIndexMemory}, "max-kv-index-memory", "bytes for the record of which workers hold which KV blocks; when it is full, prefixes are matched more coarsely")
 	flags.DurationVar(&cfg.ResumeTimeout, "resume-timeout", proxy.DefaultResumeTimeout, "how long a request that has lost its worker waits for another")
 	flags.DurationVar(&cfg.StallTimeout, "stall-timeout", proxy.DefaultStallTimeout, "how long a worker may be busy without progress before its requests move")
 	return flags

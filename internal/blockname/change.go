@@ -12,7 +12,7 @@ const (
 	Media
 )
 
-func (m Medium) String() string { return [Media]string{"pool", "host", "disk"}[m] }
+func (m Medium) String() string { return [...]string{"pool", "host", "disk", "nowhere"}[m] }
 
 // Block is the KV of one group of layers for the last run of a prefix.
 type Block struct {

@@ -60,6 +60,7 @@ type Proxy struct {
 	workers                        *prometheus.GaugeVec
 	finishes, fallbacks            *prometheus.CounterVec
 	retries, refusals, departures  *prometheus.CounterVec
+	snapshots                      prometheus.Counter
 	notWorthIt, roleSwitches       prometheus.Counter
 }
 
@@ -82,6 +83,7 @@ func NewProxy(registry prometheus.Registerer, roles ...string) *Proxy {
 		waiting:      gauge(with, "baton_proxy_requests_resuming", "Requests that have lost a worker and have had no token since."),
 		brokenPairs:  gauge(with, "baton_proxy_broken_pairs", "Pairs of workers whose last transfer failed."),
 		notWorthIt:   counter(with, "baton_proxy_unsplit_total", "Attempts that --split auto gave to a decode worker alone. They do not count as fallbacks."),
+		snapshots:    counter(with, "baton_proxy_kv_snapshots_total", "Snapshots of a worker's KV blocks: one when it joins, and one whenever the proxy falls behind its reports."),
 		roleSwitches: counter(with, "baton_proxy_rebalances_total", "Roles that --rebalance has switched."),
 	}
 }
@@ -122,6 +124,23 @@ func (p *Proxy) LeftOnDecode() { p.notWorthIt.Inc() }
 
 // Rebalanced counts a switch of role.
 func (p *Proxy) Rebalanced() { p.roleSwitches.Inc() }
+
+// SnapshotBegan counts a snapshot of a worker's blocks.
+func (p *Proxy) SnapshotBegan() { p.snapshots.Inc() }
+
+// WatchKVIndex registers the series of a proxy's index of KV blocks.
+func WatchKVIndex(registry prometheus.Registerer, read func() (blocks, bytes int, dropped uint64)) {
+	with := promauto.With(registry)
+	with.NewGaugeFunc(
+		prometheus.GaugeOpts{Name: "baton_proxy_kv_index_blocks", Help: "Distinct KV blocks that the proxy knows workers to hold."},
+		func() float64 { blocks, _, _ := read(); return float64(blocks) })
+	with.NewGaugeFunc(
+		prometheus.GaugeOpts{Name: "baton_proxy_kv_index_bytes", Help: "Bytes that the index of KV blocks takes of --max-kv-index-memory."},
+		func() float64 { _, bytes, _ := read(); return float64(bytes) })
+	with.NewCounterFunc(
+		prometheus.CounterOpts{Name: "baton_proxy_kv_index_dropped_blocks_total", Help: "Reported blocks that the index left out or forgot for lack of room."},
+		func() float64 { _, _, dropped := read(); return float64(dropped) })
+}
 
 // SetWorkers records how many workers of a role are ready.
 func (p *Proxy) SetWorkers(role string, ready int) {

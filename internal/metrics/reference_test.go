@@ -84,7 +84,10 @@ var exporters = []struct {
 		OfRank(r, 0).MustRegister(gpuAtZero{NewGPUGauges(anyValue)})
 		RegisterGPUFallback(r, anyValue, func() int64 { return 0 })
 	}},
-	{"The proxy", "Its latencies are those that clients see.", func(r *prometheus.Registry) { NewProxy(r, discovery.RoleNames()...) }},
+	{"The proxy", "Its latencies are those that clients see.", func(r *prometheus.Registry) {
+		NewProxy(r, discovery.RoleNames()...)
+		WatchKVIndex(r, func() (int, int, uint64) { return 0, 0, 0 })
+	}},
 	{"A proxy with vLLM workers", "These need `--backend vllm-nixl` or `vllm-mooncake`.", func(r *prometheus.Registry) { NewPools(r) }},
 	{"A proxy that watches Kubernetes", "These need `--discover kubernetes`.", func(r *prometheus.Registry) {
 		series := NewKubernetes()

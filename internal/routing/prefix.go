@@ -29,27 +29,34 @@ func NewPrefix(salt string, tokens []int32) Prefix {
 	return prefix
 }
 
-// PrefixIndex guesses at a worker's prefix cache from what it was sent. It keeps
-// two generations of a pool's worth each. The zero value is empty.
-type PrefixIndex struct {
-	// Each generation has every start of each prefix that it has.
+// Sent guesses at a worker's prefix cache from what it was sent, where its reports
+// say nothing. It keeps two generations. The zero value is empty.
+type Sent struct {
+	// Each generation has every start of each prefix that it has, but for those that had been reported.
 	recent, older map[uint64]struct{}
 }
 
-// Add notes a prompt that was sent to a worker with a pool of poolTokens.
-func (x *PrefixIndex) Add(prefix Prefix, poolTokens int) {
-	if x.recent == nil || len(x.recent)*PieceTokens >= poolTokens {
-		x.recent, x.older = map[uint64]struct{}{}, x.recent
+// Add notes a prompt of which the worker has reported the first tokens. A generation holds about capacity tokens.
+func (s *Sent) Add(prefix Prefix, reported, capacity int) {
+	rest := prefix.after(reported)
+	if len(rest) == 0 {
+		return
 	}
-	for _, hash := range prefix[longest(x.recent, prefix):] {
-		x.recent[hash] = struct{}{}
+	if s.recent == nil || len(s.recent)*PieceTokens >= capacity {
+		s.recent, s.older = make(map[uint64]struct{}, len(rest)), s.recent
+	}
+	for _, hash := range rest[longest(s.recent, rest):] {
+		s.recent[hash] = struct{}{}
 	}
 }
 
-// Match returns how many tokens from the start of a prompt the worker may hold.
-func (x *PrefixIndex) Match(prefix Prefix) int {
-	return PieceTokens * max(longest(x.recent, prefix), longest(x.older, prefix))
+// Match returns how many tokens from the start of a prompt the worker may hold, given that it has reported so many.
+func (s *Sent) Match(prefix Prefix, reported int) int {
+	rest := prefix.after(reported)
+	return max(reported, PieceTokens*(len(prefix)-len(rest)+max(longest(s.recent, rest), longest(s.older, rest))))
 }
+
+func (p Prefix) after(tokens int) Prefix { return p[min(len(p), tokens/PieceTokens):] }
 
 func longest(pieces map[uint64]struct{}, prefix Prefix) int {
 	lacks := func(i int) bool { _, has := pieces[prefix[i]]; return !has }

@@ -3,13 +3,15 @@
 // proxy and the planner run the same code. Nothing here is safe for concurrent use.
 //
 // A choice has three stages: filter the workers that can take a leg, score them
-// (score.go), and pick the cheapest.
+// (score.go) by load and by what they hold (held.go), and pick the cheapest.
 package routing
 
 import (
 	"fmt"
 	"math/rand/v2"
 	"time"
+
+	"github.com/baton-serving/baton/internal/routing/kvindex"
 )
 
 // Policy says how a worker is picked from those that pass the filter.
@@ -37,8 +39,11 @@ type Worker struct {
 	Exports, Imports        bool
 	MaxModelLen, PoolTokens int
 	Load                    Load
-	// Prefixes is what the worker was sent lately. Choose keeps it up to date.
-	Prefixes PrefixIndex
+	// Holder is the worker's part of the index of reports, or nil if it sends none.
+	Holder *kvindex.Holder
+	Class  FetchClass
+	// Sent is what the worker was sent lately. Choose keeps it up to date.
+	Sent Sent
 	// turn is when the worker was last picked, counted in picks.
 	turn uint64
 }
@@ -70,13 +75,17 @@ type Link struct {
 type Fleet struct {
 	Workers []*Worker
 	Link    func(prefill, decode int) Link
+	// Lenders are the workers from which KV can be fetched. They need not take requests.
+	Lenders []*Worker
 }
 
 // Request is what an attempt asks of its workers.
 type Request struct {
 	// Known counts the prompt and the output so far, and Total adds what may follow.
 	Known, Total int
-	Prefix       Prefix
+	// Prefix is compared with what workers were sent, and Matches is what they have reported.
+	Prefix  Prefix
+	Matches kvindex.Matches
 	// Whole asks for one worker, of any role, even where there is a pair.
 	Whole bool
 	// Avoid, if set, filters workers out. Of the rest, one that Prefer names wins under any policy.
@@ -108,7 +117,7 @@ const (
 type Route struct {
 	Shape           Shape
 	Prefill, Decode int
-	// Uncached is how many tokens the worker that computes the prompt is thought to lack.
+	// Uncached is how many tokens the worker that computes the prompt is thought to lack, and cannot fetch.
 	Uncached int
 }
 
@@ -130,34 +139,34 @@ func (r *Router) Choose(fleet Fleet, req Request) Route {
 
 // Consider prefers a pair, then an undivided worker, then half a pair.
 func (r *Router) Consider(fleet Fleet, req Request) Route {
-	c := choice{r, fleet, req}
+	c := &choice{r, fleet, req, longestPrefixes(fleet.Lenders, &req)}
 	var unpaired map[int]bool
 	firstImporter := None
 	for !req.Whole {
-		decode := c.pick(req.Total, decodeCost, func(i int) bool { return fleet.Workers[i].Imports && !unpaired[i] })
+		decode := c.pick(req.Total, c.decodeCost, func(i int) bool { return fleet.Workers[i].Imports && !unpaired[i] })
 		if decode == None {
 			break
 		}
-		prefill := c.pick(req.Known, prefillCost, func(i int) bool {
+		prefill := c.pick(req.Known, c.prefillCost, func(i int) bool {
 			return fleet.Workers[i].Exports && i != decode && fleet.Link(i, decode).Usable
 		})
 		switch {
 		case prefill == None:
-		case r.SplitAuto && !handOffIsFaster(fleet.Workers[prefill], fleet.Workers[decode], fleet.Link(prefill, decode), req):
+		case r.SplitAuto && !c.handOffIsFaster(fleet.Workers[prefill], fleet.Workers[decode], fleet.Link(prefill, decode)):
 			return c.whole(NotWorthIt, decode)
 		default:
-			return Route{Split, prefill, decode, uncached(fleet.Workers[prefill], req)}
+			return Route{Split, prefill, decode, c.uncached(c.held(fleet.Workers[prefill]))}
 		}
 		if unpaired == nil {
 			unpaired, firstImporter = map[int]bool{}, decode
 		}
 		// With no exporter at all, trying every importer would only take quadratic time.
 		unpaired[decode] = true
-		if c.pick(req.Known, prefillCost, func(i int) bool { return fleet.Workers[i].Exports }) == None {
+		if c.pick(req.Known, c.prefillCost, func(i int) bool { return fleet.Workers[i].Exports }) == None {
 			break
 		}
 	}
-	if undivided := c.pick(req.Total, wholeCost, func(i int) bool {
+	if undivided := c.pick(req.Total, c.wholeCost, func(i int) bool {
 		return !fleet.Workers[i].Exports && !fleet.Workers[i].Imports
 	}); undivided != None {
 		return c.whole(Undivided, undivided)
@@ -165,7 +174,7 @@ func (r *Router) Consider(fleet Fleet, req Request) Route {
 	if firstImporter != None {
 		return c.whole(NoPrefill, firstImporter)
 	}
-	switch anyWorker := c.pick(req.Total, wholeCost, func(int) bool { return true }); {
+	switch anyWorker := c.pick(req.Total, c.wholeCost, func(int) bool { return true }); {
 	case anyWorker == None:
 		return Route{Shape: Nowhere, Prefill: None, Decode: None}
 	case req.Whole:
@@ -182,7 +191,7 @@ func (r *Router) Commit(fleet Fleet, req Request, route Route) {
 			w := fleet.Workers[i]
 			r.picks++
 			w.turn = r.picks
-			w.Prefixes.Add(req.Prefix, w.PoolTokens)
+			w.Sent.Add(req.Prefix, req.reported(w), w.sentTokens())
 		}
 	}
 }
@@ -190,12 +199,13 @@ func (r *Router) Commit(fleet Fleet, req Request, route Route) {
 // choice is one request being routed.
 type choice struct {
 	*Router
-	fleet Fleet
-	req   Request
+	fleet   Fleet
+	req     Request
+	longest []longestPrefix
 }
 
-func (c choice) whole(shape Shape, worker int) Route {
-	return Route{shape, None, worker, uncached(c.fleet.Workers[worker], c.req)}
+func (c *choice) whole(shape Shape, worker int) Route {
+	return Route{shape, None, worker, c.uncached(c.held(c.fleet.Workers[worker]))}
 }
 
 // contextMargin is the room that a prefill leg needs after its known tokens: one
@@ -203,12 +213,12 @@ func (c choice) whole(shape Shape, worker int) Route {
 const contextMargin = 2
 
 // pick returns the cheapest worker that suits and could hold tokens, ties at random.
-func (c choice) pick(tokens int, cost func(*Worker, Request) float64, suits func(int) bool) int {
+func (c *choice) pick(tokens int, cost func(*Worker) float64, suits func(int) bool) int {
 	switch c.Policy {
 	case RoundRobin:
-		cost = func(w *Worker, _ Request) float64 { return float64(w.turn) }
+		cost = func(w *Worker) float64 { return float64(w.turn) }
 	case Random:
-		cost = func(*Worker, Request) float64 { return 0 }
+		cost = func(*Worker) float64 { return 0 }
 	case ByPrefix:
 	}
 	best, least, ties := None, 0.0, 0
@@ -219,7 +229,7 @@ func (c choice) pick(tokens int, cost func(*Worker, Request) float64, suits func
 		if c.req.Prefer != nil && c.req.Prefer(i) {
 			return i
 		}
-		switch price := cost(w, c.req); {
+		switch price := cost(w); {
 		case best == None || price < least:
 			best, least, ties = i, price, 1
 		case price == least:

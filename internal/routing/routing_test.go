@@ -25,7 +25,7 @@ func prompt(first int32, length int) []int32 {
 }
 
 func holding(w *Worker, tokens []int32) *Worker {
-	w.Prefixes.Add(NewPrefix("", tokens), w.PoolTokens)
+	w.Sent.Add(NewPrefix("", tokens), 0, w.PoolTokens)
 	return w
 }
 
@@ -118,18 +118,18 @@ func TestSplitAuto(t *testing.T) {
 	}
 }
 
-func TestPrefixIndex(t *testing.T) {
-	var index PrefixIndex
+func TestSent(t *testing.T) {
+	var index Sent
 	tokens := prompt(0, 320)
-	index.Add(NewPrefix("a", tokens), 1000)
+	index.Add(NewPrefix("a", tokens), 0, 1000)
 	tokens[200] = -1
-	if same, other := index.Match(NewPrefix("a", tokens)), index.Match(NewPrefix("b", tokens)); same != 192 || other != 0 {
+	if same, other := index.Match(NewPrefix("a", tokens), 0), index.Match(NewPrefix("b", tokens), 0); same != 192 || other != 0 {
 		t.Errorf("matched %d tokens with the same salt and %d with another, want 192 and 0", same, other)
 	}
 	for i := range int32(8) {
-		index.Add(NewPrefix("a", prompt(1000*(i+1), 320)), 1000)
+		index.Add(NewPrefix("a", prompt(1000*(i+1), 320)), 0, 1000)
 	}
-	if got := index.Match(NewPrefix("a", tokens)); got != 0 {
+	if got := index.Match(NewPrefix("a", tokens), 0); got != 0 {
 		t.Errorf("%d tokens are still matched after over two pools of other prompts", got)
 	}
 }

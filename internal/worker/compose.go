@@ -11,6 +11,7 @@ import (
 	"github.com/baton-serving/baton/internal/engine/scheduler"
 	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/text/grammar"
+	"github.com/baton-serving/baton/internal/worker/holdings"
 	"github.com/baton-serving/baton/prefill"
 )
 
@@ -28,6 +29,8 @@ func (w *worker) compose() error {
 		MaxQueued:  cfg.Engine.MaxQueued, MaxQueuedTokens: cfg.Engine.MaxQueuedTokens,
 		PlainRequestIDs: cfg.Engine.PlainRequestIDs, Metrics: w.metrics, Log: cfg.Log,
 	}
+	w.holdings = holdings.New(windowsOf(l.kv.Layout()))
+	engineCfg.Scheduler.Observer = w.holdings.Observe
 	if cfg.Role != discovery.Undivided {
 		if err := w.openConnector(); err != nil {
 			return err

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/baton-serving/baton/internal/blockname"
 	"github.com/baton-serving/baton/internal/cluster/discovery"
 	"github.com/baton-serving/baton/internal/cluster/rpc"
 	"github.com/baton-serving/baton/internal/engine"
@@ -39,7 +40,7 @@ func (w *worker) status() *pb.Status {
 	w.adminState.mu.Lock()
 	defer w.adminState.mu.Unlock()
 	w.adminState.serial++
-	load := w.engine.Load()
+	load, blocks := w.engine.Load(), w.holdings.Blocks()
 	status := &pb.Status{
 		Serial: w.adminState.serial, Incarnation: w.incarnation, HttpAddress: w.sockets.httpAddress(),
 		Role: string(w.adminState.role), Cordoned: w.adminState.cordoned, Draining: w.gate.Closed(),
@@ -48,6 +49,7 @@ func (w *worker) status() *pb.Status {
 			LiveRequests: uint32(w.requests.count()),
 			PromptTokens: uint64(load.PromptTokens), UnplacedTokens: uint64(load.UnplacedTokens), SecondsPerToken: load.SecondsPerToken,
 			FreeBlocks: uint32(load.Blocks.Free), CachedBlocks: uint32(load.Blocks.Cached), HeldBlocks: uint32(load.Blocks.Held),
+			HostBlocks: uint64(blocks[blockname.Host]), DiskBlocks: uint64(blocks[blockname.Disk]),
 		},
 	}
 	if w.connector != nil {

@@ -26,6 +26,7 @@ import (
 	"github.com/baton-serving/baton/internal/engine"
 	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/tracing"
+	"github.com/baton-serving/baton/internal/worker/holdings"
 	"github.com/baton-serving/baton/kvconnector"
 	"github.com/baton-serving/baton/prefill"
 	pb "github.com/baton-serving/baton/proto"
@@ -41,6 +42,7 @@ type worker struct {
 	loaded      loaded
 	metrics     *metrics.Worker
 	engine      *engine.Engine
+	holdings    *holdings.Record
 	// connector, prefill and decode are nil on an undivided worker.
 	connector  kvconnector.Connector
 	prefill    *prefill.Role
