@@ -156,28 +156,24 @@ func TestSameAnswerFailsWithAFaultPlantedInTheImport(t *testing.T) {
 // buildWithFaults builds a baton with faults planted, so that the product needs no hooks for them.
 func buildWithFaults(t *testing.T) string {
 	t.Helper()
-	original, _ := filepath.Abs("../internal/engine/handoff.go")
-	source, err := os.ReadFile(original)
-	if err != nil {
-		t.Fatal(err)
-	}
-	planted := string(source)
-	for anchor, fault := range map[string]string{
-		"import (\n": `"os"` + "\n",
-		"WriteBlocks(layer, first, count int, src []byte) error {\n": `if os.Getenv("PLANTED_FAULT") == "drop-layer" && layer == 1 { return nil }
+	dir, replaced := t.TempDir(), body{}
+	for file, at := range map[string]struct{ anchor, fault string }{
+		"promptkv.go": {"WriteBlocks(layer, first, count int, src []byte) error {\n", `if os.Getenv("PLANTED_FAULT") == "drop-layer" && layer == 1 { return nil }
 			if size := p.layout.PageBytes / p.layout.Pages[layer].Heads; os.Getenv("PLANTED_FAULT") == "swap-heads" && layer == 1 {
 				src = slices.Concat(src[size:2*size], src[:size], src[2*size:])
-			}` + "\n",
-		"Imported(sameNumerics bool) {\n": `if os.Getenv("PLANTED_FAULT") == "recompute" { j.Unpin(); return }` + "\n",
+			}`},
+		"handoff.go": {"Imported(sameNumerics bool) {\n", `if os.Getenv("PLANTED_FAULT") == "recompute" { j.Unpin(); return }`},
 	} {
-		if !strings.Contains(planted, anchor) {
-			t.Fatalf("%s no longer has %q", original, anchor)
+		original, _ := filepath.Abs("../internal/engine/" + file)
+		source, err := os.ReadFile(original)
+		if err != nil || !strings.Contains(string(source), at.anchor) {
+			t.Fatalf("%s no longer has %q: %v", original, at.anchor, err)
 		}
-		planted = strings.Replace(planted, anchor, anchor+fault, 1)
+		plant := strings.NewReplacer("import (\n", "import (\n\"os\"\n", at.anchor, at.anchor+at.fault+"\n")
+		writeFiles(t, dir, map[string]string{file: plant.Replace(string(source))})
+		replaced[original] = filepath.Join(dir, file)
 	}
-	dir := t.TempDir()
-	overlay := encode(body{"Replace": body{original: filepath.Join(dir, "handoff.go")}})
-	writeFiles(t, dir, map[string]string{"handoff.go": planted, "overlay.json": string(overlay)})
+	writeFiles(t, dir, map[string]string{"overlay.json": string(encode(body{"Replace": replaced}))})
 	binary, err := testbinary.Build(dir, "-overlay", filepath.Join(dir, "overlay.json"))
 	if err != nil {
 		t.Fatal(err)

@@ -193,7 +193,7 @@ func (x *Status) GetSerial() uint64 {
 
 type Load struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Requests being computed, waiting for room, and waiting for another worker.
+	// Requests being computed, waiting for room, and waiting for another worker or a tier.
 	Running  uint32 `protobuf:"varint,1,opt,name=running,proto3" json:"running,omitempty"`
 	Queued   uint32 `protobuf:"varint,2,opt,name=queued,proto3" json:"queued,omitempty"`
 	Deferred uint32 `protobuf:"varint,3,opt,name=deferred,proto3" json:"deferred,omitempty"`
@@ -629,7 +629,7 @@ type LiveRequest struct {
 	ExternalId string                 `protobuf:"bytes,1,opt,name=external_id,json=externalId,proto3" json:"external_id,omitempty"`
 	RequestId  string                 `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	TransferId string                 `protobuf:"bytes,3,opt,name=transfer_id,json=transferId,proto3" json:"transfer_id,omitempty"`
-	// queued, prefill, exporting, awaiting_kv, importing or decode.
+	// queued, loading, prefill, exporting, awaiting_kv, importing or decode.
 	Phase         string  `protobuf:"bytes,4,opt,name=phase,proto3" json:"phase,omitempty"`
 	AgeSeconds    float64 `protobuf:"fixed64,5,opt,name=age_seconds,json=ageSeconds,proto3" json:"age_seconds,omitempty"`
 	Blocks        uint32  `protobuf:"varint,6,opt,name=blocks,proto3" json:"blocks,omitempty"`

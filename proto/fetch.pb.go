@@ -391,6 +391,95 @@ func (x *WarmResponse) GetTokens() uint64 {
 	return 0
 }
 
+type PassOnRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The gRPC address of the worker that is draining, and those of the peers, which may be none.
+	Address       string   `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	Peers         []string `protobuf:"bytes,2,rep,name=peers,proto3" json:"peers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PassOnRequest) Reset() {
+	*x = PassOnRequest{}
+	mi := &file_proto_fetch_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PassOnRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PassOnRequest) ProtoMessage() {}
+
+func (x *PassOnRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_fetch_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PassOnRequest.ProtoReflect.Descriptor instead.
+func (*PassOnRequest) Descriptor() ([]byte, []int) {
+	return file_proto_fetch_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *PassOnRequest) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *PassOnRequest) GetPeers() []string {
+	if x != nil {
+		return x.Peers
+	}
+	return nil
+}
+
+type PassOnResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PassOnResponse) Reset() {
+	*x = PassOnResponse{}
+	mi := &file_proto_fetch_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PassOnResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PassOnResponse) ProtoMessage() {}
+
+func (x *PassOnResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_fetch_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PassOnResponse.ProtoReflect.Descriptor instead.
+func (*PassOnResponse) Descriptor() ([]byte, []int) {
+	return file_proto_fetch_proto_rawDescGZIP(), []int{8}
+}
+
 var File_proto_fetch_proto protoreflect.FileDescriptor
 
 const file_proto_fetch_proto_rawDesc = "" +
@@ -417,11 +506,16 @@ const file_proto_fetch_proto_rawDesc = "" +
 	"\x04part\x18\x02 \x01(\rR\x04part\x12\x14\n" +
 	"\x05parts\x18\x03 \x01(\rR\x05parts\"&\n" +
 	"\fWarmResponse\x12\x16\n" +
-	"\x06tokens\x18\x01 \x01(\x04R\x06tokens2\xc6\x01\n" +
+	"\x06tokens\x18\x01 \x01(\x04R\x06tokens\"?\n" +
+	"\rPassOnRequest\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x14\n" +
+	"\x05peers\x18\x02 \x03(\tR\x05peers\"\x10\n" +
+	"\x0ePassOnResponse2\x83\x02\n" +
 	"\x05Fetch\x127\n" +
 	"\x04Lend\x12\x15.baton.v1.LendRequest\x1a\x16.baton.v1.LendResponse0\x01\x12M\n" +
 	"\fListPrefixes\x12\x1d.baton.v1.ListPrefixesRequest\x1a\x1e.baton.v1.ListPrefixesResponse\x125\n" +
-	"\x04Warm\x12\x15.baton.v1.WarmRequest\x1a\x16.baton.v1.WarmResponseB.Z,github.com/baton-serving/baton/proto;batonpbb\x06proto3"
+	"\x04Warm\x12\x15.baton.v1.WarmRequest\x1a\x16.baton.v1.WarmResponse\x12;\n" +
+	"\x06PassOn\x12\x17.baton.v1.PassOnRequest\x1a\x18.baton.v1.PassOnResponseB.Z,github.com/baton-serving/baton/proto;batonpbb\x06proto3"
 
 var (
 	file_proto_fetch_proto_rawDescOnce sync.Once
@@ -435,7 +529,7 @@ func file_proto_fetch_proto_rawDescGZIP() []byte {
 	return file_proto_fetch_proto_rawDescData
 }
 
-var file_proto_fetch_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_proto_fetch_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_proto_fetch_proto_goTypes = []any{
 	(*LendRequest)(nil),          // 0: baton.v1.LendRequest
 	(*LendResponse)(nil),         // 1: baton.v1.LendResponse
@@ -444,17 +538,21 @@ var file_proto_fetch_proto_goTypes = []any{
 	(*Prefix)(nil),               // 4: baton.v1.Prefix
 	(*WarmRequest)(nil),          // 5: baton.v1.WarmRequest
 	(*WarmResponse)(nil),         // 6: baton.v1.WarmResponse
+	(*PassOnRequest)(nil),        // 7: baton.v1.PassOnRequest
+	(*PassOnResponse)(nil),       // 8: baton.v1.PassOnResponse
 }
 var file_proto_fetch_proto_depIdxs = []int32{
 	4, // 0: baton.v1.ListPrefixesResponse.prefixes:type_name -> baton.v1.Prefix
 	0, // 1: baton.v1.Fetch.Lend:input_type -> baton.v1.LendRequest
 	2, // 2: baton.v1.Fetch.ListPrefixes:input_type -> baton.v1.ListPrefixesRequest
 	5, // 3: baton.v1.Fetch.Warm:input_type -> baton.v1.WarmRequest
-	1, // 4: baton.v1.Fetch.Lend:output_type -> baton.v1.LendResponse
-	3, // 5: baton.v1.Fetch.ListPrefixes:output_type -> baton.v1.ListPrefixesResponse
-	6, // 6: baton.v1.Fetch.Warm:output_type -> baton.v1.WarmResponse
-	4, // [4:7] is the sub-list for method output_type
-	1, // [1:4] is the sub-list for method input_type
+	7, // 4: baton.v1.Fetch.PassOn:input_type -> baton.v1.PassOnRequest
+	1, // 5: baton.v1.Fetch.Lend:output_type -> baton.v1.LendResponse
+	3, // 6: baton.v1.Fetch.ListPrefixes:output_type -> baton.v1.ListPrefixesResponse
+	6, // 7: baton.v1.Fetch.Warm:output_type -> baton.v1.WarmResponse
+	8, // 8: baton.v1.Fetch.PassOn:output_type -> baton.v1.PassOnResponse
+	5, // [5:9] is the sub-list for method output_type
+	1, // [1:5] is the sub-list for method input_type
 	1, // [1:1] is the sub-list for extension type_name
 	1, // [1:1] is the sub-list for extension extendee
 	0, // [0:1] is the sub-list for field type_name
@@ -471,7 +569,7 @@ func file_proto_fetch_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_proto_fetch_proto_rawDesc), len(file_proto_fetch_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -24,6 +24,7 @@ const (
 	Fetch_Lend_FullMethodName         = "/baton.v1.Fetch/Lend"
 	Fetch_ListPrefixes_FullMethodName = "/baton.v1.Fetch/ListPrefixes"
 	Fetch_Warm_FullMethodName         = "/baton.v1.Fetch/Warm"
+	Fetch_PassOn_FullMethodName       = "/baton.v1.Fetch/PassOn"
 )
 
 // FetchClient is the client API for Fetch service.
@@ -36,9 +37,12 @@ type FetchClient interface {
 	Lend(ctx context.Context, in *LendRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[LendResponse], error)
 	// ListPrefixes is called by a peer that warms up.
 	ListPrefixes(ctx context.Context, in *ListPrefixesRequest, opts ...grpc.CallOption) (*ListPrefixesResponse, error)
-	// Warm is called by a proxy. The worker fetches what other workers have used
+	// Warm is called by a proxy or a draining peer. The worker fetches what other workers have used
 	// last, as far as it has room to spare, and answers when it has done so.
 	Warm(ctx context.Context, in *WarmRequest, opts ...grpc.CallOption) (*WarmResponse, error)
+	// PassOn is called by a proxy on a worker that is draining, which calls Warm on each
+	// of the peers once its requests have ended. Only the first call counts.
+	PassOn(ctx context.Context, in *PassOnRequest, opts ...grpc.CallOption) (*PassOnResponse, error)
 }
 
 type fetchClient struct {
@@ -88,6 +92,16 @@ func (c *fetchClient) Warm(ctx context.Context, in *WarmRequest, opts ...grpc.Ca
 	return out, nil
 }
 
+func (c *fetchClient) PassOn(ctx context.Context, in *PassOnRequest, opts ...grpc.CallOption) (*PassOnResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PassOnResponse)
+	err := c.cc.Invoke(ctx, Fetch_PassOn_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // FetchServer is the server API for Fetch service.
 // All implementations must embed UnimplementedFetchServer
 // for forward compatibility.
@@ -98,9 +112,12 @@ type FetchServer interface {
 	Lend(*LendRequest, grpc.ServerStreamingServer[LendResponse]) error
 	// ListPrefixes is called by a peer that warms up.
 	ListPrefixes(context.Context, *ListPrefixesRequest) (*ListPrefixesResponse, error)
-	// Warm is called by a proxy. The worker fetches what other workers have used
+	// Warm is called by a proxy or a draining peer. The worker fetches what other workers have used
 	// last, as far as it has room to spare, and answers when it has done so.
 	Warm(context.Context, *WarmRequest) (*WarmResponse, error)
+	// PassOn is called by a proxy on a worker that is draining, which calls Warm on each
+	// of the peers once its requests have ended. Only the first call counts.
+	PassOn(context.Context, *PassOnRequest) (*PassOnResponse, error)
 	mustEmbedUnimplementedFetchServer()
 }
 
@@ -119,6 +136,9 @@ func (UnimplementedFetchServer) ListPrefixes(context.Context, *ListPrefixesReque
 }
 func (UnimplementedFetchServer) Warm(context.Context, *WarmRequest) (*WarmResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Warm not implemented")
+}
+func (UnimplementedFetchServer) PassOn(context.Context, *PassOnRequest) (*PassOnResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PassOn not implemented")
 }
 func (UnimplementedFetchServer) mustEmbedUnimplementedFetchServer() {}
 func (UnimplementedFetchServer) testEmbeddedByValue()               {}
@@ -188,6 +208,24 @@ func _Fetch_Warm_Handler(srv interface{}, ctx context.Context, dec func(interfac
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Fetch_PassOn_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PassOnRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FetchServer).PassOn(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Fetch_PassOn_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FetchServer).PassOn(ctx, req.(*PassOnRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Fetch_ServiceDesc is the grpc.ServiceDesc for Fetch service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -202,6 +240,10 @@ var Fetch_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Warm",
 			Handler:    _Fetch_Warm_Handler,
+		},
+		{
+			MethodName: "PassOn",
+			Handler:    _Fetch_PassOn_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

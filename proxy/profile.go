@@ -25,6 +25,7 @@ import (
 type profile struct {
 	client              pb.WorkerClient
 	control             pb.ControlClient
+	fetch               pb.FetchClient
 	http                string
 	grpc, kv            netip.AddrPort
 	model               modelKey
@@ -50,6 +51,7 @@ func (r *registry) meet(ctx context.Context, conn *grpc.ClientConn, address neti
 	host := address.Addr()
 	p.grpc = address
 	p.client, p.control, p.http = pb.NewWorkerClient(conn), pb.NewControlClient(conn), withHost(status.GetHttpAddress(), host)
+	p.fetch = pb.NewFetchClient(conn)
 	if status.GetKvAddress() != "" {
 		if p.kv, err = r.cfg.Trust.Peer(ctx, withHost(status.GetKvAddress(), host)); err != nil {
 			return p, fmt.Errorf("its KV address: %w", err)

@@ -128,6 +128,7 @@ func (r *registry) join(w *worker, met profile, status *pb.Status) (duplicate *w
 	r.past.replaced(met.model)
 	r.publish()
 	r.log.Info("worker joined", "role", w.role(), "worker", w.http, "model", w.model.name)
+	r.warmUp(w)
 	for _, other := range r.workers {
 		if cause := describeMismatch(w, other); cause != "" {
 			r.log.Warn(cause, "model", w.model.name, "worker", w.http, "other", other.http)
@@ -153,6 +154,7 @@ func (r *registry) update(w *worker, status *pb.Status) {
 func (r *registry) announce(w *worker) {
 	r.log.Info("worker changed", "worker", w.http, "role", w.role(), "state", w.state())
 	r.publish()
+	r.passOn(w)
 }
 
 // suspect keeps work away from a worker until it reports again.

@@ -67,6 +67,7 @@ func (f *workerFlags) flagSet() *pflag.FlagSet {
 	flags.StringVar(&f.cfg.Transfer.Connector, "connector", "", "how KV moves: auto (default), zmq, shm or nccl")
 	flags.StringVar(&f.sendType, "send-type", "", "when prefill sends KV: PUT_ASYNC (default), PUT or GET")
 	flags.StringVar(&f.transferConfig, "kv-transfer-config", "{}", "vLLM's JSON for role, ports, proxy and send type; baton help kv-transfer-config lists the keys")
+	flags.BoolVar(&f.cfg.Transfer.NoFetch, "no-kv-fetch", false, "neither fetch cached KV from other workers nor lend it to them. A worker with no role has no KV socket, and never does")
 	flags.StringSliceVar(&f.kvPeers, "kv-peers", []string{"127.0.0.0/8", "::1/128"}, "networks that an HTTP request may name as the source of its KV")
 	return flags
 }

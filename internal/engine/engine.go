@@ -4,6 +4,9 @@
 // One goroutine, in Run, owns the scheduler and the model and repeats plan, run,
 // record. Everything else posts commands, which it takes between steps. Submit
 // and the methods of Job are safe for concurrent use and never wait for a step.
+//
+// A prefix that goes on in a [Store] is loaded from there on another goroutine, under a
+// deadline of about what computing it would cost. Whatever a load fails to bring is computed.
 package engine
 
 import (
@@ -47,8 +50,11 @@ type Config struct {
 	MaxQueued, MaxQueuedTokens int
 	// OnImportStarved, if set, is asked to give up blocks that exports hold.
 	OnImportStarved func()
-	Metrics         *metrics.Worker
-	Log             *slog.Logger
+	// Tiers, if set, has blocks that have left the pool. Peer, if set, returns the store of a request's holder.
+	Tiers   Tiers
+	Peer    func(request.Holder) Store
+	Metrics *metrics.Worker
+	Log     *slog.Logger
 }
 
 // Engine generates tokens for many requests at once.
@@ -63,10 +69,13 @@ type Engine struct {
 	unreadBytes  atomic.Int64
 	unreadLimit  int64
 	grammarLimit int
+	// tierBuffers has the memory of each batch that may be read from the tiers at once.
+	tierBuffers chan []byte
 
 	// Owned by Run's goroutine.
 	scheduler *scheduler.Scheduler
 	jobs      map[*scheduler.Sequence]*Job
+	recent    recentPrefixes
 
 	mu       sync.Mutex
 	commands []func()
@@ -78,10 +87,15 @@ type Engine struct {
 // New returns an engine that accepts requests at once and serves them in Run.
 func New(cfg Config) *Engine {
 	e := &Engine{
-		cfg: cfg, wake: make(chan struct{}, 1), maskQueues: newMaskQueues(), scheduler: scheduler.New(cfg.Scheduler),
+		cfg: cfg, wake: make(chan struct{}, 1), maskQueues: newMaskQueues(), tierBuffers: make(chan []byte, maxTierBatches),
 		jobs: map[*scheduler.Sequence]*Job{}, live: map[RequestID]*Job{},
 		unreadLimit: maxUnreadBytes, grammarLimit: maxGrammarBytes,
 	}
+	for range maxTierBatches {
+		e.tierBuffers <- nil
+	}
+	cfg.Scheduler.PlanLoad = e.planLoad
+	e.scheduler = scheduler.New(cfg.Scheduler)
 	e.reportLoad()
 	return e
 }
@@ -173,6 +187,24 @@ func (e *Engine) post(command func()) {
 	if e.stopped == nil {
 		e.postLocked(command)
 	}
+}
+
+// call waits until command has run between steps, unless the engine has stopped.
+func (e *Engine) call(command func()) error {
+	ran := make(chan struct{})
+	e.mu.Lock()
+	stopped := e.stopped
+	if stopped == nil {
+		e.postLocked(func() {
+			command()
+			close(ran)
+		})
+	}
+	e.mu.Unlock()
+	if stopped == nil {
+		<-ran
+	}
+	return stopped
 }
 
 func (e *Engine) postLocked(command func()) {

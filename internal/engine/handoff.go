@@ -1,9 +1,6 @@
 package engine
 
 import (
-	"slices"
-
-	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/engine/scheduler"
 	"github.com/baton-serving/baton/internal/request"
 	"github.com/baton-serving/baton/kvconnector"
@@ -77,9 +74,12 @@ func (j *Job) Supply(position int, token int32) error {
 	return nil
 }
 
-// handOverBlocks gives a transfer its view of a job that has been admitted.
+// handOverBlocks gives a load or a transfer its view of a job that has been admitted. An
+// export is offered only after the job's loads, since each of them ends with other blocks.
 func (j *Job) handOverBlocks() {
 	switch {
+	case j.seq.Phase == scheduler.Loading:
+		j.engine.startLoad(j)
 	case j.seq.Phase == scheduler.Importing:
 		view := j.promptKV()
 		j.reservation = Reservation{First: j.seq.Computed / view.layout.BlockSize, Sink: view}
@@ -90,44 +90,5 @@ func (j *Job) handOverBlocks() {
 }
 
 func (j *Job) promptKV() *promptKV {
-	kv := j.engine.cfg.KV
-	view := &promptKV{kv: kv, layout: kv.Layout(), tokens: j.knownTokens()}
-	groups := len(view.layout.Groups)
-	for i, group := range view.layout.Groups {
-		// What lies before the last token's window is given up while the transfer runs.
-		blocks := slices.Repeat([]device.BlockID{device.NoBlock}, len(j.seq.Blocks)/groups)
-		for run := group.FirstSeen(view.tokens-1) / view.layout.BlockSize; run < len(blocks); run++ {
-			blocks[run] = j.seq.Blocks[run*groups+i]
-		}
-		ids := make([]int32, len(blocks))
-		for run, block := range blocks {
-			ids[run] = int32(block)
-		}
-		view.blocks, view.ids = append(view.blocks, blocks), append(view.ids, ids)
-	}
-	return view
+	return newPromptKV(j.engine.cfg.KV, j.seq.Blocks, j.knownTokens())
 }
-
-// promptKV numbers a job's blocks from the start of its prompt. A connector's layer is a page of the cache.
-type promptKV struct {
-	kv     device.KVCache
-	layout *device.KVLayout
-	// blocks and ids are [group][run].
-	blocks [][]device.BlockID
-	ids    [][]int32
-	tokens int
-}
-
-func (p *promptKV) BlockIDs() []int32               { return p.ids[0] }
-func (p *promptKV) GroupBlockIDs(group int) []int32 { return p.ids[group] }
-
-func (p *promptKV) ReadBlocks(layer, first, count int, dst []byte) error {
-	live := min(count*p.layout.BlockSize, p.tokens-first*p.layout.BlockSize)
-	return p.kv.ReadBlocks(layer, p.blocksOf(layer)[first:first+count], live, dst)
-}
-
-func (p *promptKV) WriteBlocks(layer, first, count int, src []byte) error {
-	return p.kv.WriteBlocks(layer, p.blocksOf(layer)[first:first+count], src)
-}
-
-func (p *promptKV) blocksOf(page int) []device.BlockID { return p.blocks[p.layout.Pages[page].Group] }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/baton-serving/baton/internal/engine/scheduler"
 	"github.com/baton-serving/baton/internal/metrics"
+	"github.com/baton-serving/baton/internal/request"
 )
 
 // Load is an engine's work as of its last plan, with what has been submitted since.
@@ -53,6 +54,8 @@ func (j *Job) phase() string {
 		return "awaiting_kv"
 	case scheduler.Importing:
 		return "importing"
+	case scheduler.Loading:
+		return "loading"
 	case scheduler.Queued, scheduler.AwaitingToken:
 		return "queued"
 	case scheduler.Running, scheduler.AdmittedAwaitingToken:
@@ -74,4 +77,10 @@ func (j *Job) phase() string {
 func (j *Job) Timeline() metrics.Timeline {
 	<-j.done
 	return j.timeline
+}
+
+// Sources waits for Done and says where the KV of the job's first tokens came from.
+func (j *Job) Sources() request.PromptSources {
+	<-j.done
+	return j.counted
 }

@@ -35,7 +35,8 @@ type Job struct {
 	// Owned by the engine's goroutine.
 	seq      *scheduler.Sequence
 	timeline metrics.Timeline
-	counted  scheduler.PromptCounts
+	counted  request.PromptSources
+	loads    loads
 	guide    guide
 	// scores are those of the prompt so far, until the first token takes them along.
 	scores []request.PromptLogprob
@@ -64,8 +65,8 @@ func (e *Engine) newJob(req *request.Request, source scheduler.KVSource, destina
 	seq.ScoresPrompt = req.PromptLogprobs != nil && len(req.Output) == 0 && source != scheduler.ImportWithToken
 	return &Job{
 		engine: e, id: id, req: req, log: log, seq: seq,
-		timeline: metrics.NewTimeline(req),
-		arrived:  make(chan struct{}, 1), done: make(chan struct{}),
+		timeline: metrics.NewTimeline(req), loads: loads{untried: e.storesOf(req)},
+		arrived: make(chan struct{}, 1), done: make(chan struct{}),
 		offered: newMilestone(), admitted: newMilestone(),
 	}
 }

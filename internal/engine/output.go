@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/baton-serving/baton/internal/engine/scheduler"
-	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/request"
 	"github.com/baton-serving/baton/internal/sampler"
 )
@@ -35,9 +34,12 @@ func (e *Engine) emit(job *Job, drawn sampler.Drawn) {
 	req, now := job.req, time.Now()
 	event := request.Event{
 		Position: len(job.output()), Token: drawn.Token, Logprob: drawn.Logprob, Top: drawn.Top,
-		CachedTokens: min(job.seq.Counts.Cache, len(req.Prompt)), Prompt: job.scores,
+		CachedTokens: min(job.seq.Counts.Reused(), len(req.Prompt)), Prompt: job.scores,
 	}
 	job.scores = nil
+	if job.timeline.Tokens == 0 {
+		event.Sources = new(job.seq.Counts)
+	}
 	switch {
 	case slices.Contains(req.StopTokens, drawn.Token):
 		event.Finish = request.FinishStop
@@ -69,12 +71,15 @@ func (e *Engine) record(job *Job, reason request.FinishReason, cause error, now 
 	delete(e.jobs, job.seq)
 	e.retire(job)
 	job.guide.drop()
+	job.loads.stop()
+	e.recent.add(job.seq.Prefix())
 	e.scheduler.Finish(job.seq)
 	e.cfg.Metrics.Finished(&job.timeline, reason, now)
 	job.failure = cause
 	sources := job.seq.Counts
 	log := job.log.With("finish", reason, "output_tokens", job.timeline.Tokens,
 		"computed", sources.Computed, "cached", sources.Cache, "transferred", sources.Transfer,
+		"from_tiers", sources.Host+sources.Disk, "from_peers", sources.Peer,
 		"took", now.Sub(job.timeline.Arrived).Round(time.Microsecond))
 	if reason == request.FinishError {
 		log.Error("request failed", "cause", cause)
@@ -87,9 +92,9 @@ func (e *Engine) record(job *Job, reason request.FinishReason, cause error, now 
 func (e *Engine) countSources(job *Job) {
 	if now, before := job.seq.Counts, job.counted; now != before {
 		job.counted = now
-		e.cfg.Metrics.PromptTokens(metrics.PromptSources{
-			Computed: now.Computed - before.Computed, Cache: now.Cache - before.Cache,
-			Transfer: now.Transfer - before.Transfer, ImportLeg: job.seq.Source != scheduler.Compute,
-		})
+		e.cfg.Metrics.PromptTokens(request.PromptSources{
+			Computed: now.Computed - before.Computed, Cache: now.Cache - before.Cache, Host: now.Host - before.Host,
+			Disk: now.Disk - before.Disk, Peer: now.Peer - before.Peer, Transfer: now.Transfer - before.Transfer,
+		}, job.seq.Source != scheduler.Compute)
 	}
 }

@@ -72,6 +72,7 @@ func (e *Engine) planAhead(ctx context.Context, current *launched) *scheduler.Pl
 func (e *Engine) announce(plan *scheduler.Plan) {
 	for _, seq := range plan.Preempted {
 		e.cfg.Metrics.Preempted()
+		e.jobs[seq].loads.untried = e.ownStores()
 		e.jobs[seq].log.Info("request preempted: the KV pool is full, so it will be recomputed")
 	}
 	for _, seq := range plan.Admitted {

@@ -78,6 +78,7 @@ var exporters = []struct {
 		"On a decode worker, TTFT is the time to the client's second token.", func(r *prometheus.Registry) {
 		NewWorker(r, WorkerInfo{ModelName: anyValue, MaxModelLen: 4096})
 		NewTransfers(r, linked{})
+		NewFetches(r)
 		WatchRoleAndState(r, discovery.RoleNames(), func() (string, bool, bool) { return "", false, false })
 	}},
 	{"Workers on a GPU", "The gauges come from NVML. A reading that the GPU does not give is left out.", func(r *prometheus.Registry) {

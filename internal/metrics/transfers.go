@@ -90,14 +90,16 @@ func (t *Transfers) Collect(out chan<- prometheus.Metric) {
 	if t.connector != nil {
 		status = t.connector.Status()
 	}
-	inFlight, links := map[string]int{t.names[0]: int(t.open.Load())}, map[[3]string]int{}
+	unplaced, inFlight, links := int(t.open.Load()), map[string]int{}, map[[3]string]int{}
 	for _, link := range status.Links {
-		inFlight[t.names[0]] -= link.Transfers
-		inFlight[link.Connector] += link.Transfers
+		handOffs := min(link.Transfers, unplaced) // a link carries fetches too
+		unplaced -= handOffs
+		inFlight[link.Connector] += handOffs
 		links[[3]string{strings.ToValidUTF8(link.Peer, "?"), link.Connector, link.Transport}]++
 	}
+	inFlight[t.names[0]] += unplaced
 	for _, name := range t.names {
-		out <- prometheus.MustNewConstMetric(inFlightDesc, prometheus.GaugeValue, float64(max(0, inFlight[name])), name)
+		out <- prometheus.MustNewConstMetric(inFlightDesc, prometheus.GaugeValue, float64(inFlight[name]), name)
 	}
 	for labels, count := range links {
 		out <- prometheus.MustNewConstMetric(linksDesc, prometheus.GaugeValue, float64(count), labels[:]...)

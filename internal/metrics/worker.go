@@ -30,6 +30,7 @@ type WorkerInfo struct {
 // Worker holds an engine's series: vLLM's, and Baton's own.
 type Worker struct {
 	latencies
+	loads
 	queue, inference, prefill, decode prometheus.Histogram
 	promptSizes, outputSizes          prometheus.Histogram
 
@@ -64,6 +65,7 @@ func NewWorker(registry prometheus.Registerer, info WorkerInfo) *Worker {
 	gauge(own, "baton_tensor_parallel_size", "GPUs, or groups of cores, that the worker splits the model over.").Set(float64(info.Ranks))
 	return &Worker{
 		latencies:   newLatencies(vllm, "vllm:"),
+		loads:       newLoads(own),
 		queue:       phase("queue", "From a request's arrival until the model first ran for it, aborted requests included. On a decode worker this includes the wait for prefill and its KV."),
 		inference:   phase("inference", "From when the model first ran for a request to its last token: the prefill time plus the decode time."),
 		prefill:     phase("prefill", "From when the model first ran for a request to its first token on this worker. On a decode worker that is one step, or the whole prompt if it is recomputed."),
@@ -75,11 +77,11 @@ func NewWorker(registry prometheus.Registerer, info WorkerInfo) *Worker {
 		waiting:    gauge(vllm, "vllm:num_requests_waiting", "Requests that wait for room or for KV."),
 		cacheUsage: gauge(vllm, "vllm:kv_cache_usage_perc", "Share of KV blocks that are held, from 0 to 1."),
 		waitingBy: gaugeBy(vllm, "vllm:num_requests_waiting_by_reason",
-			"Requests that wait for room (capacity) or for another worker (deferred).", "reason", "capacity", "deferred"),
+			"Requests that wait for room (capacity) or for another worker or a tier (deferred).", "reason", "capacity", "deferred"),
 		blocks: gaugeBy(own, "baton_kv_blocks", "KV blocks in each state; they add up to the pool. held returns to 0 when the worker is idle.", "state", "free", "cached", "held"),
 
 		promptTokens:       counter(vllm, "vllm:prompt_tokens_total", "Prompt tokens, from any source."),
-		promptTokensCached: counter(vllm, "vllm:prompt_tokens_cached_total", "Prompt tokens from the prefix cache or a transfer."),
+		promptTokensCached: counter(vllm, "vllm:prompt_tokens_cached_total", "Prompt tokens from the prefix cache, a tier, a peer or a transfer."),
 		outputTokens:       counter(vllm, "vllm:generation_tokens_total", "Tokens generated. A prefill leg counts one."),
 		preemptions:        counter(vllm, "vllm:num_preemptions_total", "Times that a request lost its blocks to an older one."),
 		cacheQueries:       counter(vllm, "vllm:prefix_cache_queries_total", "Prompt tokens looked for in the prefix cache."),
@@ -87,11 +89,12 @@ func NewWorker(registry prometheus.Registerer, info WorkerInfo) *Worker {
 		externalQueries:    counter(vllm, "vllm:external_prefix_cache_queries_total", "Prompt tokens that decode legs lacked."),
 		externalHits:       counter(vllm, "vllm:external_prefix_cache_hits_total", "Prompt tokens that decode legs imported."),
 		finishes:           counterBy(vllm, "vllm:request_success_total", "Requests that have ended. A prefill leg counts as length, unless its token is a stop token.", "finished_reason", finishReasons...),
-		vllmSources: counterBy(vllm, "vllm:prompt_tokens_by_source_total", "Prompt tokens by where their KV came from.",
+		vllmSources: counterBy(vllm, "vllm:prompt_tokens_by_source_total", "Prompt tokens by where their KV came from. Tiers and peers count as external.",
 			"source", "local_compute", "local_cache_hit", "external_kv_transfer"),
 		sources: counterBy(own, "baton_prompt_tokens_total", "Prompt tokens by where their KV came from. Each counts once, even if its request is preempted. "+
+			"cache is the pool's prefix cache, host and disk are its tiers, peer was fetched from another worker's cache, and transfer was handed off. "+
 			"After a failover the output so far counts as prompt. On a decode worker, computed stays 0 unless a request fell back or another router drives the legs.",
-			"source", "computed", "cache", "transfer"),
+			"source", "computed", "cache", "host", "disk", "peer", "transfer"),
 		overloaded: counter(own, "baton_overloaded_requests_total", "Requests that were refused because the queue was full, or ended by a limit on memory."),
 		unsplit:    counter(own, "baton_unsplit_requests_total", "Requests that a decode worker served whole, with no hand-off."),
 	}
@@ -115,29 +118,25 @@ func (w *Worker) SetLoad(load Load) {
 	w.cacheUsage.Set(float64(load.HeldBlocks) / float64(load.FreeBlocks+load.CachedBlocks+load.HeldBlocks))
 }
 
-// PromptSources are prompt tokens that have just got their KV.
-type PromptSources struct {
-	Computed, Cache, Transfer int
-	// ImportLeg says that the request expected its KV from another worker.
-	ImportLeg bool
-}
-
-// PromptTokens counts prompt tokens by source.
-func (w *Worker) PromptTokens(tokens PromptSources) {
-	computed, cache, transfer := float64(tokens.Computed), float64(tokens.Cache), float64(tokens.Transfer)
-	w.sources.WithLabelValues("computed").Add(computed)
-	w.sources.WithLabelValues("cache").Add(cache)
-	w.sources.WithLabelValues("transfer").Add(transfer)
+// PromptTokens counts prompt tokens that have just got their KV. importLeg says that
+// the request expected it from a prefill worker.
+func (w *Worker) PromptTokens(tokens request.PromptSources, importLeg bool) {
+	for source, count := range map[string]int{
+		"computed": tokens.Computed, "cache": tokens.Cache, "host": tokens.Host, "disk": tokens.Disk, "peer": tokens.Peer, "transfer": tokens.Transfer,
+	} {
+		w.sources.WithLabelValues(source).Add(float64(count))
+	}
+	total, computed, cache := float64(tokens.Total()), float64(tokens.Computed), float64(tokens.Cache)
 	w.vllmSources.WithLabelValues("local_compute").Add(computed)
 	w.vllmSources.WithLabelValues("local_cache_hit").Add(cache)
-	w.vllmSources.WithLabelValues("external_kv_transfer").Add(transfer)
-	w.promptTokens.Add(computed + cache + transfer)
-	w.promptTokensCached.Add(cache + transfer)
-	w.cacheQueries.Add(computed + cache + transfer)
+	w.vllmSources.WithLabelValues("external_kv_transfer").Add(total - computed - cache)
+	w.promptTokens.Add(total)
+	w.promptTokensCached.Add(total - computed)
+	w.cacheQueries.Add(total)
 	w.cacheHits.Add(cache)
-	if tokens.ImportLeg {
-		w.externalQueries.Add(computed + transfer)
-		w.externalHits.Add(transfer)
+	if importLeg {
+		w.externalQueries.Add(total - cache)
+		w.externalHits.Add(float64(tokens.Transfer))
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/engine"
 	"github.com/baton-serving/baton/internal/engine/scheduler"
+	"github.com/baton-serving/baton/internal/fetch"
 	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/text/grammar"
 	"github.com/baton-serving/baton/internal/worker/holdings"
@@ -37,13 +38,31 @@ func (w *worker) compose() error {
 		}
 		engineCfg.OnImportStarved = w.connector.EvictUnwanted
 	}
+	peers := w.newPeers()
+	if peers != nil {
+		engineCfg.Peer = peers.Store
+	}
 	transfers := metrics.NewTransfers(w.registry, w.connector)
 	w.engine = engine.New(engineCfg)
+	if peers != nil {
+		w.fetch = fetch.NewService(peers, w.engine, l.limits.PoolTokens, cfg.Log)
+	}
 	if w.connector != nil {
 		w.prefill = &prefill.Role{Engine: w.engine, Connector: w.connector, Metrics: transfers}
 		w.decode = &decode.Role{Engine: w.engine, Connector: w.connector, Metrics: transfers}
 	}
 	return nil
+}
+
+// newPeers returns nil for a worker that neither fetches nor lends.
+func (w *worker) newPeers() *fetch.Peers {
+	counts := metrics.NewFetches(w.registry)
+	if w.connector == nil || w.cfg.Transfer.NoFetch || !w.cfg.Engine.PrefixCaching {
+		return nil
+	}
+	return fetch.NewPeers(fetch.Config{
+		Connector: w.connector, Format: w.format(), Numerics: w.loaded.device.Info().Numerics, Trust: w.cfg.Network.Trust, Metrics: counts,
+	})
 }
 
 func (c EngineConfig) scheduler(layout *device.KVLayout, blocks int) scheduler.Config {

@@ -102,6 +102,8 @@ type TransferConfig struct {
 	Recompute bool
 	// Peers are the exporters that an HTTP request may name.
 	Peers trust.Networks
+	// NoFetch keeps the worker from fetching cached KV from other workers, and from lending its own.
+	NoFetch bool
 }
 
 // NetworkConfig places the worker's sockets. Port 0 picks a free one.

@@ -69,6 +69,8 @@ type control struct {
 
 func (c *control) Watch(proxy *pb.WatchRequest, stream pb.Control_WatchServer) error {
 	c.heardFromProxy(proxy.GetHasApiKey())
+	c.watchers.Add(1)
+	defer c.watchers.Add(-1)
 	ticks := time.NewTicker(loadInterval)
 	defer ticks.Stop()
 	var sent *pb.Status

@@ -25,6 +25,9 @@ func (w *worker) trace(e *entry, now time.Time) {
 	if err := e.job.Err(); err != nil && (times.Finish == request.FinishError) {
 		failure = err
 	}
+	sources := e.job.Sources()
+	span.Count("baton.prompt.computed", sources.Computed).Count("baton.prompt.cache", sources.Cache).Count("baton.prompt.host", sources.Host).
+		Count("baton.prompt.disk", sources.Disk).Count("baton.prompt.peer", sources.Peer).Count("baton.prompt.transfer", sources.Transfer)
 	span.IDs(ids()).Set("baton.worker", w.sockets.httpAddress()).Set("baton.finish", string(times.Finish)).
 		Count("gen_ai.usage.input_tokens", times.PromptTokens).Count("gen_ai.usage.output_tokens", times.Tokens).End(now, failure)
 	phase := func(name string, from, to time.Time) {
@@ -33,6 +36,10 @@ func (w *worker) trace(e *entry, now time.Time) {
 		}
 	}
 	phase("queue", times.Arrived, cmp.Or(times.Scheduled, times.Ended))
+	for _, load := range e.job.Loads() {
+		span.Child("load", load.Began).IDs(ids()).Set("baton.from", cmp.Or(load.Peer, "tiers")).Set("baton.outcome", string(load.Outcome)).
+			Count("baton.tokens", load.Tokens).End(load.Ended, load.Cause)
+	}
 	if imports {
 		phase("decode", times.Scheduled, times.Ended)
 	} else {

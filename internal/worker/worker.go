@@ -24,6 +24,7 @@ import (
 	"github.com/baton-serving/baton/internal/cluster/discovery"
 	"github.com/baton-serving/baton/internal/cluster/rpc"
 	"github.com/baton-serving/baton/internal/engine"
+	"github.com/baton-serving/baton/internal/fetch"
 	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/tracing"
 	"github.com/baton-serving/baton/internal/worker/holdings"
@@ -44,9 +45,13 @@ type worker struct {
 	engine      *engine.Engine
 	holdings    *holdings.Record
 	// connector, prefill and decode are nil on an undivided worker.
-	connector  kvconnector.Connector
-	prefill    *prefill.Role
-	decode     *decode.Role
+	connector kvconnector.Connector
+	prefill   *prefill.Role
+	decode    *decode.Role
+	// fetch is nil on a worker that neither fetches nor lends.
+	fetch *fetch.Service
+	// watchers counts the proxies that follow the worker.
+	watchers   atomic.Int32
 	tracer     *tracing.Tracer
 	adminState adminState
 	requests   requestTable
@@ -136,6 +141,9 @@ func (w *worker) serve(wanted, life context.Context, began time.Time) error {
 	server, drained := rpc.NewServer(w.cfg.Network.Trust), make(chan struct{})
 	pb.RegisterWorkerServer(server, &service{worker: w, since: time.Now()})
 	pb.RegisterControlServer(server, &control{worker: w, drained: drained})
+	if w.fetch != nil {
+		pb.RegisterFetchServer(server, w.fetch)
+	}
 	parts.Go(func() error {
 		context.AfterFunc(ctx, server.Stop)
 		if err := server.Serve(w.sockets.grpc); err != nil && !errors.Is(err, grpc.ErrServerStopped) {

@@ -3,19 +3,22 @@ package scheduler
 import (
 	"slices"
 
-	"github.com/baton-serving/baton/internal/blockname"
 	"github.com/baton-serving/baton/internal/device"
 )
 
-// admit gives seq all the blocks that its known tokens need, or does nothing. A
-// sequence is therefore never stuck in the middle of its prompt.
+// admit gives seq a place and its blocks, or does nothing.
 func (s *Scheduler) admit(seq *Sequence) bool {
-	if len(s.active) >= s.cfg.MaxSequences {
-		return false
-	}
+	return len(s.active) < s.cfg.MaxSequences && s.allocate(seq, s.headroom())
+}
+
+// headroom leaves each stream its next run, or taking blocks would only cause preemption.
+func (s *Scheduler) headroom() int { return s.streams * len(s.cfg.Groups) }
+
+// allocate gives seq all the blocks that its known tokens need, if that leaves spare ones, or
+// does nothing. A sequence is therefore never stuck in the middle of its prompt.
+func (s *Scheduler) allocate(seq *Sequence, spare int) bool {
 	hit := s.findPrefix(seq)
-	// Leave each stream its next run, or admitting would only cause preemption.
-	fresh := s.streams * len(s.cfg.Groups)
+	fresh := spare
 	for _, g := range s.cfg.Groups {
 		reserve, tail := s.freshRuns(seq, g, hit.runs)
 		fresh += reserve.len() + tail.len()
@@ -28,6 +31,11 @@ func (s *Scheduler) admit(seq *Sequence) bool {
 	seq.advance(hit.runs*s.cfg.BlockSize, &seq.Counts.Cache)
 	if seq.Phase == QueuedToImport {
 		s.move(seq, Importing)
+		return true
+	}
+	seq.Segment = s.planLoad(seq, hit.runs)
+	if seq.Segment != nil {
+		s.move(seq, Loading)
 	} else {
 		s.move(seq, Running)
 	}
@@ -94,18 +102,10 @@ func (s *Scheduler) findPrefix(seq *Sequence) (hit prefixHit) {
 		return hit
 	}
 	names := seq.blockNames(seq.reusable()/s.cfg.BlockSize, s.cfg.BlockSize)
-	for group, g := range s.cfg.Groups {
-		if g.Window == 0 {
-			names = names[:s.knownRuns(names, group)]
-			hit.branch = len(names)
-		}
-	}
-	for len(names) > 0 {
-		missing, found := s.lastMissingWindowRun(seq, names)
-		if !found {
-			break
-		}
-		names = names[:missing] // every longer prefix needs that run too
+	full, end := s.cfg.longestPrefix(names, 0, s.inPool, func(g Group, end int) span { return s.sharedRuns(seq, g, end) })
+	names = names[:end]
+	if slices.ContainsFunc(s.cfg.Groups, func(g Group) bool { return g.Window == 0 }) {
+		hit.branch = full
 	}
 	for group, g := range s.cfg.Groups {
 		runs := s.sharedRuns(seq, g, len(names))
@@ -120,30 +120,4 @@ func (s *Scheduler) findPrefix(seq *Sequence) (hit prefixHit) {
 		hit.runs, hit.branch = len(names), max(hit.branch, len(names))
 	}
 	return hit
-}
-
-// knownRuns counts the leading names that have a block of a group.
-func (s *Scheduler) knownRuns(names []blockname.Name, group int) int {
-	for run, name := range names {
-		if _, known := s.pool.Lookup(name.In(group)); !known {
-			return run
-		}
-	}
-	return len(names)
-}
-
-// lastMissingWindowRun finds a run that a window group lacks for a hit on all of names.
-func (s *Scheduler) lastMissingWindowRun(seq *Sequence, names []blockname.Name) (run int, found bool) {
-	for group, g := range s.cfg.Groups {
-		if g.Window == 0 {
-			continue
-		}
-		runs := s.sharedRuns(seq, g, len(names))
-		for run := runs.end - 1; run >= runs.start; run-- {
-			if _, known := s.pool.Lookup(names[run].In(group)); !known {
-				return run, true
-			}
-		}
-	}
-	return 0, false
 }

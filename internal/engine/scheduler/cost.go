@@ -47,6 +47,11 @@ func (c *costModel) observe(chunks []Chunk, took time.Duration) {
 	c.secondsPerWork = measured
 }
 
+// Cost is the measured time that computing count tokens from start takes, or 0 until there is one.
+func (s *Scheduler) Cost(start, count int) time.Duration {
+	return time.Duration(work(start, count) * s.cost.secondsPerWork * float64(time.Second))
+}
+
 func (c *costModel) budget(tokens int, target time.Duration) *budget {
 	b := &budget{tokens: tokens, work: math.Inf(1)}
 	if target > 0 && c.secondsPerWork > 0 {

@@ -6,7 +6,8 @@ import (
 )
 
 // Phase is where a sequence stands. One that is computed here goes from Queued to
-// Running, and back if it is preempted. An import goes through AwaitingKV,
+// Running, and back if it is preempted. On the way it is Loading for as long as a tier
+// or a peer has more of its prefix. An import goes through AwaitingKV,
 // QueuedToImport and Importing to Running, and skips the rest of these if its
 // transfer fails. If it must then compute more than its windows have blocks for, it
 // gives up its blocks and is Queued. So only a sequence with no blocks ever waits for
@@ -29,9 +30,11 @@ const (
 	Importing
 	// AdmittedAwaitingToken has blocks, and waits for Supply after its transfer has ended.
 	AdmittedAwaitingToken
+	// Loading has blocks, some of which a load is writing.
+	Loading
 	// Running has blocks and is computed.
 	Running
-	// AwaitingUnpin has ended, and keeps any blocks until its transfer has too.
+	// AwaitingUnpin has ended, and keeps any blocks until its transfer and its load have too.
 	AwaitingUnpin
 	// Finished holds nothing.
 	Finished
@@ -51,7 +54,7 @@ const (
 var placeOf = [...]place{
 	AwaitingKV: parked, AwaitingToken: parked,
 	Queued: waiting, QueuedToImport: waiting,
-	Importing: active, AdmittedAwaitingToken: active, Running: active,
+	Importing: active, Loading: active, AdmittedAwaitingToken: active, Running: active,
 	AwaitingUnpin: gone, Finished: gone,
 }
 

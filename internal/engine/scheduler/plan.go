@@ -40,6 +40,7 @@ func (c Chunk) Scored() int {
 type Plan struct {
 	Chunks []Chunk
 	// Admitted sequences have just got all the blocks that their known tokens need.
+	// For one that is Loading, the caller owes a Loaded.
 	Admitted  []*Sequence
 	Preempted []*Sequence
 	// Carried is set by PlanAhead: for each chunk, the one in the plan before

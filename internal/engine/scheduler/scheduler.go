@@ -8,6 +8,9 @@
 //
 // A sequence has blocks for each [Group] of layers. In a group with a window it
 // holds only those that it will read or send, and the rest are cached or free.
+//
+// KV is copied from tiers and peers, and lent to peers, through a [Segment]. None of
+// these ever waits for room, so they add no way to deadlock.
 package scheduler
 
 import (
@@ -33,6 +36,9 @@ type Config struct {
 	Observer blockname.Observer
 	// OnCached, if not nil, is told of the blocks that a sequence leaves in the prefix cache, from its start on.
 	OnCached func([]device.BlockID)
+	// PlanLoad, if not nil, is asked about a sequence that is about to compute, and whose prefix
+	// hit is the first of names. It returns up to which of them to load, or first for none.
+	PlanLoad func(seq *Sequence, names []blockname.Name, first int) (end int)
 }
 
 // Scheduler serves sequences by priority, then in order of arrival. The two legs
@@ -53,7 +59,7 @@ type Scheduler struct {
 // Load is what a scheduler holds.
 type Load struct {
 	Running int
-	// Queued sequences wait for room here, and Deferred ones for another worker.
+	// Queued sequences wait for room here, and Deferred ones for another worker or a tier.
 	Queued, Deferred int
 	// BatchFull says that MaxSequences are admitted, so no more will be whatever the pool has.
 	BatchFull bool
@@ -79,6 +85,9 @@ func (s *Scheduler) Load() Load {
 			load.Backlog += max(0, seq.uncomputed()-1)
 		} else {
 			load.Deferred++
+		}
+		if seq.Phase == Loading {
+			load.Backlog += len(seq.Tokens) - 1 - len(seq.Segment.Names)*s.cfg.BlockSize
 		}
 	}
 	return load
@@ -125,7 +134,7 @@ func (s *Scheduler) Unpin(seq *Sequence) {
 	case Importing:
 		s.endImport(seq)
 	case AwaitingUnpin:
-		s.move(seq, Finished)
+		s.Finish(seq)
 	default: // an export that ended early leaves its sequence to go on
 	}
 }
@@ -164,18 +173,22 @@ func (s *Scheduler) Append(seq *Sequence, token int32) { seq.Tokens = append(seq
 
 // Finish ends a sequence, whether it completed, was cancelled or failed.
 func (s *Scheduler) Finish(seq *Sequence) {
-	if seq.pinned {
+	if seq.pinned || seq.Segment != nil {
 		s.move(seq, AwaitingUnpin)
 	} else {
 		s.move(seq, Finished)
 	}
 }
 
-// Audit checks the pool's accounts against every sequence that may hold blocks.
-func (s *Scheduler) Audit(sequences []*Sequence) error {
+// Audit checks the pool's accounts against every sequence that may hold blocks,
+// and every segment that awaits its Return.
+func (s *Scheduler) Audit(sequences []*Sequence, segments ...*Segment) error {
 	owners := make([][]device.BlockID, len(sequences))
 	for i, seq := range sequences {
 		owners[i] = seq.Blocks
+	}
+	for _, segment := range segments {
+		owners = append(owners, segment.blocks...)
 	}
 	return s.pool.Audit(owners)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/baton-serving/baton/internal/blockname"
 	"github.com/baton-serving/baton/internal/engine/kvpool"
+	"github.com/baton-serving/baton/internal/request"
 )
 
 func small(blocks int) *Scheduler {
@@ -76,7 +77,7 @@ func TestPrefixHitLeavesTheLastTokenToCompute(t *testing.T) {
 	again := counting(1, 8, Compute, Local)
 	s.Add(again)
 	expectStep(t, s, [2]int{4, 8})
-	if want := (PromptCounts{Computed: 4, Cache: 4}); again.Counts != want {
+	if want := (request.PromptSources{Computed: 4, Cache: 4}); again.Counts != want {
 		t.Errorf("sources = %+v, want %+v", again.Counts, want)
 	}
 }
@@ -104,7 +105,7 @@ func TestYoungestIsPreemptedAndResumes(t *testing.T) {
 	}
 	s.Finish(old)
 	expectStep(t, s, [2]int{4, 9}) // its first block was still cached
-	if want := (PromptCounts{Computed: 4}); young.Counts != want {
+	if want := (request.PromptSources{Computed: 4}); young.Counts != want {
 		t.Errorf("sources = %+v, want %+v", young.Counts, want)
 	}
 }
@@ -132,7 +133,7 @@ func TestImportTakesNoBlocksBeforeTheOfferAndComputesNoPrompt(t *testing.T) {
 	expectStep(t, s)
 	s.Supply(seq, 9)
 	expectStep(t, s, [2]int{6, 7})
-	if want := (PromptCounts{Transfer: 6}); seq.Counts != want {
+	if want := (request.PromptSources{Transfer: 6}); seq.Counts != want {
 		t.Errorf("sources = %+v, want %+v", seq.Counts, want)
 	}
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/baton-serving/baton/internal/blockname"
 	"github.com/baton-serving/baton/internal/device"
+	"github.com/baton-serving/baton/internal/request"
 )
 
 // KVSource says where a sequence gets the KV that the prefix cache lacks, for the
@@ -32,10 +33,6 @@ const (
 	Export
 )
 
-// PromptCounts counts prompt tokens by where their KV came from. Each is counted
-// once, however often it is preempted.
-type PromptCounts struct{ Computed, Cache, Transfer int }
-
 // Sequence is one request as the scheduler sees it: tokens known, and how many
 // of them are computed. Callers read it and leave changes to the Scheduler,
 // except where a field says otherwise.
@@ -49,8 +46,12 @@ type Sequence struct {
 	Source      KVSource
 	Destination KVDestination
 	Phase       Phase
-	// Counts covers the tokens that were known when the sequence was added.
-	Counts PromptCounts
+	// Segment is the part of Blocks that a load may write. It is set until Loaded, and
+	// keeps the blocks as pinned does.
+	Segment *Segment
+	// Counts covers the tokens that were known when the sequence was added. Each is
+	// counted once, however often the sequence is preempted.
+	Counts request.PromptSources
 	// Priority and ScoresPrompt may be set before Add. A lower priority is admitted
 	// sooner and preempted later.
 	Priority int32
@@ -114,8 +115,19 @@ func (s *Sequence) reusable() int {
 // advance moves Computed forward and credits what is new to counter.
 func (s *Sequence) advance(to int, counter *int) {
 	s.Computed = to
-	counted := s.Counts.Computed + s.Counts.Cache + s.Counts.Transfer
-	*counter += max(0, min(to, s.initial)-counted)
+	*counter += max(0, min(to, s.initial)-s.Counts.Total())
+}
+
+// Prefix returns the names of the runs that the sequence has put in the prefix cache, or found there.
+func (s *Sequence) Prefix() []blockname.Name { return s.names[:s.published] }
+
+// origin says how a complete run got its name.
+func (s *Sequence) origin(run, blockSize int) blockname.Origin {
+	origin := blockname.Origin{Root: s.root, Parent: s.root, Tokens: s.Tokens[run*blockSize:][:blockSize]}
+	if run > 0 {
+		origin.Parent = s.names[run-1]
+	}
+	return origin
 }
 
 // blockNames returns the names of the first count complete runs.

@@ -67,11 +67,7 @@ func (s *Scheduler) publish(seq *Sequence) {
 }
 
 func (s *Scheduler) publishBlock(seq *Sequence, run, group int) {
-	origin := blockname.Origin{Root: seq.root, Parent: seq.root, Tokens: seq.Tokens[run*s.cfg.BlockSize:][:s.cfg.BlockSize]}
-	if run > 0 {
-		origin.Parent = seq.names[run-1]
-	}
-	s.pool.Publish(*s.entry(seq, run, group), blockname.Block{Prefix: seq.names[run], Group: group}, origin)
+	s.pool.Publish(*s.entry(seq, run, group), blockname.Block{Prefix: seq.names[run], Group: group}, seq.origin(run, s.cfg.BlockSize))
 }
 
 // slide gives up the blocks that have left a window since Computed was before. It keeps the

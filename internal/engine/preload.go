@@ -1,0 +1,79 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/baton-serving/baton/internal/blockname"
+	"github.com/baton-serving/baton/internal/engine/scheduler"
+)
+
+// An engine remembers the prefixes of up to maxRecent requests, with up to maxRecentNames names in all.
+const maxRecent, maxRecentNames = 1024, 1 << 18
+
+// recentPrefixes are those of the requests that have ended last, the oldest first.
+type recentPrefixes struct {
+	prefixes [][]blockname.Name
+	names    int
+}
+
+func (r *recentPrefixes) add(prefix []blockname.Name) {
+	if len(prefix) == 0 {
+		return
+	}
+	r.prefixes, r.names = append(r.prefixes, prefix), r.names+len(prefix)
+	for len(r.prefixes) > maxRecent || r.names > maxRecentNames {
+		r.names -= len(r.prefixes[0])
+		r.prefixes[0], r.prefixes = nil, r.prefixes[1:]
+	}
+}
+
+// RecentPrefixes returns what this worker still has of the prefixes that it used last, the
+// latest first, with up to limit names in all. None is the start of an earlier one.
+func (e *Engine) RecentPrefixes(limit int) (prefixes [][]blockname.Name, err error) {
+	err = e.call(func() {
+		listed := map[blockname.Name]bool{}
+		for _, prefix := range slices.Backward(e.recent.prefixes) {
+			if limit <= 0 || listed[prefix[len(prefix)-1]] {
+				continue
+			}
+			prefix = prefix[:e.scheduler.Holds(prefix[:min(len(prefix), limit)], e.inTiers)]
+			if len(prefix) == 0 || listed[prefix[len(prefix)-1]] {
+				continue
+			}
+			for _, name := range prefix {
+				listed[name] = true
+			}
+			prefixes, limit = append(prefixes, prefix), limit-len(prefix)
+		}
+	})
+	return prefixes, err
+}
+
+// Preload fills the prefix cache with what it lacks of a prefix, for no request. It takes
+// only blocks that are free and not waited for. It returns the tokens that it has loaded.
+func (e *Engine) Preload(ctx context.Context, store Store, names []blockname.Name) (tokens int, err error) {
+	var room *scheduler.Segment
+	var deadline time.Duration
+	if err := e.call(func() {
+		room = e.scheduler.Preload(names)
+		if room != nil {
+			deadline = e.computeCost(room.First, len(room.Names)) + loadGrace
+		}
+	}); err != nil || room == nil {
+		return 0, err
+	}
+	_, load := e.fill(ctx, store, e.segment(room), deadline)
+	if err := e.call(func() {
+		runs := load.Tokens / e.cfg.Scheduler.BlockSize
+		e.scheduler.Return(room, runs)
+		if runs > 0 {
+			e.recent.add(names[:room.First+runs])
+		}
+	}); err != nil {
+		return 0, err
+	}
+	e.cfg.Metrics.Preloaded(load.Tokens)
+	return load.Tokens, load.Cause
+}

@@ -1,0 +1,70 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/baton-serving/baton/internal/device"
+	"github.com/baton-serving/baton/internal/engine/scheduler"
+	"github.com/baton-serving/baton/kvconnector"
+)
+
+// PromptKV is blocks as a connector sees them.
+type PromptKV interface {
+	kvconnector.Source
+	kvconnector.Sink
+}
+
+// Segment is blocks of the pool that a Store fills.
+type Segment struct {
+	*scheduler.Segment
+	kv device.KVCache
+}
+
+func (e *Engine) segment(blocks *scheduler.Segment) Segment { return Segment{blocks, e.cfg.KV} }
+
+// KV returns the segment as the end of a prompt of so many runs.
+func (s Segment) KV(end int) PromptKV {
+	return newPromptKV(s.kv, s.Table(end), end*s.kv.Layout().BlockSize)
+}
+
+func newPromptKV(kv device.KVCache, table []device.BlockID, tokens int) *promptKV {
+	view := &promptKV{kv: kv, layout: kv.Layout(), tokens: tokens}
+	groups := len(view.layout.Groups)
+	for i, group := range view.layout.Groups {
+		// What lies before the last token's window is given up while the transfer runs.
+		blocks := slices.Repeat([]device.BlockID{device.NoBlock}, len(table)/groups)
+		for run := group.FirstSeen(tokens-1) / view.layout.BlockSize; run < len(blocks); run++ {
+			blocks[run] = table[run*groups+i]
+		}
+		ids := make([]int32, len(blocks))
+		for run, block := range blocks {
+			ids[run] = int32(block)
+		}
+		view.blocks, view.ids = append(view.blocks, blocks), append(view.ids, ids)
+	}
+	return view
+}
+
+// promptKV numbers blocks from the start of their prompt. A connector's layer is a page of the cache.
+type promptKV struct {
+	kv     device.KVCache
+	layout *device.KVLayout
+	// blocks and ids are [group][run].
+	blocks [][]device.BlockID
+	ids    [][]int32
+	tokens int
+}
+
+func (p *promptKV) BlockIDs() []int32               { return p.ids[0] }
+func (p *promptKV) GroupBlockIDs(group int) []int32 { return p.ids[group] }
+
+func (p *promptKV) ReadBlocks(layer, first, count int, dst []byte) error {
+	live := min(count*p.layout.BlockSize, p.tokens-first*p.layout.BlockSize)
+	return p.kv.ReadBlocks(layer, p.blocksOf(layer)[first:first+count], live, dst)
+}
+
+func (p *promptKV) WriteBlocks(layer, first, count int, src []byte) error {
+	return p.kv.WriteBlocks(layer, p.blocksOf(layer)[first:first+count], src)
+}
+
+func (p *promptKV) blocksOf(page int) []device.BlockID { return p.blocks[p.layout.Pages[page].Group] }
