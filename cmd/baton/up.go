@@ -114,6 +114,10 @@ func (f *upFlags) run(ctx context.Context, args []string) error {
 	f.beyondHost = !policy.LoopbackOnly()
 	if policy.Key.IsZero() && !policy.Insecure {
 		policy.Key = trust.NewKey()
+		// Files that were sealed with this key could not be read after a restart.
+		if err := f.forWorkers.Set(ignoreKeyFlag, "true"); err != nil {
+			return err
+		}
 	}
 	report := f.attach()
 	model, err := fetchModel(ctx, cfg.Model, f.layout, args, log)

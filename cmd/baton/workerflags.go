@@ -60,6 +60,7 @@ func (f *workerFlags) flagSet() *pflag.FlagSet {
 	flags.IntVar(&sizes.Blocks, "num-gpu-blocks-override", 0, "size of the KV pool in blocks, on a CPU too, in place of --kv-cache-memory-bytes")
 	flags.BoolVar(&sizes.PrefixCaching, "enable-prefix-caching", true, "reuse the KV of prompts that share a prefix")
 	flags.BoolVar(&f.noPrefixCaching, "no-enable-prefix-caching", false, "turn the prefix cache off")
+	addTierFlags(flags, &f.cfg.Tiers)
 	flags.Float64Var(&sizes.GPUMemoryUtilization, "gpu-memory-utilization", defaults.GPUMemoryUtilization, "share of a GPU's memory to use, which sizes the KV pool; no effect on a CPU")
 	flags.BoolVar(&model.EnforceEager, "enforce-eager", false, "use no CUDA graphs; no effect on a CPU")
 	flags.BoolVar(&model.BatchInvariant, "batch-invariant", false, "make results on a GPU independent of the batch, as they always are on a CPU, at a cost in speed (or $VLLM_BATCH_INVARIANT=1)")
@@ -81,6 +82,17 @@ func addFormatFlags(flags *pflag.FlagSet, model *worker.ModelConfig) {
 	model.Ranks = 1
 	flags.Var((*rankCount)(&model.Ranks), "tensor-parallel-size", "GPUs of one host that a worker splits the model over, or groups of cores on a CPU: 1, 2, 4 or 8 (also spelled -tp)")
 	flags.BoolVar(&model.ExpertParallel, "enable-expert-parallel", false, "give each rank whole experts, and not a part of every expert (also spelled -ep)")
+}
+
+// ignoreKeyFlag is how baton up tells its workers that their cluster key was made for this run alone.
+const ignoreKeyFlag = "kv-offloading-ignore-key"
+
+func addTierFlags(flags *pflag.FlagSet, tiers *worker.TierConfig) {
+	flags.Float64Var(&tiers.HostGiB, "kv-offloading-size", 0, "GiB of host memory in which each worker keeps KV after it leaves the pool, for all its ranks together; make it larger than the pool")
+	flags.StringVar(&tiers.Dir, "kv-offloading-dir", "", "folder in which KV is kept across restarts; workers may share it")
+	flags.Float64Var(&tiers.DirGiB, "kv-offloading-dir-size", 0, "GiB that the files of all workers in --kv-offloading-dir may take")
+	flags.BoolVar(&tiers.IgnoreKey, ignoreKeyFlag, false, "do not seal the files in --kv-offloading-dir with the cluster key")
+	flags.Lookup(ignoreKeyFlag).Hidden = true
 }
 
 func addGenerationFlags(flags *pflag.FlagSet, generation *worker.GenerationConfig) {

@@ -81,6 +81,9 @@ var exporters = []struct {
 		NewFetches(r)
 		WatchRoleAndState(r, discovery.RoleNames(), func() (string, bool, bool) { return "", false, false })
 	}},
+	{"Workers with KV tiers", "These need `--kv-offloading-size` or `--kv-offloading-dir`. See [Reusing KV](../kv-cache.md).", func(r *prometheus.Registry) {
+		WatchTiers(r, func() []Tier { return []Tier{{Name: "host"}, {Name: "disk"}} })
+	}},
 	{"Workers on a GPU", "The gauges come from NVML. A reading that the GPU does not give is left out.", func(r *prometheus.Registry) {
 		OfRank(r, 0).MustRegister(gpuAtZero{NewGPUGauges(anyValue)})
 		RegisterGPUFallback(r, anyValue, func() int64 { return 0 })

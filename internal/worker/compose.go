@@ -32,6 +32,9 @@ func (w *worker) compose() error {
 	}
 	w.holdings = holdings.New(windowsOf(l.kv.Layout()))
 	engineCfg.Scheduler.Observer = w.holdings.Observe
+	if err := w.openTiers(&engineCfg); err != nil {
+		return err
+	}
 	if cfg.Role != discovery.Undivided {
 		if err := w.openConnector(); err != nil {
 			return err

@@ -26,6 +26,7 @@ const Auto = "auto"
 type Config struct {
 	Model    ModelConfig
 	Engine   EngineConfig
+	Tiers    TierConfig
 	Transfer TransferConfig
 	Network  NetworkConfig
 	Role     discovery.Role
@@ -141,6 +142,7 @@ func (c Config) Validate() error {
 		within("--max-num-seqs", c.Engine.MaxSequences, 1, 1<<16),
 		within("--max-num-batched-tokens", c.Engine.MaxBatchTokens, 1, 1<<20),
 		device.CheckBlockSize(c.Engine.BlockSize),
+		c.Tiers.validate(c.Engine.PrefixCaching),
 		c.Model.Chat.Validate(),
 		c.Model.Generation.validate(),
 		model.CheckDType(c.Model.DType),

@@ -21,13 +21,13 @@ func checkHostRoom(bytes int64) error {
 		bytes>>20, room.Bound, room.Bytes>>20, skipRoomCheck)
 }
 
-// defaultHostPool is hostPoolBytes, or less if the worker would be killed as that fills.
-func defaultHostPool(log *slog.Logger) int64 {
+// defaultHostPool is hostPoolBytes, or less if the worker would be killed as that and the tiers fill.
+func defaultHostPool(tierBytes int64, log *slog.Logger) int64 {
 	room, known := hostlimits.FreeMemory()
 	if !known || os.Getenv(skipRoomCheck) == "1" {
 		return hostPoolBytes
 	}
-	bytes := hostPoolWithin(room.Bytes)
+	bytes := hostPoolWithin(max(room.Bytes-tierBytes, room.Bytes/4))
 	if bytes < hostPoolBytes {
 		log.Warn("little RAM is left, so the KV pool is smaller than usual; --kv-cache-memory-bytes sets it",
 			"pool_bytes", bytes, "available_bytes", room.Bytes, "bound", room.Bound)
@@ -41,10 +41,10 @@ func hostPoolWithin(room int64) int64 {
 	return min(hostPoolBytes, max(room/4, room-forRequests))
 }
 
-// warnOfLargeHostPool is for a size that the user has named. It only warns, because a pool takes RAM as it fills, and may never fill.
-func warnOfLargeHostPool(bytes int64, log *slog.Logger) {
+// warnOfLargeHostKV only warns, because the pool and the tiers take RAM as they fill, and may never fill.
+func warnOfLargeHostKV(bytes int64, log *slog.Logger) {
 	if room, known := hostlimits.FreeMemory(); known && bytes > room.Bytes {
-		log.Warn("the KV pool is larger than the RAM that is left, so the worker may be killed as it fills; lower --kv-cache-memory-bytes",
-			"pool_bytes", bytes, "available_bytes", room.Bytes, "bound", room.Bound)
+		log.Warn("the KV pool is larger than the RAM that is left, with its tiers, so the worker may be killed as it fills; lower --kv-cache-memory-bytes or --kv-offloading-size",
+			"kv_bytes", bytes, "available_bytes", room.Bytes, "bound", room.Bound)
 	}
 }

@@ -27,20 +27,19 @@ func (l *loaded) openPool(ctx context.Context, cfg Config) (err error) {
 		blockBytes *= int64(cfg.Model.Ranks)
 	}
 	bytes := cmp.Or(int64(sizes.Blocks)*blockBytes, sizes.PoolBytes)
+	inRAM := cfg.Tiers.hostBytes()
 	if onGPU {
 		if bytes, err = l.gpuPoolBytes(ctx, cfg, bytes, blockBytes); err != nil {
 			return err
 		}
-	} else if bytes == 0 {
-		bytes = defaultHostPool(cfg.Log)
 	} else {
-		warnOfLargeHostPool(bytes, cfg.Log)
+		if bytes == 0 {
+			bytes = defaultHostPool(inRAM, cfg.Log)
+		}
+		inRAM += bytes
 	}
-	if onGPU {
-		hostlimits.LimitHeap(0, cfg.Log)
-	} else {
-		hostlimits.LimitHeap(bytes, cfg.Log) // the pool takes RAM only as it fills
-	}
+	warnOfLargeHostKV(inRAM, cfg.Log)
+	hostlimits.LimitHeap(inRAM, cfg.Log) // the pool and the tiers take RAM only as they fill
 	if l.blocks = int(min(bytes/blockBytes, maxBlocks)); l.blocks < 1 {
 		return fmt.Errorf("--kv-cache-memory-bytes %d is less than one KV block, which takes %d bytes", bytes, blockBytes)
 	}

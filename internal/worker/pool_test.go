@@ -11,7 +11,7 @@ import (
 	"github.com/baton-serving/baton/internal/model"
 )
 
-const mib, gib = 1 << 20, 1 << 30
+const mib = 1 << 20
 
 func TestGPUPoolIsWhatTheWorkersShareLeaves(t *testing.T) {
 	for name, test := range map[string]struct {

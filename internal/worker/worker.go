@@ -24,6 +24,7 @@ import (
 	"github.com/baton-serving/baton/internal/cluster/discovery"
 	"github.com/baton-serving/baton/internal/cluster/rpc"
 	"github.com/baton-serving/baton/internal/engine"
+	"github.com/baton-serving/baton/internal/engine/kvtier"
 	"github.com/baton-serving/baton/internal/fetch"
 	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/tracing"
@@ -44,6 +45,8 @@ type worker struct {
 	metrics     *metrics.Worker
 	engine      *engine.Engine
 	holdings    *holdings.Record
+	// tiers is nil if there are none.
+	tiers *kvtier.Tiers
 	// connector, prefill and decode are nil on an undivided worker.
 	connector kvconnector.Connector
 	prefill   *prefill.Role
@@ -166,6 +169,7 @@ func (w *worker) serve(wanted, life context.Context, began time.Time) error {
 		return nil
 	})
 	parts.Go(func() error { return w.runEngine(ctx) })
+	parts.Go(func() error { return w.runTiers(ctx) })
 	parts.Go(func() error {
 		select {
 		case <-w.failed.Done():

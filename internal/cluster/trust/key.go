@@ -106,6 +106,7 @@ const (
 	CurveClient Use = "curve client"
 	TLSServer   Use = "tls server"
 	TLSClient   Use = "tls client"
+	KVFiles     Use = "kv files"
 	adminToken  Use = "admin token"
 )
 

@@ -153,10 +153,13 @@ func (h *host) release(blocks []blockname.Block) {
 	uses := make([]eviction.Use, 0, len(blocks))
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	reused := true // only as far as the prefix is unbroken
 	for _, block := range blocks {
 		h.order.Observe(block.Name())
-		if slot, found := h.byName[block.Name()]; found {
-			uses = append(uses, eviction.Use{Slot: slot, Reused: h.slots[slot].known})
+		slot, found := h.byName[block.Name()]
+		reused = reused && found && h.slots[slot].known
+		if found {
+			uses = append(uses, eviction.Use{Slot: slot, Reused: reused})
 			h.slots[slot].known = true
 		}
 	}

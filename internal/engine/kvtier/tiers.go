@@ -22,6 +22,9 @@ import (
 	"github.com/baton-serving/baton/internal/device"
 )
 
+// These bound the waits for a disk, at the start and at the end.
+const openTimeout, flushTimeout = 10 * time.Second, 5 * time.Second
+
 // Errors of Read. Either way, the block must be computed.
 var (
 	ErrMissing = errors.New("the block is in no tier")
@@ -32,6 +35,13 @@ var (
 type Config struct {
 	KV        device.KVCache
 	HostBytes int64
+	// DiskBytes bounds the files of all the workers that share Dir.
+	Dir       string
+	DiskBytes int64
+	// Identity spells out the model, format and numerics. Only a worker with the same one, and the same Key, can read a file.
+	Identity string
+	// Key seals the files. Without one they are only checked.
+	Key []byte
 	// Observer, if set, is told of each block that a tier gains or loses.
 	Observer blockname.Observer
 	Log      *slog.Logger
@@ -62,25 +72,80 @@ type tier struct {
 type Tiers struct {
 	tiers  []tier
 	copier *copier
+	// folder is nil without a disk tier.
+	folder *folder
+	log    *slog.Logger
 }
 
 // Open prepares the tiers. Their memory is taken as they fill, and is kept until the process ends.
+// The caller must go on to Run.
 func Open(cfg Config) (*Tiers, error) {
-	t, layout := &Tiers{}, cfg.KV.Layout()
+	t, layout := &Tiers{log: cfg.Log}, cfg.KV.Layout()
 	if cfg.HostBytes > 0 {
 		book := &ledger{medium: blockname.Host, observer: cfg.Observer}
 		host, err := newHost(layout, cfg.HostBytes, book)
 		if err != nil {
-			return nil, fmt.Errorf("the host tier: %w", err)
+			return nil, fmt.Errorf("--kv-offloading-size: %w", err)
 		}
 		t.tiers = append(t.tiers, tier{host, book, newCost(layout.BlockBytes(), hostBytesPerSecond)})
+	}
+	if cfg.Dir != "" {
+		if err := t.openDisk(cfg); err != nil {
+			return nil, err
+		}
 	}
 	t.copier = newCopier(cfg.KV, t.tiers)
 	return t, nil
 }
 
-// Run copies blocks down until ctx ends, and then what is still queued. It fails only if the pool cannot be read.
-func (t *Tiers) Run(ctx context.Context) error { return t.copier.run(ctx) }
+func (t *Tiers) openDisk(cfg Config) error {
+	book := &ledger{medium: blockname.Disk, observer: cfg.Observer}
+	d, err := newDisk(cfg, book)
+	if err != nil {
+		return fmt.Errorf("--kv-offloading-dir-size: %w", err)
+	}
+	t.tiers = append(t.tiers, tier{d, book, newCost(d.layout.BlockBytes(), diskBytesPerSecond)})
+	t.folder = newFolder(d)
+	began := time.Now()
+	go t.folder.run()
+	select {
+	case <-t.folder.ready:
+		if t.folder.unusable != nil {
+			return fmt.Errorf("--kv-offloading-dir: %w", t.folder.unusable)
+		}
+		blocks, bytes, _ := d.usage()
+		t.log.Info("the KV disk tier is open", "folder", d.path, "blocks", blocks, "bytes", bytes, "took", time.Since(began).Round(time.Millisecond))
+	case <-time.After(openTimeout):
+		t.log.Warn("the KV disk tier is slow to open; its blocks will be used once they are found", "folder", d.path)
+	}
+	return nil
+}
+
+// Run copies blocks down until ctx ends, and then, for a bounded time, what is still queued.
+// It fails only if the pool cannot be read.
+func (t *Tiers) Run(ctx context.Context) error {
+	ended := make(chan error, 1)
+	go func() {
+		err := t.copier.run(ctx)
+		if t.folder != nil {
+			close(t.folder.stop)
+			<-t.folder.done
+		}
+		ended <- err
+	}()
+	select {
+	case err := <-ended:
+		return err
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-ended:
+		return err
+	case <-time.After(flushTimeout):
+		t.log.Warn("some KV was not written to its tier in time, and will be computed again", "waited", flushTimeout)
+		return nil
+	}
+}
 
 // Changed is the pool's observer. If a block leaves the pool before it has been copied,
 // Changed waits for the copy, though never for a disk, and for at most a small share of the time.

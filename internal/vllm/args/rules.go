@@ -57,7 +57,7 @@ var rules = map[string]rule{
 	"spec-model":                       only(noDrafts),
 	"spec-tokens":                      only(noDrafts),
 	"cpu-offload-gb":                   only("weights stay on the device", "0"),
-	"kv-offloading-size":               only("KV stays on the device", "0"),
+	"kv-offloading-backend":            only("Baton has its own KV tiers", "native"),
 	"swap-space":                       idle("a preempted request is computed again, not swapped"),
 	"kv-events-config":                 only("KV events are not published"),
 	"enable-sleep-mode":                onlyOff("there is no sleep mode"),
