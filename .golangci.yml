@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [realmodel, deploy, netns, limits, mutation]
+  build-tags: [realmodel, deploy, netns, limits, mutation, reuse]
 
 linters:
   default: standard

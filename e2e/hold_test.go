@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"testing"
 
+	"google.golang.org/grpc"
+
 	"github.com/baton-serving/baton/internal/cluster/rpc"
 	"github.com/baton-serving/baton/internal/cluster/trust"
 	pb "github.com/baton-serving/baton/proto"
@@ -49,29 +51,47 @@ func (p *process) hold() {
 // pin takes the blocks of a prompt of so many tokens until p.release. An id is good for one call.
 func (p *process) pin(id string, tokens int) {
 	p.t.Helper()
+	var ctx context.Context
+	ctx, p.release = context.WithCancel(p.t.Context())
+	p.firstToken(ctx, &pb.Start{
+		ExternalId: id, Name: id, Prompt: make([]int32, tokens), MaxTokens: 1,
+		Sampling:         &pb.Sampling{TopP: 1, RepetitionPenalty: 1},
+		KvTransferParams: &pb.KVTransferParams{TransferId: id, DoRemoteDecode: true},
+	})
+}
+
+func (p *process) grpcAddress() string {
+	p.t.Helper()
 	p.awaitLog("worker is ready")
-	address := regexp.MustCompile(`grpc\W+([\d.:]+)`).FindStringSubmatch(p.grep("worker is ready")[0])[1]
-	connection, err := rpc.Dial(netip.MustParseAddrPort(address), trust.Policy{Key: p.setup.clusterKey})
+	return regexp.MustCompile(`grpc\W+([\d.:]+)`).FindStringSubmatch(p.grep("worker is ready")[0])[1]
+}
+
+// dial connects to a worker's gRPC API until ctx ends.
+func (p *process) dial(ctx context.Context, key trust.Key) *grpc.ClientConn {
+	p.t.Helper()
+	connection, err := rpc.Dial(netip.MustParseAddrPort(p.grpcAddress()), trust.Policy{Key: key})
 	if err != nil {
 		p.t.Fatal(err)
 	}
-	var ctx context.Context
-	ctx, p.release = context.WithCancel(p.t.Context())
 	context.AfterFunc(ctx, func() { connection.Close() })
-	leg, err := pb.NewWorkerClient(connection).Generate(ctx)
+	return connection
+}
+
+// firstToken starts a leg that lasts as long as ctx, and waits for its first token.
+func (p *process) firstToken(ctx context.Context, start *pb.Start) *pb.Token {
+	p.t.Helper()
+	leg, err := pb.NewWorkerClient(p.dial(ctx, p.setup.clusterKey)).Generate(ctx)
 	if err == nil {
-		err = leg.Send(&pb.GenerateRequest{Kind: &pb.GenerateRequest_Start{Start: &pb.Start{
-			ExternalId: id, Name: id, Prompt: make([]int32, tokens), MaxTokens: 1,
-			Sampling:         &pb.Sampling{TopP: 1, RepetitionPenalty: 1},
-			KvTransferParams: &pb.KVTransferParams{TransferId: id, DoRemoteDecode: true},
-		}}})
+		err = leg.Send(&pb.GenerateRequest{Kind: &pb.GenerateRequest_Start{Start: start}})
 	}
-	for response := new(pb.GenerateResponse); err == nil && response.GetToken() == nil; {
+	var response *pb.GenerateResponse
+	for err == nil && response.GetToken() == nil {
 		response, err = leg.Recv()
 	}
 	if err != nil {
 		p.t.Fatal(err)
 	}
+	return response.GetToken()
 }
 
 // openHeld streams a completion of token ids from a held worker, and reads every token that
