@@ -25,7 +25,8 @@ func Prompt(names []blockname.Name, blockSize int) kvconnector.Prompt {
 // Receive takes a claim to its end, or aborts it once stop is closed. If the error is nil, sink
 // holds verified KV with this worker's numerics. Either way nothing writes to it any more.
 func Receive(wait leg.Selector, stop leg.Signal, claim kvconnector.Import, first int, sink kvconnector.Sink) error {
-	if wait([4]leg.Signal{claim.Offered(), claim.Done(), stop}) == claim.Offered() {
+	offered := claim.Offered()
+	if wait([4]leg.Signal{offered, claim.Done(), stop}) == offered {
 		claim.Want(first, sink)
 	}
 	switch report := Settle(wait, stop, claim); {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/baton-serving/baton/internal/blockname"
 	"github.com/baton-serving/baton/internal/device"
+	"github.com/baton-serving/baton/internal/request"
 )
 
 // world drives a scheduler at random over a pool whose slots hold a digest of their
@@ -20,6 +21,12 @@ type world struct {
 	limits map[*Sequence]int
 	// admitted has each sequence's table as it was at admission, which is all that a transfer knows.
 	admitted map[*Sequence][]device.BlockID
+	// prefixes has the tokens of each name that a load has met.
+	prefixes map[blockname.Name][]int32
+	// names are those of the last load.
+	names []blockname.Name
+	// lent and preloading await their Return.
+	lent, preloading []*Segment
 }
 
 func digest(group int, tokens []int32) uint64 {
@@ -144,13 +151,16 @@ func (w *world) nudge(seq *Sequence, fail bool) {
 	switch {
 	case seq.awaitsToken && w.random.IntN(2) == 0:
 		w.Supply(seq, 1)
+	case seq.Segment != nil && w.random.IntN(4) > 0:
+		w.Loaded(seq, request.PromptSources{Peer: w.fill(seq.Segment) * w.cfg.BlockSize})
+		w.admitted[seq] = slices.Clone(seq.Blocks)
 	case !seq.pinned:
 	case fail:
 		if seq.Source != Compute && seq.Blocks != nil { // a failed transfer leaves rubbish, even after a cancel
 			w.transferred(seq, seq.Computed, seq.initial, func(slot *uint64, _ uint64) { *slot = 0 })
 		}
 		w.Unpin(seq)
-	case seq.Destination == Export && seq.Phase == AwaitingUnpin:
+	case seq.Destination == Export && seq.Phase == AwaitingUnpin && seq.Segment == nil:
 		w.transferred(seq, 0, seq.Computed, func(slot *uint64, right uint64) {
 			if *slot != right {
 				w.Fatal("an export holds another's KV")
@@ -164,6 +174,68 @@ func (w *world) nudge(seq *Sequence, fail bool) {
 		w.Unpin(seq)
 	case seq.Source != Compute:
 		w.Reserve(seq)
+	}
+}
+
+// planLoad now and then has a sequence load some of its prefix, from a source that knows every prefix.
+func (w *world) planLoad(seq *Sequence, names []blockname.Name, first int) int {
+	if w.random.IntN(3) > 0 {
+		return first
+	}
+	for run, name := range names {
+		w.prefixes[name] = seq.Tokens[:(run+1)*w.cfg.BlockSize]
+	}
+	w.names = names
+	return first + 1 + w.random.IntN(len(names)-first)
+}
+
+// eachSlot visits the slots of parts, each with its right value.
+func (w *world) eachSlot(parts []Part, visit func(slot *uint64, right uint64)) {
+	for _, part := range parts {
+		for i := range w.cfg.BlockSize {
+			visit(&w.slots[int(part.ID)*w.cfg.BlockSize+i], digest(part.Group, w.prefixes[part.Prefix][:part.Run*w.cfg.BlockSize+i+1]))
+		}
+	}
+}
+
+func put(slot *uint64, right uint64) { *slot = right }
+
+// fill leaves rubbish in a segment, but for some runs at its start, which it counts.
+func (w *world) fill(segment *Segment) (runs int) {
+	w.eachSlot(segment.Parts(len(segment.Names)), func(slot *uint64, _ uint64) { *slot = 0 })
+	end := min(len(segment.Names), segment.First+w.random.IntN(2*(len(segment.Names)-segment.First)))
+	w.eachSlot(segment.Parts(end), put)
+	return end - segment.First
+}
+
+// serveAPeer ends a loan or a preload, or else may begin one for the prefix that was last loaded.
+func (w *world) serveAPeer(begin bool) {
+	begin = begin && len(w.names) > 0
+	switch {
+	case len(w.lent) > 0:
+		w.eachSlot(w.lent[0].Parts(len(w.lent[0].Names)), func(slot *uint64, right uint64) {
+			if *slot != right {
+				w.Fatal("a loan holds another's KV")
+			}
+		})
+		w.Return(w.lent[0], 0)
+		w.lent = nil
+	case len(w.preloading) > 0:
+		w.Return(w.preloading[0], w.fill(w.preloading[0]))
+		w.preloading = nil
+	case begin && w.random.IntN(2) == 0:
+		if segment, missing := w.Lend(w.names, w.random.IntN(len(w.names)), func(name blockname.Name) bool { return name[8]%2 == 0 }); segment != nil {
+			w.eachSlot(missing, put)
+			w.lent = append(w.lent, segment)
+		}
+	case begin:
+		cached := w.Load().Blocks.Cached
+		if segment := w.Preload(w.names); segment != nil {
+			w.preloading = append(w.preloading, segment)
+		}
+		if w.Load().Blocks.Cached != cached {
+			w.Fatal("a preload evicted a block")
+		}
 	}
 }
 
@@ -181,16 +253,18 @@ func TestRandomTrafficKeepsAccountsAndContentsAndEnds(t *testing.T) {
 			cfg.Blocks = len(cfg.Groups) * (3 + random.IntN(24))
 		}
 		w := &world{
-			T: t, Scheduler: New(cfg), random: random, slots: make([]uint64, cfg.Blocks*cfg.BlockSize),
+			T: t, prefixes: map[blockname.Name][]int32{}, random: random, slots: make([]uint64, cfg.Blocks*cfg.BlockSize),
 			limits: map[*Sequence]int{}, admitted: map[*Sequence][]device.BlockID{},
 		}
+		cfg.PlanLoad = w.planLoad
+		w.Scheduler = New(cfg)
 		w.arrive()
-		for turn := 0; len(w.all) > 0 || turn < 300; turn++ {
+		for turn := 0; len(w.all)+len(w.lent)+len(w.preloading) > 0 || turn < 300; turn++ {
 			if turn > 50_000 {
 				t.Fatalf("seed %d: stuck with %+v", seed, w.Load())
 			}
 			w.turn(turn < 300)
-			if err := w.Audit(w.all); err != nil {
+			if err := w.Audit(w.all, slices.Concat(w.lent, w.preloading)...); err != nil {
 				t.Fatalf("seed %d, turn %d: %v", seed, turn, err)
 			}
 			w.all = slices.DeleteFunc(w.all, func(seq *Sequence) bool { return seq.Phase == Finished })
@@ -208,6 +282,8 @@ func (w *world) turn(trouble bool) {
 	switch {
 	case trouble && (roll < 3 || len(w.all) == 0):
 		w.arrive()
+	case roll > 37 || len(w.all) == 0:
+		w.serveAPeer(trouble)
 	case roll > 20:
 		w.step()
 	case trouble && roll == 3:

@@ -65,6 +65,7 @@ func (l *simLeg) giveUp(cause error) {
 func (l *simLeg) finish(cause error) {
 	if !l.finished {
 		l.finished, l.failure = true, cause
+		l.loading.cancel()
 		l.engine.scheduler.Finish(l.seq)
 		close(l.done)
 	}
@@ -73,6 +74,8 @@ func (l *simLeg) finish(cause error) {
 func (l *simLeg) handOverBlocks() {
 	view := &simView{leg: l, blocks: slices.Clone(l.seq.Blocks)}
 	switch {
+	case l.seq.Phase == scheduler.Loading:
+		l.load()
 	case l.seq.Phase == scheduler.Importing:
 		l.reservation = engine.Reservation{First: l.seq.Computed / l.format.BlockSize, Sink: view}
 		close(l.reserved)

@@ -3,6 +3,7 @@ package handoff
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"github.com/zeebo/xxh3"
 
@@ -30,6 +31,22 @@ func (p *simPool) slot(layer int, table []device.BlockID, position int) *uint64 
 		panic(finding("a position that is needed has no block"))
 	}
 	return &p.slots[(p.layers[layer].Index*p.blocks+int(block))*p.blockSize+position%p.blockSize]
+}
+
+// pages returns the slots of a block, for each layer that it has room for.
+func (p *simPool) pages(block int) (pages [][]uint64) {
+	for index := range p.layers {
+		pages = append(pages, p.slots[(index*p.blocks+block)*p.blockSize:][:p.blockSize])
+	}
+	return pages
+}
+
+func (p *simPool) read(block int) []uint64 { return slices.Concat(p.pages(block)...) }
+
+func (p *simPool) write(block int, slots []uint64) {
+	for index, page := range p.pages(block) {
+		copy(page, slots[index*p.blockSize:])
+	}
 }
 
 // simView is a leg's source or sink. It goes on meaning the same blocks, whoever has them.

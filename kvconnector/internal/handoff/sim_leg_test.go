@@ -22,6 +22,10 @@ type simLeg struct {
 	request *simRequest
 	export  *export
 	claim   *claim
+	// untried and chosen are the indexes of workers to load from, where the leg's own stands for its tier.
+	untried []int
+	chosen  int
+	loading *simLoad
 
 	// resume runs the role until its next wait, and returns what that is for.
 	resume  func() ([4]leg.Signal, bool)
@@ -39,39 +43,55 @@ func (w *simWorker) start(r *simRequest, source scheduler.KVSource, destination 
 	}
 	l.seq = scheduler.NewSequence(r.root, slices.Clone(r.tokens[:r.promptTokens]), source, destination)
 	l.seq.Priority = r.priority
-	// Opening a transfer waits for the node, which first runs what was posted before.
-	w.node.commands.runAll()
-	w.node.busy = true
-	var err error
-	switch {
-	case destination == scheduler.Export:
-		if _, early := w.node.exporter.early[r.id]; early {
-			w.counts[claimedEarly]++
-		}
-		l.export, err = w.node.exporter.open(r.id, r.prompt(), w.now)
-	case source != scheduler.Compute:
-		l.claim, err = w.node.importer.open(r.id, r.prompt(), strconv.Itoa(r.from), w.now)
+	if w.loads {
+		l.untried = []int{w.index, w.IntN(len(w.workers)), w.IntN(len(w.workers))}
 	}
+	var err error
+	w.onNode(func() {
+		switch {
+		case destination == scheduler.Export:
+			if _, early := w.node.exporter.early[r.id]; early {
+				w.counts[claimedEarly]++
+			}
+			l.export, err = w.node.exporter.open(r.id, r.prompt(), w.now)
+		case source != scheduler.Compute:
+			l.claim, err = w.node.importer.open(r.id, r.prompt(), strconv.Itoa(r.from), w.now)
+		}
+	})
 	w.require(err == nil, "a new transfer id was refused")
 	w.legs = append(w.legs, l)
 	w.engine.commands.post(func() { w.engine.scheduler.Add(l.seq) })
 	if l.pinned {
-		var stop func()
-		l.resume, stop = iter.Pull(l.runRole)
-		w.coroutines = append(w.coroutines, stop)
-		w.add(l)
-		l.act()
+		l.spawn(l.runRole)
 	}
 	return l
 }
 
-func (l *simLeg) runRole(yield func([4]leg.Signal) bool) {
-	defer func() {
-		if cause := recover(); cause != nil && cause != any(errRunOver) {
-			panic(cause)
-		}
-	}()
-	l.yield = yield
+// onNode is a call that waits for the node, which first runs what was posted before.
+func (w *simWorker) onNode(call func()) {
+	w.node.commands.runAll()
+	w.node.busy = true
+	call()
+}
+
+// spawn runs a goroutine's code up to its first wait.
+func (l *simLeg) spawn(code func()) {
+	var stop func()
+	l.resume, stop = iter.Pull(func(yield func([4]leg.Signal) bool) {
+		defer func() {
+			if cause := recover(); cause != nil && cause != any(errRunOver) {
+				panic(cause)
+			}
+		}()
+		l.yield = yield
+		code()
+	})
+	l.coroutines = append(l.coroutines, stop)
+	l.add(l)
+	l.act()
+}
+
+func (l *simLeg) runRole() {
 	var report kvconnector.Report
 	if l.export != nil {
 		report = prefill.Hold(l.wait, l, simExport{simTransfer: simTransfer{l}})

@@ -18,7 +18,7 @@ var (
 // minRunsForCoverage is enough for the rarest event to come up.
 const minRunsForCoverage = 4000
 
-// TestSimulation drives the real scheduler, pool, roles, exporter and importer
+// TestSimulation drives the real scheduler, pool, roles, both ends of a fetch, exporter and importer
 // through random interleavings. The sim_*_test.go files play everything around them.
 func TestSimulation(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(1600)) // each run is small, and all garbage
@@ -59,6 +59,10 @@ const (
 	reservesBeforeOffer
 	neverEvicts
 	slidesTooEarly
+	// The rest need loads.
+	trustsFailedFetch
+	returnsLoanEarly
+	lendsWaitForRoom
 )
 
 func TestSimulationFindsPlantedBugs(t *testing.T) {
@@ -72,6 +76,9 @@ func TestSimulationFindsPlantedBugs(t *testing.T) {
 		"blocks taken before an offer":    {reservesBeforeOffer, "deadlock"},
 		"no eviction":                     {neverEvicts, "deadlock"},
 		"a block freed within its window": {slidesTooEarly, "has no block"},
+		"a failed fetch that is used":     {trustsFailedFetch, "wrong KV"},
+		"a loan that is returned early":   {returnsLoanEarly, "wrong KV"},
+		"a lender that waits for room":    {lendsWaitForRoom, "deadlock"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for seed := range 20_000 {
@@ -126,6 +133,15 @@ const (
 	pausedWorker
 	restartedWorker
 	lostLeg
+	loadedFromTier
+	damagedInTier
+	fetched
+	fetchedLess
+	failedFetch
+	lentFromTier
+	preloaded
+	expiredLoad
+	outlivedItsRequest
 	eventCount
 )
 
@@ -139,6 +155,9 @@ var eventNames = [eventCount]string{
 	lostFrame: "frames lost", repeatedFrame: "frames repeated", damagedFrame: "frames damaged", lateFrames: "links delayed",
 	brokeLink: "links broken", discardedChunk: "chunks that came after an abort", readReusedBlocks: "reads of blocks that were reused",
 	pausedWorker: "workers paused", restartedWorker: "workers restarted", lostLeg: "legs never sent",
+	loadedFromTier: "loads from a tier", damagedInTier: "blocks damaged in a tier", fetched: "fetches for a request", fetchedLess: "fetches of less than was asked",
+	failedFetch: "fetches failed", lentFromTier: "loans from a tier", preloaded: "fetches to warm up", expiredLoad: "loads expired",
+	outlivedItsRequest: "loads that outlived their request",
 }
 
 // coverage counts what has happened.

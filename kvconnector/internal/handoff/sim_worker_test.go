@@ -20,6 +20,9 @@ type simWorker struct {
 	engine            *simEngine
 	node              *simNode
 	kv                *simPool
+	tier              simTier
+	// segments are lent, or being filled for no request.
+	segments []*scheduler.Segment
 	// legs are those that may hold blocks, by the simulation's own account.
 	legs        []*simLeg
 	pausedUntil time.Time
@@ -28,10 +31,15 @@ type simWorker struct {
 
 func (w *world) newWorker(index, poolBlocks int) *simWorker {
 	worker := &simWorker{world: w, index: index, poolBlocks: poolBlocks, kv: newSimPool(w, poolBlocks)}
-	worker.engine = &simEngine{simWorker: worker, scheduler: scheduler.New(scheduler.Config{
+	if w.loads && !w.oneIn(4) {
+		worker.tier = simTier{}
+	}
+	worker.engine = &simEngine{simWorker: worker}
+	worker.engine.scheduler = scheduler.New(scheduler.Config{
 		Blocks: poolBlocks, BlockSize: w.format.BlockSize, Groups: w.groups,
 		MaxSequences: 1 + w.IntN(4), MaxBatchTokens: 1 + w.IntN(w.maxBatchTokens), PrefixCaching: !w.oneIn(4),
-	})}
+		Observer: worker.copyDown, PlanLoad: worker.engine.planLoad,
+	})
 	s, err := newSettings(kvconnector.Config{
 		Format: w.format, Numerics: strconv.FormatBool(w.oneIn(8)), Lease: simLease, PeerTimeout: simPeerTimeout, Log: simLog,
 		SendType: []kvconnector.SendType{kvconnector.PutAsync, kvconnector.Get}[w.IntN(2)],
@@ -57,8 +65,8 @@ type mailbox []func()
 func (m *mailbox) post(command func()) { *m = append(*m, command) }
 
 func (m *mailbox) runAll() {
-	for _, command := range *m {
-		command()
+	for i := 0; i < len(*m); i++ { // a command may post another
+		(*m)[i]()
 	}
 	*m = (*m)[:0]
 }
@@ -94,8 +102,9 @@ func (n *simNode) act() {
 type simEngine struct {
 	*simWorker
 	scheduler *scheduler.Scheduler
-	commands  mailbox
-	awake     bool
+	// afterCommands are run with the next commands, and do not wake the engine.
+	commands, afterCommands mailbox
+	awake                   bool
 	// plan is the step under way, if any, and layer its next.
 	plan  *scheduler.Plan
 	layer int
@@ -105,6 +114,7 @@ func (e *simEngine) ready() bool { return (e.awake || len(e.commands) > 0) && e.
 
 func (e *simEngine) act() {
 	if e.plan == nil {
+		e.commands, e.afterCommands = append(e.commands, e.afterCommands...), nil
 		e.commands.runAll()
 		e.begin(e.scheduler.Plan())
 	} else if e.computeLayer(); e.layer == e.format.Layers {
@@ -182,12 +192,12 @@ func (e *simEngine) land() {
 
 // audit runs after every step of the engine, which alone changes the accounts.
 func (e *simEngine) audit() {
-	e.legs = slices.DeleteFunc(e.legs, func(leg *simLeg) bool { return leg.finished && !leg.pinned })
+	e.legs = slices.DeleteFunc(e.legs, func(leg *simLeg) bool { return leg.finished && !leg.pinned && leg.seq.Segment == nil })
 	owners := make([]*scheduler.Sequence, 0, 8)
 	for _, leg := range e.legs {
 		owners = append(owners, leg.seq)
 	}
-	if err := e.scheduler.Audit(owners); err != nil {
+	if err := e.scheduler.Audit(owners, e.segments...); err != nil {
 		e.require(false, err.Error())
 	}
 }

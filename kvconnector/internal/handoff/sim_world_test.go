@@ -56,6 +56,9 @@ type world struct {
 	// faulty runs may need deadlines to end. In others the clock never reaches one.
 	faulty     bool
 	faultsLeft int
+	// loads says that workers load from tiers and peers, and fetches counts those loads.
+	loads   bool
+	fetches int
 }
 
 // simulate runs one seed, and returns the first broken rule.
@@ -66,7 +69,7 @@ func simulate(seed int, planted bug, counts *coverage) error {
 }
 
 func (w *world) populate() {
-	w.faulty = w.oneIn(2)
+	w.faulty, w.loads = w.oneIn(2), w.bug >= trustsFailedFetch || (w.bug == noBug && w.oneIn(2))
 	if w.faulty {
 		w.faultsLeft = 1 + w.IntN(4)
 	}
@@ -180,7 +183,9 @@ func (w *world) pick() (picked actor) {
 
 func (w *world) finished() bool {
 	return !slices.ContainsFunc(w.requests, func(r *simRequest) bool { return !r.over }) &&
-		!slices.ContainsFunc(w.workers, func(worker *simWorker) bool { return len(worker.legs)+len(worker.node.exporter.early) > 0 })
+		!slices.ContainsFunc(w.workers, func(worker *simWorker) bool {
+			return len(worker.legs)+len(worker.segments)+len(worker.node.exporter.early) > 0
+		})
 }
 
 func (w *world) passTime(by time.Duration) {
@@ -191,7 +196,7 @@ func (w *world) passTime(by time.Duration) {
 }
 
 // disturb now and then cancels a request, lets renewals go out, holds back the
-// actor that has just acted, aborts an export, or injects a fault.
+// actor that has just acted, aborts an export, injects a fault, or warms a worker up.
 func (w *world) disturb(last actor) {
 	switch roll := w.IntN(600); {
 	case roll < 6:
@@ -204,6 +209,9 @@ func (w *world) disturb(last actor) {
 		w.links[w.IntN(len(w.links))].abortBehindData()
 	case roll < 48 && w.faultsLeft > 0 && w.injectFault():
 		w.faultsLeft--
+	case roll >= 597 && w.loads:
+		from := w.IntN(len(w.workers))
+		w.workers[(from+1)%len(w.workers)].warmUp(w.requests[w.IntN(len(w.requests))], from)
 	}
 }
 
@@ -231,6 +239,7 @@ func (w *world) restart(old *simWorker) {
 	w.counts[restartedWorker]++
 	old.dead = true
 	w.workers[old.index] = w.newWorker(old.index, old.poolBlocks)
+	w.workers[old.index].tier = old.tier // as on a disk
 	for _, link := range w.links {
 		if link.dialler == old {
 			link.down.frames, link.hungUp = nil, true
