@@ -11,10 +11,10 @@ const (
 	sampledPerFill = 512
 	// decay makes the measurements forget an epoch after a few fills.
 	decay = 1 - 1.0/(4*epochsPerFill)
-	// leastGain is the factor by which protection must promise more hits than LRU.
-	leastGain = 1.05
+	// Protection must promise this share more hits on ordinary blocks than LRU, and leastHits more for each use.
+	leastGain, leastHits = 0.1, 0.001
 	// margin lengthens the protection, since conversations grow, and their rounds with them.
-	margin = 1.25
+	margin = 1.15
 )
 
 // A block is hot if its last return took less than a fill, as a shared system prompt's does.
@@ -124,7 +124,8 @@ func (h *history) bestProtection() int64 {
 	for class := range classes {
 		waiting[class] = h.waiting[class][0] / uses
 	}
-	lru, best, bestAge := -1.0, 0.0, 0
+	var best float64
+	bestAge := -1
 	for age := range epochs {
 		for class := range classes {
 			if reached := h.waiting[class][age]; reached > 0 {
@@ -141,17 +142,11 @@ func (h *history) bestProtection() int64 {
 			break
 		}
 		gained := hits[hot] + hits[ordinary]*(room-taken[hot])/taken[ordinary]
-		if lru < 0 {
-			lru = gained
-		}
-		if gained > best {
+		if best == 0 { // LRU keeps blocks up to this age
+			best = gained + leastGain*hits[ordinary] + leastHits
+		} else if gained > best {
 			best, bestAge = gained, age
 		}
-	}
-	// Blocks that a whole history has never seen return leave only the floor's worth of hits.
-	const leastHits = 0.001
-	if best < lru*leastGain+leastHits {
-		return 0
 	}
 	return int64(margin * float64(bestAge+1) * float64(h.epochLength))
 }

@@ -134,14 +134,21 @@ func (c *copier) run(ctx context.Context) error {
 		case <-ctx.Done():
 			stopping = true
 		}
-		c.mu.Lock()
-		jobs := c.jobs
-		c.jobs = nil
-		c.mu.Unlock()
-		for _, j := range jobs {
-			if err := c.do(j); err != nil {
-				return fmt.Errorf("copying KV out of the pool: %w", err)
-			}
+		if err := c.drain(); err != nil {
+			return fmt.Errorf("copying KV out of the pool: %w", err)
+		}
+	}
+	return nil
+}
+
+func (c *copier) drain() error {
+	c.mu.Lock()
+	jobs := c.jobs
+	c.jobs = nil
+	c.mu.Unlock()
+	for _, j := range jobs {
+		if err := c.do(j); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -78,24 +78,32 @@ func (f *folder) run() {
 	}
 	f.check(f.makeRoom())
 	close(f.ready)
-	poll := time.NewTicker(pollInterval)
-	defer poll.Stop()
+	ticks := time.NewTicker(pollInterval)
+	defer ticks.Stop()
 	for {
 		select {
 		case w := <-f.writes:
 			f.store(w)
-		case <-poll.C:
-			f.failing = false
-			f.check(f.refresh())
-			f.annotate()
+		case <-ticks.C:
+			f.poll()
 		case <-f.stop:
-			for len(f.writes) > 0 {
-				f.store(<-f.writes)
-			}
+			f.drain()
 			f.finishFile()
 			f.annotate()
 			return
 		}
+	}
+}
+
+func (f *folder) poll() {
+	f.failing = false
+	f.check(f.refresh())
+	f.annotate()
+}
+
+func (f *folder) drain() {
+	for len(f.writes) > 0 {
+		f.store(<-f.writes)
 	}
 }
 
