@@ -67,6 +67,7 @@ func (s *Scheduler) move(seq *Sequence, to Phase) {
 		s.enter(seq, placeOf[to])
 	}
 	if to == Finished {
+		s.regainLastWindow(seq)
 		s.release(seq)
 	}
 }

@@ -115,6 +115,20 @@ func (s *Scheduler) endsLikelyPrefix(seq *Sequence, run int, g Group) bool {
 	return inWindowBefore(branch, branch) || inWindowBefore(seq.initial-templateTokens-s.cfg.BlockSize, seq.initial)
 }
 
+// regainLastWindow takes back, for a sequence that is about to release it, what has slid out of the window
+// of its last complete run. The next turn of a chat starts there, so those blocks must not stay cold.
+func (s *Scheduler) regainLastWindow(seq *Sequence) {
+	for group, g := range s.cfg.Groups {
+		for run := s.cfg.segmentRuns(g, 0, seq.published).start; g.Window > 0 && run < seq.published; run++ {
+			entry := s.entry(seq, run, group)
+			if id, known := s.pool.Lookup(seq.names[run].In(group)); known && *entry == device.NoBlock {
+				s.pool.Share([]device.BlockID{id})
+				*entry = id
+			}
+		}
+	}
+}
+
 // release gives back all that a sequence still holds.
 func (s *Scheduler) release(seq *Sequence) {
 	s.pool.Release(seq.Blocks...)

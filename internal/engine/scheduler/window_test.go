@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/baton-serving/baton/internal/blockname"
+	"github.com/baton-serving/baton/internal/device"
 )
 
 // alternating has a window of two blocks beside a full group. Its reserve is 5 blocks.
@@ -134,5 +135,17 @@ func TestPoolTokens(t *testing.T) {
 		if got := cfg.PoolTokens(1000); got != test.want {
 			t.Errorf("%s: %d tokens, want %d", name, got, test.want)
 		}
+	}
+}
+
+func TestTheWindowOfTheLastCompleteRunIsNotLeftCold(t *testing.T) {
+	var warm []device.BlockID
+	cfg := alternating(64).cfg
+	cfg.OnCached = func(ids []device.BlockID) { warm = slices.Clone(ids) }
+	// 28 tokens are known and 27 computed, in 6 complete runs. The window has just left run 4.
+	cfg.Groups[0].Window = 7
+	serve(New(cfg), 24, text(1, 4))
+	if len(warm) != 6+2 {
+		t.Errorf("%d blocks were left warm, want 6 of the full group and 2 of the window", len(warm))
 	}
 }
