@@ -163,7 +163,7 @@ func (x *Index) replace(old setID, members []member) setID {
 func (x *Index) makeRoom(t *table, key blockname.Key) bool {
 	for t.keeps(key) && t.full() && t.get(key) == noHolders {
 		if len(t.slots) < x.maxSlots {
-			t.resize(min(x.maxSlots, len(t.slots)*3/2))
+			t.resize(min(x.maxSlots, len(t.slots)*5/4))
 			continue
 		}
 		t.thinning++

@@ -59,7 +59,7 @@ func (t *table) find(key blockname.Key) int {
 
 func (t *table) get(key blockname.Key) setID { return t.slots[t.find(key)].set }
 
-func (t *table) full() bool { return 4*t.used >= 3*len(t.slots) }
+func (t *table) full() bool { return 5*t.used >= 4*len(t.slots) }
 
 // put must not add a key to a full table. With noHolders it deletes the key.
 func (t *table) put(key blockname.Key, set setID) {
