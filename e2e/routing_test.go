@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 )
 
 func TestAProxyFollowsAFixedList(t *testing.T) {
@@ -62,6 +64,14 @@ func TestANewProxyKnowsWhoHoldsAnAnswer(t *testing.T) {
 		if got := next.field("usage", "prompt_tokens_details", "cached_tokens"); got != 64.0 {
 			t.Errorf("turn %d found %v tokens cached, want the 64 of the prompt and its answer", i, got)
 		}
+	}
+	for _, worker := range late.awaitWorkers(holder, other) {
+		if want := (clusterapi.Sources{Computed: 3 * 6, Pool: 3 * 64}); worker.HTTPAddress == holder.HTTP && worker.PromptSources != want {
+			t.Errorf("/cluster has the sources %+v, want %+v", worker.PromptSources, want)
+		}
+	}
+	if _, recent := late.get(clusterapi.RecentPath); strings.Count(recent, `"pool":64`) != 3 {
+		t.Errorf("the history does not give the sources of three requests: %s", recent)
 	}
 	holder.kill()
 	late.awaitMetric(0, "baton_proxy_kv_index_blocks")

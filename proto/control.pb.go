@@ -442,7 +442,9 @@ type BlockSnapshot struct {
 	// The distinct windows of the groups of layers, in tokens and in rising order. 0 is no window.
 	Windows []uint32 `protobuf:"varint,1,rep,packed,name=windows,proto3" json:"windows,omitempty"`
 	// Names the kernels. A worker fetches only from those with the same.
-	Numerics      string `protobuf:"bytes,2,opt,name=numerics,proto3" json:"numerics,omitempty"`
+	Numerics string `protobuf:"bytes,2,opt,name=numerics,proto3" json:"numerics,omitempty"`
+	// The worker fetches from its peers and lends to them.
+	Fetches       bool `protobuf:"varint,3,opt,name=fetches,proto3" json:"fetches,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -489,6 +491,13 @@ func (x *BlockSnapshot) GetNumerics() string {
 		return x.Numerics
 	}
 	return ""
+}
+
+func (x *BlockSnapshot) GetFetches() bool {
+	if x != nil {
+		return x.Fetches
+	}
+	return false
 }
 
 type ChangeRequest struct {
@@ -857,10 +866,11 @@ const file_proto_control_proto_rawDesc = "" +
 	"\x06begins\x18\x01 \x01(\v2\x17.baton.v1.BlockSnapshotR\x06begins\x12\x1c\n" +
 	"\tcompletes\x18\x02 \x01(\bR\tcompletes\x12\x12\n" +
 	"\x04keys\x18\x03 \x03(\x06R\x04keys\x12\x14\n" +
-	"\x05media\x18\x04 \x01(\fR\x05media\"E\n" +
+	"\x05media\x18\x04 \x01(\fR\x05media\"_\n" +
 	"\rBlockSnapshot\x12\x18\n" +
 	"\awindows\x18\x01 \x03(\rR\awindows\x12\x1a\n" +
-	"\bnumerics\x18\x02 \x01(\tR\bnumerics\"Q\n" +
+	"\bnumerics\x18\x02 \x01(\tR\bnumerics\x12\x18\n" +
+	"\afetches\x18\x03 \x01(\bR\afetches\"Q\n" +
 	"\rChangeRequest\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12\x1f\n" +
 	"\bcordoned\x18\x02 \x01(\bH\x00R\bcordoned\x88\x01\x01B\v\n" +

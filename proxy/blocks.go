@@ -121,7 +121,7 @@ func (r *registry) openHolder(w *worker, met profile, begins *pb.BlockSnapshot) 
 		return nil, err
 	}
 	class := routing.NoFetch
-	if len(met.capabilities.Connectors) > 0 {
+	if begins.GetFetches() {
 		class = routing.ClassOf(fetchTerms{met.model, format, begins.GetNumerics()})
 	}
 	holder := r.index.Open(layout)

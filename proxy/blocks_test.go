@@ -29,7 +29,7 @@ func (w *scripted) WatchBlocks(ask *pb.WatchBlocksRequest, stream pb.Control_Wat
 
 // snapshotOf reports a prefix in blocks of one token.
 func snapshotOf(numerics string, tokens ...int32) *pb.BlockReport {
-	report := &pb.BlockReport{Begins: &pb.BlockSnapshot{Windows: []uint32{0}, Numerics: numerics}, Completes: true}
+	report := &pb.BlockReport{Begins: &pb.BlockSnapshot{Windows: []uint32{0}, Numerics: numerics, Fetches: true}, Completes: true}
 	name := blockname.Root([32]byte{}, "")
 	for _, token := range tokens {
 		name = name.Extend([]int32{token})

@@ -21,6 +21,8 @@ type leg struct {
 	*assignment
 	record *history.Leg
 	cancel context.CancelFunc
+	// imports says that the leg gets its prompt's KV from a prefill leg.
+	imports bool
 	// decodeLeg, on a prefill leg, is the decode leg that gets its token.
 	decodeLeg *leg
 	// turn, on a decode leg, is closed once prefill's token has been passed on, so
@@ -51,7 +53,7 @@ type legEvent struct {
 func startLeg(w *assignment, record *history.Leg, start *pb.Start, decodeLeg *leg, events chan<- legEvent, abandoned <-chan struct{}) *leg {
 	ctx, cancel := context.WithCancel(w.life)
 	l := &leg{
-		assignment: w, record: record, cancel: cancel, decodeLeg: decodeLeg,
+		assignment: w, record: record, cancel: cancel, decodeLeg: decodeLeg, imports: start.GetAwaitToken(),
 		turn: make(chan struct{}), opened: make(chan struct{}), ended: make(chan struct{}),
 	}
 	deliver := func(event legEvent) {
@@ -94,7 +96,7 @@ func (l *leg) call(ctx context.Context, start *pb.Start, deliver func(legEvent))
 		if handsOver {
 			l.decodeLeg.supply(token)
 		}
-		if token != nil && start.GetAwaitToken() {
+		if token != nil && l.imports {
 			select {
 			case <-l.turn:
 			case <-ctx.Done():

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/baton-serving/baton/internal/api/openai"
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/request"
 	pb "github.com/baton-serving/baton/proto"
@@ -16,6 +17,7 @@ func (l *leg) note(message *pb.GenerateResponse, at time.Time) {
 	switch {
 	case message.GetToken() != nil:
 		l.record.Token(int(message.GetToken().GetPosition()), at)
+		l.noteSources(message.GetToken().GetSources())
 	case message.GetAccepted() != nil:
 		l.record.Accepted(message.GetAccepted().GetRequestId())
 	case progress.GetStage() == pb.Progress_STAGE_QUEUED:
@@ -27,6 +29,20 @@ func (l *leg) note(message *pb.GenerateResponse, at time.Time) {
 	case report != nil:
 		l.record.TransferEnded("", at)
 	}
+}
+
+// noteSources passes over an import, whose tokens its prefill leg has accounted for.
+func (l *leg) noteSources(from *pb.PromptSources) {
+	if from == nil || l.imports {
+		return
+	}
+	sources := clusterapi.Sources{
+		Computed: int(from.GetComputed()), Pool: int(from.GetCache()), Host: int(from.GetHost()), Disk: int(from.GetDisk()), Peer: int(from.GetPeer()),
+	}
+	l.record.Sources(sources)
+	l.fleet.mu.Lock()
+	defer l.fleet.mu.Unlock()
+	l.sources = l.sources.Plus(sources)
 }
 
 func (s *server) recordRefusal(r openai.Refusal) {

@@ -64,6 +64,7 @@ func (r *registry) describeWorker(w *worker) clusterapi.Worker {
 		Running:       w.view.Load.Running, Queued: w.view.Load.Queued, PromptTokens: w.view.Load.PromptTokens,
 		Blocks:     int(load.GetFreeBlocks() + load.GetCachedBlocks() + load.GetHeldBlocks()),
 		HeldBlocks: int(load.GetHeldBlocks()), CachedBlocks: int(load.GetCachedBlocks()),
+		HostBlocks: int(load.GetHostBlocks()), DiskBlocks: int(load.GetDiskBlocks()), PromptSources: w.sources,
 	}
 	if w.joined {
 		row.Template = templateID(w.textDigest)

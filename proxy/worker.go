@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 	"github.com/baton-serving/baton/internal/cluster/discovery"
 	"github.com/baton-serving/baton/internal/failover"
 	"github.com/baton-serving/baton/internal/metrics"
@@ -43,6 +44,8 @@ type worker struct {
 	// own is the work that this proxy has on the worker, and reported is what
 	// that was at the worker's last report.
 	own, reported share
+	// sources counts the tokens of the prompts that this proxy has had it compute.
+	sources clusterapi.Sources
 }
 
 // share is an amount of work. Until its first token, a prompt counts as

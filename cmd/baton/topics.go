@@ -21,6 +21,7 @@ const environmentHelp = `Baton reads these environment variables. Where a flag g
   BATON_SKIP_MEMORY_CHECK                      1 loads a CPU model even if it is larger than the available memory.
   VLLM_BATCH_INVARIANT                         1 turns --batch-invariant on.
   VLLM_DISABLE_REQUEST_ID_RANDOMIZATION        1 adds no random suffix to request ids, so a duplicate of a live id is refused.
+  VLLM_KV_EVENTS_USE_INT_BLOCK_HASHES          0 gives a block's hash in KV events as 32 bytes, in place of an integer.
   VLLM_MOONCAKE_BOOTSTRAP_PORT                 The port on which a MooncakeConnector producer answers routers. The default is 8998.
   KUBECONFIG                                   The default of --kubeconfig.
   OTEL_EXPORTER_OTLP_ENDPOINT                  The default of --otlp-traces-endpoint. OpenTelemetry's other variables apply too.

@@ -103,6 +103,9 @@ func (f *upFlags) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
+	if cfg.Events.NeedsOwnPort() {
+		return errors.New("--kv-events-config: the workers of baton up cannot all listen on one port, so give port 0 or the address of a subscriber")
+	}
 	f.layout.PrefillTP, f.layout.DecodeTP = cmp.Or(f.layout.PrefillTP, cfg.Model.Ranks), cmp.Or(f.layout.DecodeTP, cfg.Model.Ranks)
 	if err := (supervise.Cluster{Device: cfg.Model.Device, Workers: f.layout.Members()}).CheckHardware(); err != nil {
 		return err

@@ -16,6 +16,7 @@ import (
 	"github.com/baton-serving/baton/internal/cluster/trust"
 	"github.com/baton-serving/baton/internal/engine"
 	"github.com/baton-serving/baton/internal/vllm/kvconfig"
+	"github.com/baton-serving/baton/internal/vllm/kvevents"
 	"github.com/baton-serving/baton/internal/worker"
 	"github.com/baton-serving/baton/kvconnector"
 )
@@ -29,6 +30,8 @@ type workerFlags struct {
 	sendType        string
 	transferConfig  string
 	transfer        kvconfig.Config // transferConfig, once config has parsed it
+	eventsConfig    string
+	insecureEvents  bool
 	kvPeers         []string
 	noPrefixCaching bool
 }
@@ -69,6 +72,8 @@ func (f *workerFlags) flagSet() *pflag.FlagSet {
 	flags.StringVar(&f.sendType, "send-type", "", "when prefill sends KV: PUT_ASYNC (default), PUT or GET")
 	flags.StringVar(&f.transferConfig, "kv-transfer-config", "{}", "vLLM's JSON for role, ports, proxy and send type; baton help kv-transfer-config lists the keys")
 	flags.BoolVar(&f.cfg.Transfer.NoFetch, "no-kv-fetch", false, "neither fetch cached KV from other workers nor lend it to them. A worker with no role has no KV socket, and never does")
+	flags.StringVar(&f.eventsConfig, "kv-events-config", "{}", `vLLM's JSON for publishing KV events over ZMQ, such as {"enable_kv_cache_events": true, "endpoint": "tcp://*:5557"}`)
+	flags.BoolVar(&f.insecureEvents, "insecure-kv-events", false, "let KV events leave this host. They hold the tokens of prompts, and are neither encrypted nor guarded by any key")
 	flags.StringSliceVar(&f.kvPeers, "kv-peers", []string{"127.0.0.0/8", "::1/128"}, "networks that an HTTP request may name as the source of its KV")
 	return flags
 }
@@ -120,6 +125,10 @@ func (f *workerFlags) config(log *slog.Logger) (cfg worker.Config, err error) {
 	if err := mergeTransferConfig(&cfg, f.transfer, log); err != nil {
 		return cfg, err
 	}
+	if cfg.Events, err = kvevents.Parse(f.eventsConfig); err != nil {
+		return cfg, err
+	}
+	cfg.Events.Insecure = f.insecureEvents
 	cfg.Model.Dummy = f.loadFormat == "dummy"
 	cfg.Engine.PrefixCaching = cfg.Engine.PrefixCaching && !f.noPrefixCaching
 	cfg.Engine.MaxBatchTokens = cmp.Or(cfg.Engine.MaxBatchTokens, defaults.MaxBatchTokens)
@@ -171,17 +180,19 @@ func mergeSetting[T comparable](flag, key string, fromFlag *T, fromJSON T) error
 
 // readEnvironment applies vLLM's switches.
 func readEnvironment(cfg *worker.Config, log *slog.Logger) error {
-	plainIDs, plainErr := switchedOn(engine.PlainRequestIDsVariable)
-	invariant, err := switchedOn("VLLM_BATCH_INVARIANT")
+	plainIDs, plainErr := switchedOn(engine.PlainRequestIDsVariable, false)
+	invariant, err := switchedOn("VLLM_BATCH_INVARIANT", false)
+	integerHashes, hashesErr := switchedOn("VLLM_KV_EVENTS_USE_INT_BLOCK_HASHES", true)
+	cfg.Events.WholeHashes = !integerHashes
 	if plainIDs {
 		log.Warn(engine.PlainRequestIDsVariable + " is set: workers' request ids get no random suffix, so a duplicate of a live id is refused. The hand-off does not need this")
 	}
 	cfg.Engine.PlainRequestIDs, cfg.Model.BatchInvariant = plainIDs, cfg.Model.BatchInvariant || invariant
-	return cmp.Or(plainErr, err)
+	return cmp.Or(plainErr, hashesErr, err)
 }
 
-func switchedOn(variable string) (bool, error) {
-	value := cmp.Or(strings.TrimSpace(os.Getenv(variable)), "0")
+func switchedOn(variable string, byDefault bool) (bool, error) {
+	value := cmp.Or(strings.TrimSpace(os.Getenv(variable)), strconv.FormatBool(byDefault))
 	on, err := strconv.ParseBool(value)
 	if err != nil {
 		return false, fmt.Errorf("%s must be 0 or 1, got %q", variable, value)

@@ -79,6 +79,7 @@ var exporters = []struct {
 		NewWorker(r, WorkerInfo{ModelName: anyValue, MaxModelLen: 4096})
 		NewTransfers(r, linked{})
 		NewFetches(r)
+		WatchKVEvents(r, func() uint64 { return 0 })
 		WatchRoleAndState(r, discovery.RoleNames(), func() (string, bool, bool) { return "", false, false })
 	}},
 	{"Workers with KV tiers", "These need `--kv-offloading-size` or `--kv-offloading-dir`. See [Reusing KV](../kv-cache.md).", func(r *prometheus.Registry) {

@@ -3,18 +3,9 @@ package worker
 import (
 	"context"
 
-	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/worker/holdings"
 	pb "github.com/baton-serving/baton/proto"
 )
-
-func windowsOf(layout *device.KVLayout) []int {
-	windows := make([]int, len(layout.Groups))
-	for i, group := range layout.Groups {
-		windows[i] = group.Window
-	}
-	return windows
-}
 
 func (c *control) WatchBlocks(_ *pb.WatchBlocksRequest, stream pb.Control_WatchBlocksServer) error {
 	ctx, cancel := context.WithCancel(stream.Context())
@@ -40,7 +31,7 @@ func (w *worker) blockReport(report holdings.Report) *pb.BlockReport {
 		message.Keys[i], message.Media[i] = uint64(p.Key), byte(p.Medium)
 	}
 	if report.Begins {
-		message.Begins = &pb.BlockSnapshot{Numerics: w.loaded.device.Info().Numerics}
+		message.Begins = &pb.BlockSnapshot{Numerics: w.loaded.device.Info().Numerics, Fetches: w.fetch != nil}
 		for _, window := range w.holdings.Windows() {
 			message.Begins.Windows = append(message.Begins.Windows, uint32(window))
 		}

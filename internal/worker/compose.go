@@ -12,7 +12,6 @@ import (
 	"github.com/baton-serving/baton/internal/fetch"
 	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/text/grammar"
-	"github.com/baton-serving/baton/internal/worker/holdings"
 	"github.com/baton-serving/baton/prefill"
 )
 
@@ -30,8 +29,7 @@ func (w *worker) compose() error {
 		MaxQueued:  cfg.Engine.MaxQueued, MaxQueuedTokens: cfg.Engine.MaxQueuedTokens,
 		PlainRequestIDs: cfg.Engine.PlainRequestIDs, Metrics: w.metrics, Log: cfg.Log,
 	}
-	w.holdings = holdings.New(windowsOf(l.kv.Layout()))
-	engineCfg.Scheduler.Observer = w.holdings.Observe
+	engineCfg.Scheduler.Observer = w.newBlockObserver()
 	if err := w.openTiers(&engineCfg); err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/baton-serving/baton/internal/cluster/trust"
 	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/model"
+	"github.com/baton-serving/baton/internal/vllm/kvevents"
 	"github.com/baton-serving/baton/kvconnector"
 )
 
@@ -29,6 +30,7 @@ type Config struct {
 	Tiers    TierConfig
 	Transfer TransferConfig
 	Network  NetworkConfig
+	Events   kvevents.Config
 	Role     discovery.Role
 	APIKey   string
 	Version  string

@@ -28,6 +28,7 @@ import (
 	"github.com/baton-serving/baton/internal/fetch"
 	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/tracing"
+	"github.com/baton-serving/baton/internal/vllm/kvevents"
 	"github.com/baton-serving/baton/internal/worker/holdings"
 	"github.com/baton-serving/baton/kvconnector"
 	"github.com/baton-serving/baton/prefill"
@@ -45,6 +46,8 @@ type worker struct {
 	metrics     *metrics.Worker
 	engine      *engine.Engine
 	holdings    *holdings.Record
+	// events is nil unless KV events are published.
+	events *kvevents.Publisher
 	// tiers is nil if there are none.
 	tiers *kvtier.Tiers
 	// connector, prefill and decode are nil on an undivided worker.
@@ -88,6 +91,10 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	if err := w.sockets.open(ctx, cfg.Network); err != nil {
 		return err
 	}
+	if err := w.openEvents(ctx); err != nil {
+		return err
+	}
+	defer w.closeEvents()
 	// The end of ctx starts a drain. life ends after that, or on a failure.
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()

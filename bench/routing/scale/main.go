@@ -1,5 +1,5 @@
 // Command scale times the routing of one request over 256 workers that have reported
-// ten million distinct blocks. docs/dev/benchmarking.md has its method.
+// ten million distinct blocks. docs/reference/results.md has its method.
 package main
 
 import (
@@ -48,7 +48,7 @@ func main() {
 		c := newCluster()
 		times := summary.Table{Columns: []summary.Column{
 			{Label: "Prompt", Unit: "tokens"}, {Label: "History"},
-			{Label: "Median", Unit: "µs", Format: "%.0f"}, {Label: "99th percentile", Unit: "µs", Format: "%.0f"},
+			{Label: "Median", Unit: "µs", Format: "%.0f"}, {Label: "90th percentile", Unit: "µs", Format: "%.0f"},
 			{Label: "Median under the lock", Unit: "µs", Format: "%.0f"},
 		}}
 		for kind, length := range lengths {
@@ -60,7 +60,7 @@ func main() {
 				micros := func(sorted []time.Duration, percentile int) float64 {
 					return sorted[len(sorted)*percentile/100].Seconds() * 1e6
 				}
-				times.Add(length, history, micros(whole, 50), micros(whole, 99), micros(locked, 50))
+				times.Add(length, history, micros(whole, 50), micros(whole, 90), micros(locked, 50))
 				if length <= goalTokens && whole[len(whole)/2] >= goalTime {
 					missed = errors.Join(missed, fmt.Errorf("routing %d tokens takes %v or more", length, goalTime))
 				}

@@ -78,6 +78,11 @@ type Worker struct {
 	Blocks       int `json:"blocks"`
 	HeldBlocks   int `json:"held_blocks"`
 	CachedBlocks int `json:"cached_blocks"`
+	// HostBlocks and DiskBlocks are in its tiers. A block may be in the pool and in both.
+	HostBlocks int `json:"host_blocks"`
+	DiskBlocks int `json:"disk_blocks"`
+	// PromptSources covers the prompts that this proxy has had it compute.
+	PromptSources Sources `json:"prompt_sources,omitzero"`
 }
 
 // Departure is a worker that has left.

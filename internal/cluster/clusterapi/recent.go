@@ -58,8 +58,24 @@ type Attempt struct {
 	// Failure says why the attempt was given up, if it was.
 	Failure string `json:"failure,omitempty"`
 	// Recomputed says why the transfer failed, if decode then computed the prompt itself.
-	Recomputed string  `json:"recomputed,omitempty"`
-	Phases     []Phase `json:"phases"`
+	Recomputed string `json:"recomputed,omitempty"`
+	// Sources is that of the worker which computed the prompt, once it has given a token.
+	Sources *Sources `json:"sources,omitempty"`
+	Phases  []Phase  `json:"phases"`
+}
+
+// Sources counts the tokens of a prompt, and of any output before a retry, by where their KV came from.
+type Sources struct {
+	Computed int `json:"computed"`
+	Pool     int `json:"pool"`
+	Host     int `json:"host"`
+	Disk     int `json:"disk"`
+	Peer     int `json:"peer"`
+}
+
+// Plus returns the sum of two counts.
+func (s Sources) Plus(other Sources) Sources {
+	return Sources{s.Computed + other.Computed, s.Pool + other.Pool, s.Host + other.Host, s.Disk + other.Disk, s.Peer + other.Peer}
 }
 
 // The names of phases. In a queue, a request waits for KV blocks or a place in the batch.

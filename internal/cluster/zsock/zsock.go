@@ -29,6 +29,8 @@ var ErrListen = errors.New("cannot listen")
 
 // Options shape a socket.
 type Options struct {
+	// Publishes makes the socket a PUB, in place of a ROUTER or a DEALER. It must have no Key.
+	Publishes bool
 	// MaxFrameBytes is the largest frame accepted; a larger one drops the connection.
 	MaxFrameBytes int
 	// QueueLimit bounds the messages queued to send. Zero leaves that to the caller.
@@ -91,6 +93,9 @@ func open(ctx *zmq4.Context, kind zmq4.Type, address string, opts Options) (*zmq
 	parsed, err := netip.ParseAddrPort(address)
 	if err != nil {
 		return nil, "", fmt.Errorf("%q is not an IP address and port", address)
+	}
+	if opts.Publishes {
+		kind = zmq4.PUB
 	}
 	socket, err := ctx.NewSocket(kind)
 	if err != nil {

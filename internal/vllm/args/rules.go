@@ -59,7 +59,6 @@ var rules = map[string]rule{
 	"cpu-offload-gb":                   only("weights stay on the device", "0"),
 	"kv-offloading-backend":            only("Baton has its own KV tiers", "native"),
 	"swap-space":                       idle("a preempted request is computed again, not swapped"),
-	"kv-events-config":                 only("KV events are not published"),
 	"enable-sleep-mode":                onlyOff("there is no sleep mode"),
 	"runner":                           only("only text is generated", "auto", "generate"),
 	"task":                             only("only text is generated", "auto", "generate"),
@@ -147,7 +146,7 @@ var (
 	// wordLists take every word up to the next flag.
 	wordLists = []string{"served-model-name", "api-key", "lora-modules", "cudagraph-capture-sizes"}
 	// jsonFlags are those of Baton's own that may be given key by key.
-	jsonFlags = []string{"hf-overrides", "override-generation-config", "default-chat-template-kwargs", "kv-transfer-config"}
+	jsonFlags = []string{"hf-overrides", "override-generation-config", "default-chat-template-kwargs", "kv-transfer-config", "kv-events-config"}
 	// autoLoadFormats are ways to read the same files.
 	autoLoadFormats = []string{"safetensors", "pt", "hf", "fastsafetensors", "instanttensor", "runai_streamer"}
 )

@@ -30,6 +30,7 @@ type Attempt struct {
 
 	request             *Request
 	transferID, failure string
+	sources             *clusterapi.Sources
 	// The request was at the proxy from waitingSince until began.
 	waitingSince, began, ended time.Time
 }
@@ -89,6 +90,9 @@ func (l *Leg) Admitted(after time.Duration) {
 	l.note(func() { l.admitted = l.attempt.began.Add(after) })
 }
 
+// Sources notes where the leg that computed the prompt got its KV.
+func (l *Leg) Sources(sources clusterapi.Sources) { l.note(func() { l.attempt.sources = &sources }) }
+
 // TransferEnded notes the end of an import. recomputed is why the worker computes the prompt, if it does.
 func (l *Leg) TransferEnded(recomputed string, at time.Time) {
 	l.note(func() { l.transferEnded, l.recomputed = at, cut(recomputed) })
@@ -127,6 +131,7 @@ func (r *Request) describe(now time.Time) clusterapi.Timeline {
 		t.Waits = append(t.Waits, seconds(span{clusterapi.AtProxy, "", a.waitingSince, a.began}))
 		described := clusterapi.Attempt{
 			TransferID: a.transferID, DecodeRequestID: a.Decode.requestID, Failure: a.failure, Recomputed: a.Decode.recomputed,
+			Sources: a.sources,
 		}
 		if a.Prefill != nil {
 			described.PrefillRequestID = a.Prefill.requestID

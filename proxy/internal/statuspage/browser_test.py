@@ -26,7 +26,8 @@ class HealthyClusterTest(PageTest):
         cls.addClassCleanup(stack.close)
         cls.cluster = Server(
             stack,
-            "up baton-tiny --prefill 2 --decode 2 --device cpu --num-gpu-blocks-override 512",
+            "up baton-tiny --prefill 2 --decode 2 --device cpu --num-gpu-blocks-override 512"
+            " --kv-offloading-size 0.1",
         )
         super().setUpClass()
         cls.cluster.await_workers(4)
@@ -66,6 +67,16 @@ class HealthyClusterTest(PageTest):
         row = self.page.locator("#links tr", has_text=f"{link['prefill']} → {link['decode']}")
         expect(row).to_contain_text(link["connector"])
         expect(self.page.locator("#latency .card", has_text="p99")).to_have_count(3)
+
+    def test_shows_tiers_and_where_prompt_tokens_came_from(self) -> None:
+        self.unlock()
+        for request_id in ("cold", "warm"):
+            self.cluster.complete([11] * 200, request_id)
+        expect(self.page.locator("#workers")).to_contain_text("blocks in host memory")
+        expect(self.page.locator("#sources")).to_contain_text("computed")
+        request = self.page.locator("details", has_text="warm")
+        request.locator("summary").click()
+        expect(request).to_contain_text("prompt tokens 8 computed, 192 from")
 
     def test_streams_a_prompt_and_leads_to_its_timeline(self) -> None:
         self.unlock()

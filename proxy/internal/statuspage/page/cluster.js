@@ -30,12 +30,14 @@ function showLatency({ latency, in_flight: inFlight }) {
     quantiles("End to end", latency.e2e_seconds));
 }
 
-function poolCell({ role, blocks, held_blocks: held, cached_blocks: cached }) {
+function poolCell({ role, blocks, held_blocks: held, cached_blocks: cached, host_blocks: host, disk_blocks: disk }) {
   if (!blocks) return cell();
   // As in `baton status`, 0% means none.
   const percent = (part) => `${Math.max(Math.min(1, part), Math.round((100 * part) / blocks))}%`;
   const bars = [{ name: role, start: 0, end: held }, { name: `${role} cached`, start: held, end: held + cached }];
-  return cell(track(blocks, bars.filter((bar) => bar.end > bar.start)), element("span", "muted", `${percent(held)} held, ${percent(cached)} cached`));
+  const tiers = [host && `${count(host, "block")} in host memory`, disk && `${count(disk, "block")} on disk`];
+  return cell(track(blocks, bars.filter((bar) => bar.end > bar.start)), element("span", "muted", `${percent(held)} held, ${percent(cached)} cached`),
+    cause(tiers.filter(Boolean).join(", "), "muted"));
 }
 
 function workerRow(worker, namesModel) {
@@ -79,11 +81,21 @@ function showHealth({ workers, departed, links, warnings }) {
   show(byId("warnings"), ...warnings.map((warning) => element("p", "", warning)));
 }
 
+function showSources(workers) {
+  const total = {};
+  for (const [source, tokens] of workers.flatMap((worker) => Object.entries(worker.prompt_sources ?? {}))) {
+    total[source] = (total[source] ?? 0) + tokens;
+  }
+  const text = sourcesText(total);
+  show(byId("sources"), text && `Prompt tokens that this proxy has sent to these workers: ${text}.`);
+}
+
 function showCluster(cluster) {
   const { workers, departed, links } = cluster;
   const models = [...new Set(workers.map((worker) => worker.model).filter(Boolean))].sort();
   showHealth(cluster);
   showLatency(cluster);
+  showSources(workers);
   // What needs attention comes first, since a long table scrolls.
   const inOrder = workers.toSorted((a, b) => (a.state === "ready") - (b.state === "ready") || b.role.localeCompare(a.role));
   showRows("workers", [

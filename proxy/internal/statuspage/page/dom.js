@@ -41,3 +41,9 @@ function byteSize(bytes) {
 }
 
 const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
+
+// Says where prompt tokens came from, or is empty if there are none.
+function sourcesText(sources = {}) {
+  const phrases = { computed: "computed", pool: "from the pool", host: "from host memory", disk: "from disk", peer: "from a peer" };
+  return Object.entries(phrases).filter(([source]) => sources[source]).map(([source, phrase]) => `${sources[source].toLocaleString()} ${phrase}`).join(", ");
+}

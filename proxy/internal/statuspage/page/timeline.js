@@ -23,7 +23,7 @@ function attemptRows(request, attempt, number) {
     attempt.recomputed && element("p", "warn", `The transfer failed, so decode computed the prompt: ${attempt.recomputed}`),
     attempt.failure && element("p", "bad", `Attempt ${number} was given up: ${attempt.failure}`),
     facts({
-      transfer: attempt.transfer_id, "on prefill": attempt.prefill_request_id,
+      "prompt tokens": sourcesText(attempt.sources), transfer: attempt.transfer_id, "on prefill": attempt.prefill_request_id,
       [attempt.transfer_id ? "on decode" : "on the worker"]: attempt.decode_request_id,
     }),
   ];
