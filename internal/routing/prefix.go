@@ -2,7 +2,6 @@ package routing
 
 import (
 	"encoding/binary"
-	"sort"
 
 	"github.com/zeebo/xxh3"
 )
@@ -33,7 +32,7 @@ func NewPrefix(salt string, tokens []int32) Prefix {
 // say nothing. It keeps two generations. The zero value is empty.
 type Sent struct {
 	// Each generation has every start of each prefix that it has, but for those that had been reported.
-	recent, older map[uint64]struct{}
+	recent, older pieceSet
 }
 
 // Add notes a prompt of which the worker has reported the first tokens. A generation holds about capacity tokens.
@@ -42,26 +41,16 @@ func (s *Sent) Add(prefix Prefix, reported, capacity int) {
 	if len(rest) == 0 {
 		return
 	}
-	if s.recent == nil || len(s.recent)*PieceTokens >= capacity {
-		s.recent, s.older = make(map[uint64]struct{}, len(rest)), s.recent
+	if s.recent.count*PieceTokens >= capacity {
+		s.recent, s.older = pieceSet{}, s.recent
 	}
-	for _, hash := range rest[longest(s.recent, rest):] {
-		s.recent[hash] = struct{}{}
-	}
+	s.recent.add(rest[s.recent.longest(rest):])
 }
 
 // Match returns how many tokens from the start of a prompt the worker may hold, given that it has reported so many.
 func (s *Sent) Match(prefix Prefix, reported int) int {
 	rest := prefix.after(reported)
-	return max(reported, PieceTokens*(len(prefix)-len(rest)+max(longest(s.recent, rest), longest(s.older, rest))))
+	return max(reported, PieceTokens*(len(prefix)-len(rest)+max(s.recent.longest(rest), s.older.longest(rest))))
 }
 
 func (p Prefix) after(tokens int) Prefix { return p[min(len(p), tokens/PieceTokens):] }
-
-func longest(pieces map[uint64]struct{}, prefix Prefix) int {
-	lacks := func(i int) bool { _, has := pieces[prefix[i]]; return !has }
-	if len(prefix) == 0 || lacks(0) {
-		return 0
-	}
-	return sort.Search(len(prefix), lacks)
-}

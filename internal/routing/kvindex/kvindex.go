@@ -67,6 +67,7 @@ type Index struct {
 }
 
 // New returns an empty index that takes at most maxBytes, which must be MinBytes or more.
+// Its memory is given back as its holders are closed.
 func New(maxBytes int) *Index {
 	x := &Index{sets: newSets(maxBytes / setShare), multiplier: rand.Uint32() | 1}
 	x.maxSlots = (maxBytes - x.sets.maxBytes) / len(x.tables) / slotBytes

@@ -141,6 +141,28 @@ func TestAFullIndexStillFindsEveryPrefix(t *testing.T) {
 	}
 }
 
+func TestALargeTableGrowsAndShrinks(t *testing.T) {
+	index, layout := New(1<<30), Layout{BlockSize: 1, Windows: []int{0}}
+	// These keys have the same upper half, and so the same table.
+	placements := make([]blockname.Placement, 8*mappedSlots)
+	for i := range placements {
+		placements[i].Key = blockname.Key(i)
+	}
+	stays, leaves := index.Open(layout), index.Open(layout)
+	stays.Update(placements[:mappedSlots])
+	leaves.Update(placements)
+	before := index.Stats()
+	leaves.Close()
+	after := index.Stats()
+	if before.Blocks != len(placements) || after.Blocks != mappedSlots || before.Bytes-after.Bytes < 6*mappedSlots*slotBytes {
+		t.Errorf("%+v became %+v", before, after)
+	}
+	if slices.ContainsFunc(placements[:mappedSlots], func(p blockname.Placement) bool { return index.tableOf(p.Key).get(p.Key) == noHolders }) {
+		t.Error("a block of the holder that stays is lost")
+	}
+	stays.Close()
+}
+
 func TestSetsOfHoldersAreBoundedToo(t *testing.T) {
 	random, index := rand.New(rand.NewPCG(3, 3)), New(MinBytes)
 	for range 24 {

@@ -4,12 +4,16 @@ import (
 	"math/bits"
 	"unsafe"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/baton-serving/baton/internal/blockname"
 )
 
 const (
 	slotBytes = int(unsafe.Sizeof(slot{}))
 	minSlots  = 16
+	// From mappedSlots on, a table is outside Go's heap, which the collector would let grow to twice the index.
+	mappedSlots = 1024
 )
 
 // slot splits its key so that it needs no padding. It is empty if set is noHolders.
@@ -103,10 +107,28 @@ func (t *table) rewrite(replace func(slot) setID) {
 
 func (t *table) resize(slots int) {
 	old := t.slots
-	t.slots = make([]slot, slots)
+	defer freeSlots(old)
+	t.slots = newSlots(slots)
 	for _, s := range old {
 		if s.set != noHolders {
 			t.slots[t.find(s.key())] = s
 		}
+	}
+}
+
+func newSlots(count int) []slot {
+	if count < mappedSlots {
+		return make([]slot, count)
+	}
+	memory, err := unix.Mmap(-1, 0, count*slotBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+	if err != nil {
+		panic("kvindex: out of memory: " + err.Error())
+	}
+	return unsafe.Slice((*slot)(unsafe.Pointer(&memory[0])), count)
+}
+
+func freeSlots(slots []slot) {
+	if len(slots) >= mappedSlots {
+		_ = unix.Munmap(unsafe.Slice((*byte)(unsafe.Pointer(&slots[0])), len(slots)*slotBytes)) // it fails only for what was never mapped
 	}
 }
