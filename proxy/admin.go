@@ -44,13 +44,13 @@ func admin[Order any](s *server, carryOut func(context.Context, Order) (any, err
 			body := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxOrderBytes))
 			body.DisallowUnknownFields()
 			if err := body.Decode(&order); err != nil {
-				exchange.WriteError(w, request.Invalid("", "the body is not this route's JSON: %v", err))
+				exchange.WriteError(w, r, request.Invalid("", "the body is not this route's JSON: %v", err))
 				return
 			}
 		}
 		answer, err := carryOut(r.Context(), order)
 		if err != nil {
-			exchange.WriteError(w, err)
+			exchange.WriteError(w, r, err)
 			return
 		}
 		httpserver.WriteJSON(w, answer)

@@ -10,8 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/baton-serving/baton/internal/api/exchange"
+	"github.com/baton-serving/baton/internal/api/frontend"
 	"github.com/baton-serving/baton/internal/api/membudget"
-	"github.com/baton-serving/baton/internal/api/openai"
 	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/request"
@@ -35,7 +35,7 @@ type BackendConfig struct {
 // poolHeader tells the client which pool has answered.
 const poolHeader = "X-Baton-Pool"
 
-// poolSelector is the front end's [openai.Upstream]. It decides whether the vLLM pool or Baton's takes a request.
+// poolSelector is the front end's [frontend.Upstream]. It decides whether the vLLM pool or Baton's takes a request.
 type poolSelector struct {
 	proxy  *server
 	vllm   *pool.Pool
@@ -112,7 +112,7 @@ func (p *poolSelector) choose(asked string, generates bool) (model, chosen strin
 		p.proxy.metrics.Refused(metrics.NoWorker)
 		return "", "", request.Errorf(request.KindUnavailable, "no worker is ready")
 	}
-	return "", "", openai.NoSuchModel(model, distinct)
+	return "", "", frontend.NoSuchModel(model, distinct)
 }
 
 func (p *poolSelector) showWeights(context.Context, struct{}) (any, error) {

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-serving/baton/internal/api/openai"
+	"github.com/baton-serving/baton/internal/api/generate"
 	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 	"github.com/baton-serving/baton/internal/cluster/discovery"
 	"github.com/baton-serving/baton/internal/request"
@@ -92,7 +92,7 @@ func (r *registry) group(key modelKey) *group {
 func (r *registry) offerOf(g *group, all []capacity) *offer {
 	source := r.textSource(g.key)
 	offered := &offer{
-		Model:  openai.Model{Root: source.root, Text: source.text},
+		Model:  generate.Model{Root: source.root, Text: source.text},
 		target: target{model: g.key, textDigest: source.textDigest},
 	}
 	for _, w := range g.workers {
@@ -136,7 +136,7 @@ func templateID(digest [sha256.Size]byte) string { return hex.EncodeToString(dig
 
 // offer is a group as the front end sees it, but for the Generator.
 type offer struct {
-	openai.Model
+	generate.Model
 	target
 	// larger is the offer of that name with the longest context, if that is longer than this one's.
 	larger *offer

@@ -14,7 +14,7 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/baton-serving/baton/internal/api/openai"
+	"github.com/baton-serving/baton/internal/api/modeltext"
 	"github.com/baton-serving/baton/internal/cluster/rpc"
 	"github.com/baton-serving/baton/internal/request"
 	"github.com/baton-serving/baton/kvconnector"
@@ -34,7 +34,7 @@ type profile struct {
 	limits              request.Limits
 	capabilities        kvconnector.Capabilities
 	refusesDuplicateIDs bool
-	text                *openai.Text
+	text                *modeltext.Text
 	textDigest          [sha256.Size]byte
 	// servingSince is by this proxy's clock.
 	servingSince time.Time
@@ -79,14 +79,14 @@ func (r *registry) meet(ctx context.Context, conn *grpc.ClientConn, host netip.A
 type textLoader struct {
 	mu     sync.Mutex
 	digest [sha256.Size]byte
-	last   *openai.Text
+	last   *modeltext.Text
 }
 
-func (l *textLoader) load(digest [sha256.Size]byte, files map[string][]byte) (*openai.Text, error) {
+func (l *textLoader) load(digest [sha256.Size]byte, files map[string][]byte) (*modeltext.Text, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.digest != digest {
-		text, err := openai.LoadText(files)
+		text, err := modeltext.Load(files)
 		if err != nil {
 			return nil, err
 		}

@@ -16,9 +16,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/baton-serving/baton/internal/api/drain"
+	"github.com/baton-serving/baton/internal/api/frontend"
+	"github.com/baton-serving/baton/internal/api/generate"
 	"github.com/baton-serving/baton/internal/api/httpserver"
 	"github.com/baton-serving/baton/internal/api/membudget"
-	"github.com/baton-serving/baton/internal/api/openai"
 	"github.com/baton-serving/baton/internal/cluster/discovery"
 	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/request"
@@ -114,7 +115,7 @@ func (s *server) drain(gate *drain.Gate) {
 func (s *server) routes(series *prometheus.Registry) (http.Handler, error) {
 	memory := membudget.New(s.cfg.RequestMemory)
 	metrics.WatchRequestMemory(series, memory.Used)
-	api := openai.Config{
+	api := frontend.Config{
 		Models: s.models, Absent: s.fleet.absent, APIKey: s.cfg.APIKey, Memory: memory, Log: s.cfg.Log, OnRefused: s.recordRefusal,
 	}
 	if s.cfg.Backend.Connector != "" {
@@ -139,14 +140,14 @@ func (s *server) ready() error {
 	return s.fleet.ready()
 }
 
-func (s *server) models() (models []*openai.Model) {
+func (s *server) models() (models []*generate.Model) {
 	for _, offered := range s.fleet.models() {
 		models = append(models, s.modelOf(offered))
 	}
 	return models
 }
 
-func (s *server) modelOf(offered *offer) *openai.Model {
+func (s *server) modelOf(offered *offer) *generate.Model {
 	model := offered.Model
 	model.Generator = &generator{s, offered.target}
 	if offered.larger != nil {

@@ -3,7 +3,7 @@ package proxy
 import (
 	"time"
 
-	"github.com/baton-serving/baton/internal/api/openai"
+	"github.com/baton-serving/baton/internal/api/frontend"
 	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/request"
 	pb "github.com/baton-serving/baton/proto"
@@ -29,7 +29,7 @@ func (l *leg) note(message *pb.GenerateResponse, at time.Time) {
 	}
 }
 
-func (s *server) recordRefusal(r openai.Refusal) {
+func (s *server) recordRefusal(r frontend.Refusal) {
 	s.history.Refused(r.ID.String(), r.TraceID, r.Status, r.Cause, r.Arrived, time.Now())
 }
 

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/baton-serving/baton/internal/api/openai"
+	"github.com/baton-serving/baton/internal/api/modeltext"
 	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 	"github.com/baton-serving/baton/internal/cluster/discovery"
 	"github.com/baton-serving/baton/internal/metrics"
@@ -220,7 +220,7 @@ func describeMismatch(w, other *worker) string {
 }
 
 // knownText finds a tokenizer that has been loaded from the same files.
-func (r *registry) knownText(digest [32]byte) *openai.Text {
+func (r *registry) knownText(digest [32]byte) *modeltext.Text {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, w := range r.workers {

@@ -7,13 +7,14 @@ package tracing
 import (
 	"context"
 	"net/http"
-	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/baton-serving/baton/internal/api/route"
 )
 
 const header = "traceparent"
@@ -80,15 +81,11 @@ func (s Span) End(at time.Time, failure error) {
 // Handler gives each API call a span, and puts that in the call's traceparent header.
 func (t *Tracer) Handler(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != http.MethodPost || !strings.HasSuffix(r.URL.Path, "/completions") {
+		if !route.Generates(r) {
 			next.ServeHTTP(w, r)
 			return
 		}
-		name := "POST /v1/completions"
-		if strings.HasSuffix(r.URL.Path, "/chat/completions") {
-			name = "POST /v1/chat/completions"
-		}
-		span := t.Start(r.Header.Get(header), name, time.Now())
+		span := t.Start(r.Header.Get(header), r.Method+" "+r.URL.Path, time.Now())
 		r.Header.Set(header, span.Traceparent())
 		next.ServeHTTP(w, r)
 		span.IDs(w.Header().Get("X-Request-Id"), "", "").End(time.Now(), nil)

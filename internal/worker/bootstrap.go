@@ -20,9 +20,9 @@ const bootstrapRoute = "GET /query"
 func (w *worker) answerBootstrapQuery(rw http.ResponseWriter, r *http.Request) {
 	switch {
 	case w.served.Load() == nil:
-		exchange.WriteError(rw, errLoading())
+		exchange.WriteError(rw, r, errLoading())
 	case w.connector == nil:
-		exchange.WriteError(rw, request.Errorf(request.KindNotFound, "this worker has no role, so it exports no KV"))
+		exchange.WriteError(rw, r, request.Errorf(request.KindNotFound, "this worker has no role, so it exports no KV"))
 	default:
 		rank := map[string]string{"engine_id": kvconnector.EngineID(w.kvHost(r.Context()), w.connector.Port())}
 		httpserver.WriteJSON(rw, map[string]any{"0": rank})
@@ -40,7 +40,7 @@ func BootstrapRelay(httpPort int) http.Handler {
 			r.SetURL(&url.URL{Scheme: "http", Host: net.JoinHostPort(here.IP.String(), strconv.Itoa(httpPort))})
 		},
 		Transport:    &http.Transport{DisableKeepAlives: true},
-		ErrorHandler: func(rw http.ResponseWriter, _ *http.Request, _ error) { exchange.WriteError(rw, errLoading()) },
+		ErrorHandler: func(rw http.ResponseWriter, r *http.Request, _ error) { exchange.WriteError(rw, r, errLoading()) },
 	})
 	return mux
 }

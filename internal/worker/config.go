@@ -11,7 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/baton-serving/baton/internal/api/httpserver"
-	"github.com/baton-serving/baton/internal/api/openai"
+	"github.com/baton-serving/baton/internal/api/modeltext"
 	"github.com/baton-serving/baton/internal/cluster/discovery"
 	"github.com/baton-serving/baton/internal/cluster/trust"
 	"github.com/baton-serving/baton/internal/device"
@@ -61,7 +61,7 @@ type ModelConfig struct {
 	BatchInvariant, EnforceEager bool
 	// ChatTemplate replaces the model's: a file, or the template itself.
 	ChatTemplate string
-	Chat         openai.ChatOptions
+	Chat         modeltext.ChatOptions
 	// Overrides are laid over config.json.
 	Overrides  JSONObject
 	Generation GenerationConfig

@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/baton-serving/baton/internal/api/openai"
+	"github.com/baton-serving/baton/internal/api/modeltext"
 	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/jsonfile"
 	"github.com/baton-serving/baton/internal/model"
@@ -35,7 +35,7 @@ type loaded struct {
 	// stagingBytes is the memory that the pool has left on each GPU for NCCL.
 	stagingBytes int64
 	files        map[string][]byte
-	text         *openai.Text
+	text         *modeltext.Text
 	limits       request.Limits
 	// fingerprint covers config, weights and tokenizer.
 	fingerprint [32]byte
@@ -151,7 +151,7 @@ func (l *loaded) loadText(dir string, cfg ModelConfig) (err error) {
 	if err := cfg.Chat.AddTo(l.files); err != nil {
 		return err
 	}
-	for _, name := range openai.FileNames() {
+	for _, name := range modeltext.FileNames() {
 		if cfg.ChatTemplate != "" && slices.Contains(chattemplate.TemplateFiles, name) {
 			continue
 		}
@@ -165,7 +165,7 @@ func (l *loaded) loadText(dir string, cfg ModelConfig) (err error) {
 	if err := cfg.Generation.applyTo(l.files); err != nil {
 		return err
 	}
-	l.text, err = openai.LoadText(l.files)
+	l.text, err = modeltext.Load(l.files)
 	return err
 }
 

@@ -18,9 +18,10 @@ import (
 
 	"github.com/baton-serving/baton/decode"
 	"github.com/baton-serving/baton/internal/api/drain"
+	"github.com/baton-serving/baton/internal/api/frontend"
+	"github.com/baton-serving/baton/internal/api/generate"
 	"github.com/baton-serving/baton/internal/api/httpserver"
 	"github.com/baton-serving/baton/internal/api/membudget"
-	"github.com/baton-serving/baton/internal/api/openai"
 	"github.com/baton-serving/baton/internal/cluster/discovery"
 	"github.com/baton-serving/baton/internal/cluster/rpc"
 	"github.com/baton-serving/baton/internal/engine"
@@ -54,7 +55,7 @@ type worker struct {
 	failed context.Context
 	fail   context.CancelCauseFunc
 	// served is nil until the model has loaded.
-	served atomic.Pointer[openai.Model]
+	served atomic.Pointer[generate.Model]
 }
 
 // Run serves until ctx ends and the worker has drained, or until something fails.
@@ -171,7 +172,7 @@ func (w *worker) serve(wanted, life context.Context, began time.Time) error {
 		parts.Go(func() error { return watchGPU(ctx, rank, gpu, w.registry, w.cfg.Log) })
 	}
 	w.expectProxies()
-	w.served.Store(&openai.Model{
+	w.served.Store(&generate.Model{
 		Names: w.cfg.Model.ServedNames, Root: w.cfg.Model.Name, Limits: w.loaded.limits,
 		Text: w.loaded.text, Generator: httpGenerator{w},
 	})
@@ -213,11 +214,11 @@ func (w *worker) mux() *http.ServeMux {
 	memory := membudget.New(cmp.Or(w.cfg.RequestMemory, membudget.Default))
 	metrics.WatchRequestMemory(w.registry, memory.Used)
 	mux := httpserver.NewMux(httpserver.Config{
-		API: openai.Config{
+		API: frontend.Config{
 			APIKey: w.cfg.APIKey, Admit: w.admit, AcceptTransferParams: true, OnRefusedLeg: w.release, Memory: memory, Log: w.cfg.Log,
-			Models: func() []*openai.Model {
+			Models: func() []*generate.Model {
 				if served := w.served.Load(); served != nil {
-					return []*openai.Model{served}
+					return []*generate.Model{served}
 				}
 				return nil
 			},

@@ -26,6 +26,8 @@ type Error struct {
 	Param   *string `json:"param"`
 	Code    int     `json:"code"`
 
+	// Reason, if set, is a word on which Anthropic's clients act.
+	Reason string `json:"-"`
 	// Outline is Message with no text of the client's, for a log.
 	Outline string `json:"-"`
 	// Relayed, if set, is another server's error, which the client gets in place of this one.
@@ -37,11 +39,11 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
-func (e *Error) reply() any {
+func (e *Error) reply(x *Exchange, shape func(*Exchange, *Error) any) any {
 	if e.Relayed != nil {
 		return e.Relayed
 	}
-	return map[string]*Error{"error": e}
+	return shape(x, e)
 }
 
 // Errorf reports a failure that exists only in HTTP and so has no request.Kind.
@@ -85,10 +87,10 @@ func statusOf(kind request.Kind, err error) int {
 	}
 }
 
-// WriteError answers with err in OpenAI's shape. A *request.Error sets the
-// status and names the field; an unknown error is a 500.
-func WriteError(w http.ResponseWriter, err error) {
-	x := &Exchange{w: w, control: http.NewResponseController(w), timeouts: DefaultTimeouts}
+// WriteError answers r with err, in the shape of its route's dialect. A *request.Error
+// sets the status and names the field; an unknown error is a 500.
+func WriteError(w http.ResponseWriter, r *http.Request, err error) {
+	x, _ := New(w, r, DefaultTimeouts) // err outranks a bad id
 	x.Fail(err)
 }
 
@@ -97,7 +99,7 @@ func WriteError(w http.ResponseWriter, err error) {
 func (x *Exchange) Fail(err error) {
 	failure := Describe(err)
 	if x.replied {
-		if x.streaming && x.QueueEvent(failure.reply()) == nil {
+		if x.streaming && x.QueueNamedEvent(x.dialect.errorEventName, failure.reply(x, x.dialect.errorEvent)) == nil {
 			_ = x.EndEvents()
 		}
 		return
@@ -108,7 +110,7 @@ func (x *Exchange) Fail(err error) {
 	case http.StatusUnauthorized:
 		x.Header().Set("WWW-Authenticate", "Bearer")
 	}
-	_ = x.SendJSON(failure.Code, failure.reply())
+	_ = x.SendJSON(failure.Code, failure.reply(x, x.dialect.errorBody))
 }
 
 // LogFailure writes one line about err. Call it before Fail.

@@ -1,5 +1,5 @@
 // Package exchange owns the client's side of one HTTP request: its id, its API key, its
-// body and reply under deadlines and a memory budget, and errors in OpenAI's shape.
+// body and reply under deadlines and a memory budget, and errors in its dialect's shape.
 // Baton's front end and the vLLM pool both answer through it.
 package exchange
 
@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/baton-serving/baton/internal/api/membudget"
+	"github.com/baton-serving/baton/internal/api/route"
 	"github.com/baton-serving/baton/internal/request"
 )
 
@@ -45,9 +46,13 @@ type Exchange struct {
 	Request *http.Request
 	Arrived time.Time
 	ID      request.ExternalID
+	Route   route.Route
+	// Events counts the server-sent events so far. Whoever writes events as bytes adds them.
+	Events int
 	// Claim is the exchange's share of the memory budget. Whoever sets it releases it.
 	Claim *membudget.Claim
 
+	dialect  *dialect
 	w        http.ResponseWriter
 	control  *http.ResponseController
 	timeouts Timeouts
@@ -65,7 +70,8 @@ type Exchange struct {
 // New always returns an exchange with an id, so that even the refusal of a bad id
 // can be found in the log.
 func New(w http.ResponseWriter, r *http.Request, limits Timeouts) (*Exchange, error) {
-	x := &Exchange{Request: r, Arrived: time.Now(), w: w, control: http.NewResponseController(w), timeouts: limits}
+	x := &Exchange{Request: r, Arrived: time.Now(), Route: route.Of(r), w: w, control: http.NewResponseController(w), timeouts: limits}
+	x.dialect = dialects[x.Route.Dialect]
 	if r.ContentLength != 0 {
 		// Set here because net/http also drains the body of a refused request.
 		_ = x.control.SetReadDeadline(x.Arrived.Add(limits.Body))
@@ -77,6 +83,9 @@ func New(w http.ResponseWriter, r *http.Request, limits Timeouts) (*Exchange, er
 func (x *Exchange) setID(id request.ExternalID) {
 	x.ID = id
 	x.Header().Set(IDHeader, id.String())
+	if x.Route.Dialect == route.Anthropic {
+		x.Header().Set("Request-Id", id.String())
+	}
 }
 
 // AdoptID takes the client's id, if it gave one, from the header or field param.
@@ -154,10 +163,18 @@ func (x *Exchange) BeginEvents() {
 }
 
 // QueueEvent adds a server-sent event to the next Flush.
-func (x *Exchange) QueueEvent(value any) error {
-	if err := x.encode("data: ", value); err != nil {
+func (x *Exchange) QueueEvent(value any) error { return x.QueueNamedEvent("", value) }
+
+// QueueNamedEvent is QueueEvent with a name, if that is not empty.
+func (x *Exchange) QueueNamedEvent(name string, value any) error {
+	prefix := "data: "
+	if name != "" {
+		prefix = "event: " + name + "\ndata: "
+	}
+	if err := x.encode(prefix, value); err != nil {
 		return err
 	}
+	x.Events++
 	x.BeginEvents()
 	return x.buffer.WriteByte('\n')
 }
@@ -165,9 +182,9 @@ func (x *Exchange) QueueEvent(value any) error {
 // QueuedBytes is how much the next Flush will send.
 func (x *Exchange) QueuedBytes() int { return x.buffer.Len() }
 
-// EndEvents sends the queued events and [DONE].
+// EndEvents sends the queued events, and [DONE] if the dialect has it.
 func (x *Exchange) EndEvents() error {
-	x.buffer.WriteString("data: [DONE]\n\n")
+	x.buffer.WriteString(x.dialect.streamEnd)
 	return x.Flush()
 }
 

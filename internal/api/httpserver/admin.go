@@ -54,5 +54,5 @@ func namesLoopback(host string) bool {
 // refuse answers with an error in OpenAI's shape, and logs it.
 func refuse(w http.ResponseWriter, r *http.Request, status int, message string) {
 	slog.Info("request refused", "method", request.Clip(r.Method), "path", request.Clip(r.URL.Path), "status", status, "cause", message)
-	exchange.WriteError(w, exchange.Errorf(status, "%s", message))
+	exchange.WriteError(w, r, exchange.Errorf(status, "%s", message))
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/baton-serving/baton/internal/api/exchange"
-	"github.com/baton-serving/baton/internal/api/openai"
+	"github.com/baton-serving/baton/internal/api/frontend"
 	"github.com/baton-serving/baton/internal/cluster/trust"
 )
 
@@ -56,7 +56,7 @@ func Listen(ctx context.Context, flag, host string, port int) (net.Listener, net
 
 // Config describes a server.
 type Config struct {
-	API     openai.Config
+	API     frontend.Config
 	Version string
 	// Ready returns why the server cannot serve, or nil.
 	Ready   func() error
@@ -66,11 +66,11 @@ type Config struct {
 // NewMux returns the OpenAI routes with /health, /ready, /version and /metrics.
 func NewMux(cfg Config) *http.ServeMux {
 	mux := http.NewServeMux()
-	openai.Register(mux, cfg.API)
+	frontend.Register(mux, cfg.API)
 	mux.HandleFunc("GET /health", func(http.ResponseWriter, *http.Request) {})
-	mux.HandleFunc("GET /ready", func(w http.ResponseWriter, _ *http.Request) {
+	mux.HandleFunc("GET /ready", func(w http.ResponseWriter, r *http.Request) {
 		if err := cfg.Ready(); err != nil {
-			exchange.WriteError(w, err)
+			exchange.WriteError(w, r, err)
 		}
 	})
 	mux.Handle("GET /version", exchange.RequireKey(cfg.API.APIKey, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {

@@ -1,127 +1,96 @@
 package openai
 
 import (
+	"cmp"
+	"net/http"
+
+	"github.com/baton-serving/baton/internal/api/fields"
+	"github.com/baton-serving/baton/internal/api/generate"
+	"github.com/baton-serving/baton/internal/api/modeltext"
+	"github.com/baton-serving/baton/internal/api/options"
 	"github.com/baton-serving/baton/internal/request"
+	"github.com/baton-serving/baton/internal/text/output"
 )
 
-const finishToolCalls request.FinishReason = "tool_calls"
+var unsupportedMessageFields = []fields.Unsupported{fields.Only("audio"), fields.Only("function_call"), fields.Only("tools", fields.EmptyArray)}
 
-var chat = &api{
-	idPrefix:         "chatcmpl-",
-	object:           "chat.completion",
-	chunkObject:      "chat.completion.chunk",
-	defaultMaxTokens: func(text *Text) int { return text.defaults.maxTokens },
-	readLogprobs:     readChatLogprobs,
-	readTools:        readToolUse,
-	readPrompts:      readChatPrompt,
-	addChoice:        addChatChoice,
-}
-
-func readChatLogprobs(f *fields) (wanted bool, top int) {
-	wanted = f.boolean("logprobs", false)
-	top = int(f.integer("top_logprobs", 0, 0, request.MaxTopLogprobs))
-	if top > 0 && !wanted {
-		f.invalid("top_logprobs", "needs logprobs to be true")
+// ReadChat reads a body of /v1/chat/completions.
+func ReadChat(f *fields.Reader, header http.Header, model *generate.Model) (generate.Request, generate.Encoder) {
+	req, shared := readShared(f, header, model)
+	req.IDPrefix = "chatcmpl-"
+	req.Sampling.Logprobs, req.Sampling.TopLogprobs = f.Boolean("logprobs", false), int(f.Integer("top_logprobs", 0, 0, request.MaxTopLogprobs))
+	if req.Sampling.TopLogprobs > 0 && !req.Sampling.Logprobs {
+		f.Invalid("top_logprobs", "needs logprobs to be true")
 	}
-	return wanted, top
+	readMaxTokens(f, &req, false)
+	readPromptLogprobs(f, &req, !req.Stream)
+
+	e := &chatEncoder{encoder: shared}
+	e.object, e.chunkObject, e.addChoice = "chat.completion", "chat.completion.chunk", e.add
+	req.Tools, e.namedTool = options.OpenAIToolChoice(f, details)
+	req.Input, req.Tools.Functions = readConversation(f)
+	return req, e
 }
 
-func readChatPrompt(f *fields, j *job) []prompt {
+// details returns the member that is named after an object's type.
+func details(f *fields.Reader, kind string) *fields.Reader {
+	f.OneOf("type", kind, "")
+	f.Require(kind)
+	return f.Object(kind)
+}
+
+func readConversation(f *fields.Reader) (generate.Input, []output.Function) {
+	c := options.Conversation(f, "messages")
+	c.Effort = options.Effort(f, "reasoning_effort")
+	for message := range f.Objects("messages", options.MaxMessages) {
+		c.Messages = append(c.Messages, readMessage(message))
+	}
+	options.NeedMessages(f, c)
+	var tools options.ToolList
+	for tool := range options.EachTool(f) {
+		function := details(tool, "function")
+		tools.Add(function, options.ToolName(function), "parameters")
+		c.Tools = f.Raw("tools")
+	}
 	// The template writes the special tokens itself.
-	addSpecial := f.boolean("add_special_tokens", false)
-	c := readConversation(f)
-	// Rendering and tokenizing would take far longer to come to the same refusals.
-	if size, limit := c.textBytes(), j.model.mostTokenizeBytes(); size > limit && limit > 0 {
-		f.fail(j.model.beyondContext(size, "bytes"))
-	} else if j.echo {
-		f.fail(j.checkReplySize(j.n * quotedBytes(c.openTurn())))
-	}
-	p := j.encodePrompt(f, "messages", c.render(f, j.model.Text, j.model.mostTokenizeBytes()), addSpecial)
-	if j.echo {
-		p.text = c.openTurn()
-	}
-	return []prompt{p}
+	return generate.Input{Conversation: c, AddSpecial: f.Boolean("add_special_tokens", false)}, tools.Functions
 }
 
-type chatChoice struct {
-	Message *chatMessage `json:"message,omitempty"`
-	Delta   *chatMessage `json:"delta,omitempty"`
-	choiceCommon
-	Logprobs *chatLogprobs `json:"logprobs"`
+func readMessage(f *fields.Reader) modeltext.Message {
+	f.Refuse(unsupportedMessageFields...)
+	m := modeltext.Message{
+		Role: f.Text("role"), Name: f.Text("name"), ToolCallID: f.Text("tool_call_id"), Task: f.Text("task"),
+		Reasoning: cmp.Or(f.Text("reasoning"), f.Text("reasoning_content")),
+	}
+	if m.Role == "" {
+		f.Invalid("role", "is required")
+	}
+	if m.Role != modeltext.Assistant {
+		f.Require("content")
+	}
+	m.Content = readContent(f)
+	if m.Role == modeltext.Assistant && m.Content.Text == "" && f.Kind("refusal") == fields.String {
+		m.Content = modeltext.Content{Text: f.Text("refusal")}
+	}
+	for call := range f.Objects("tool_calls", options.MaxTools) {
+		function := details(call, "function")
+		m.ToolCalls = append(m.ToolCalls, modeltext.NewPastCall(call.Text("id"), options.ToolName(function), options.PastArguments(function, "arguments")))
+	}
+	return m
 }
 
-type chatMessage struct {
-	Role string `json:"role,omitempty"`
-	// Content is null beside calls, if there is none.
-	Content   *string    `json:"content"`
-	ToolCalls []toolCall `json:"tool_calls,omitempty"`
-}
-
-type chatLogprobs struct {
-	Content []chatDraw `json:"content"`
-}
-
-type chatDraw struct {
-	chatLogprob
-	Top []chatLogprob `json:"top_logprobs"`
-}
-
-type chatLogprob struct {
-	Token   string  `json:"token"`
-	Logprob float32 `json:"logprob"`
-	// Bytes is not a []byte, which JSON would carry as base64.
-	Bytes []uint16 `json:"bytes"`
-}
-
-func addChatChoice(e *envelope, j *job, s *span) {
-	message, content := new(chatMessage), string(s.text)
-	if len(j.tools.functions) > 0 {
-		content, message.ToolCalls = j.splitCalls(s)
+// readContent reads a string, or text parts.
+func readContent(f *fields.Reader) modeltext.Content {
+	if f.Kind("content") != fields.Array {
+		return modeltext.Content{Text: f.Text("content"), Absent: !f.Has("content")}
 	}
-	if s.first {
-		// No chunk is sent for the role alone: benchmarks would time it as a token.
-		message.Role = "assistant"
-		if j.echo {
-			content = j.prompts[0].text + content
-		}
+	var texts []string
+	frameBytes := len(f.Raw("content"))
+	for part := range f.Objects("content", options.MaxContentParts) {
+		texts = append(texts, options.PartText(part, "text"))
+		frameBytes -= len(part.Raw("text"))
 	}
-	if content != "" || len(message.ToolCalls) == 0 {
-		message.Content = &content
-	}
-	c := chatChoice{choiceCommon: newChoiceCommon(j, s)}
-	// A named function ends with "stop", as in OpenAI's API; so does a call cut by a stop string.
-	if s.called && s.finish == request.FinishStop && s.stopReason == nil && !j.tools.named {
-		c.FinishReason = new(finishToolCalls)
-	}
-	if j.stream {
-		c.Delta = message
-	} else {
-		c.Message = message
-	}
-	if j.sampling.Logprobs {
-		c.Logprobs = &chatLogprobs{make([]chatDraw, len(s.draws))}
-		for i, d := range s.draws {
-			c.Logprobs.Content[i] = newChatDraw(j.model.Text, d)
-		}
-	}
-	if s.index == 0 {
-		e.PromptTokenIDs, e.PromptLogprobs = j.promptTokenIDs(s), j.promptLogprobsFor(0)
-	}
-	e.Choices = append(e.Choices, c)
-}
-
-func newChatDraw(text *Text, d draw) chatDraw {
-	shown := chatDraw{newChatLogprob(text, d.token, d.logprob), make([]chatLogprob, len(d.top))}
-	for i, other := range d.top {
-		shown.Top[i] = newChatLogprob(text, other.Token, other.Logprob)
-	}
-	return shown
-}
-
-func newChatLogprob(text *Text, token int32, logprob float32) chatLogprob {
-	entry := chatLogprob{Token: text.tokenLabel(token), Logprob: logprob}
-	for _, b := range text.tokenBytes(token) {
-		entry.Bytes = append(entry.Bytes, uint16(b))
-	}
-	return entry
+	c := modeltext.Joined(texts...)
+	c.Parts, c.FrameBytes = f.Raw("content"), frameBytes
+	return c
 }

@@ -3,70 +3,82 @@ package openai
 import (
 	"bytes"
 	"encoding/json"
+	"net/http"
 	"slices"
 
+	"github.com/baton-serving/baton/internal/api/fields"
+	"github.com/baton-serving/baton/internal/api/generate"
+	"github.com/baton-serving/baton/internal/api/modeltext"
 	"github.com/baton-serving/baton/internal/request"
 )
 
-var completions = &api{
-	idPrefix:         "cmpl-",
-	object:           "text_completion",
-	chunkObject:      "text_completion",
-	defaultMaxTokens: func(*Text) int { return 16 }, // in vLLM too, whatever the model says
-	echoesPrompt:     true,
-	readLogprobs:     readCompletionLogprobs,
-	readTools:        refuseTools,
-	readPrompts:      readCompletionPrompts,
-	addChoice:        addCompletionChoice,
+const maxPrompts = 2048
+
+// Only a chat has a format for these.
+var unsupportedCompletionFields = []fields.Unsupported{
+	fields.Only("continue_final_message", false),
+	fields.Only("reasoning_effort"),
+	fields.Only("thinking_token_budget", -1.0),
+	fields.Only("tool_choice", "none", "auto"),
+	fields.Only("tools", fields.EmptyArray),
 }
 
-func readCompletionLogprobs(f *fields) (wanted bool, top int) {
-	return f.has("logprobs"), int(f.integer("logprobs", 0, 0, request.MaxTopLogprobs))
-}
+// ReadCompletion reads a body of /v1/completions.
+func ReadCompletion(f *fields.Reader, header http.Header, model *generate.Model) (generate.Request, generate.Encoder) {
+	req, shared := readShared(f, header, model)
+	req.IDPrefix = "cmpl-"
+	req.DefaultMaxTokens = 16 // in vLLM too, whatever the model says
+	req.Sampling.Logprobs, req.Sampling.TopLogprobs = f.Has("logprobs"), int(f.Integer("logprobs", 0, 0, request.MaxTopLogprobs))
+	readMaxTokens(f, &req, req.Echo)
+	readPromptLogprobs(f, &req, true)
+	f.Refuse(unsupportedCompletionFields...)
 
-func refuseTools(f *fields, _ *Text) toolUse {
-	refuseUnsupported(f, unsupportedCompletionFields...)
-	return toolUse{}
-}
-
-// readCompletionPrompts reads a text, an array of token ids, or an array of those.
-func readCompletionPrompts(f *fields, j *job) []prompt {
-	f.require("prompt")
-	addSpecial := f.boolean("add_special_tokens", true)
-	items := []json.RawMessage{f.values["prompt"]}
-	if isPromptList(items[0]) {
-		items = f.list("prompt", maxPrompts)
+	mostTokens := model.Limits.MaxModelLen
+	if req.Truncation.Tokens != 0 {
+		mostTokens = model.MostTokens()
 	}
-	var prompts []prompt
-	for _, item := range items {
-		if f.err() != nil {
+	req.Input = generate.Input{Prompts: readPrompts(f, model, mostTokens), AddSpecial: f.Boolean("add_special_tokens", true)}
+
+	e := &completionEncoder{encoder: shared}
+	e.object, e.chunkObject, e.addChoice = "text_completion", "text_completion", e.add
+	return req, e
+}
+
+// readPrompts reads a text, an array of token ids, or an array of those.
+func readPrompts(f *fields.Reader, model *generate.Model, mostTokens int) (prompts []generate.RawPrompt) {
+	f.Require("prompt")
+	items := []json.RawMessage{f.Raw("prompt")}
+	if isPromptList(items[0]) {
+		items = f.List("prompt", maxPrompts)
+	}
+	for _, raw := range items {
+		switch kind := fields.KindOf(raw); {
+		case f.Err() != nil:
 			return nil
+		case kind == fields.String:
+			prompts = append(prompts, generate.RawPrompt{Text: f.AsText("prompt", raw)})
+		case kind != fields.Array:
+			f.Invalid("prompt", "must be a string, an array of token ids or an array of those, not %s", kind)
+		case fields.CountTokens(raw) > mostTokens:
+			f.Fail(model.BeyondContext(fields.CountTokens(raw), "tokens"))
+		default:
+			prompts = append(prompts, generate.RawPrompt{Tokens: f.AsTokens("prompt", raw, model.Limits)})
 		}
-		prompts = append(prompts, readPrompt(f, item, j, addSpecial))
 	}
 	return prompts
 }
 
 func isPromptList(raw json.RawMessage) bool {
-	if kindOf(raw) != jsonArray {
+	if fields.KindOf(raw) != fields.Array {
 		return false
 	}
-	first := kindOf(bytes.TrimSpace(raw[1:]))
-	return first == jsonString || first == jsonArray
+	first := fields.KindOf(bytes.TrimSpace(raw[1:]))
+	return first == fields.String || first == fields.Array
 }
 
-func readPrompt(f *fields, raw json.RawMessage, j *job, addSpecial bool) prompt {
-	switch kind := kindOf(raw); {
-	case kind == jsonString:
-		return j.encodePrompt(f, "prompt", promptText{text: f.asText("prompt", raw)}, addSpecial)
-	case kind != jsonArray:
-		f.invalid("prompt", "must be a string, an array of token ids or an array of those, not %s", kind)
-	case countTokens(raw) > j.mostPromptTokens():
-		f.fail(j.model.beyondContext(countTokens(raw), "tokens"))
-	default:
-		return prompt{tokens: j.truncate(f.asTokens("prompt", raw, j.model.Limits), 0, 0)}
-	}
-	return prompt{}
+type completionEncoder struct {
+	*encoder
+	echoes map[*generate.Prompt]*completionChoice
 }
 
 type completionChoice struct {
@@ -84,61 +96,58 @@ type completionLogprobs struct {
 	TextOffset    []int                `json:"text_offset"`
 }
 
-func addCompletionChoice(e *envelope, j *job, s *span) {
+func (e *completionEncoder) add(to *envelope, r *generate.Reply, s *generate.Span) {
 	c := completionChoice{
-		choiceCommon:   newChoiceCommon(j, s),
-		PromptTokenIDs: j.promptTokenIDs(s),
-		PromptLogprobs: j.promptLogprobsFor(s.index),
+		choiceCommon:   newChoiceCommon(r, s),
+		PromptTokenIDs: promptTokenIDs(r, s),
+		PromptLogprobs: e.promptLogprobs(r, s.Index),
 	}
-	if j.sampling.Logprobs {
+	if r.Sampling.Logprobs {
 		c.Logprobs = new(completionLogprobs)
 	}
-	if j.echo && s.first {
-		c.addEcho(j, j.promptOf(s.index))
+	if r.Echo && s.First {
+		c.startWith(oncePerPrompt(&e.echoes, r.PromptOf(s.Index), func(p *generate.Prompt) *completionChoice { return newEcho(r, p) }))
 	}
-	if !j.echoOnly {
-		c.Text += string(s.text)
-		for i := 0; i < len(s.draws) && c.Logprobs != nil; i++ {
-			d := &s.draws[i]
-			c.Logprobs.add(j.model.Text, d.token, d.offset, &d.logprob, d.top)
+	if !r.EchoOnly {
+		c.Text += s.Joined(generate.Content)
+		for i := 0; i < len(s.Draws) && c.Logprobs != nil; i++ {
+			d := &s.Draws[i]
+			c.Logprobs.add(r.Model.Text, d.Token, d.Offset, &d.Logprob, d.Top)
 		}
 	}
-	e.Choices = append(e.Choices, c)
+	to.Choices = append(to.Choices, c)
 }
 
-func (c *completionChoice) addEcho(j *job, p *prompt) {
-	if p.echoed == nil {
-		p.echoed = newEcho(j, p)
-	}
-	c.Text = p.echoed.Text
+func (c *completionChoice) startWith(echo *completionChoice) {
+	c.Text = echo.Text
 	if c.Logprobs != nil {
-		l := p.echoed.Logprobs
+		l := echo.Logprobs
 		// Clipped, so that each choice appends to lists of its own.
 		*c.Logprobs = completionLogprobs{slices.Clip(l.Tokens), slices.Clip(l.TokenLogprobs), slices.Clip(l.TopLogprobs), slices.Clip(l.TextOffset)}
 	}
 }
 
-func newEcho(j *job, p *prompt) *completionChoice {
+func newEcho(r *generate.Reply, p *generate.Prompt) *completionChoice {
 	c := new(completionChoice)
-	text, offsets := p.spell(j.model.Text)
-	if !j.returnTokenIDs { // as in vLLM, the ids then stand for the prompt
+	text, offsets := p.Spell(r.Model.Text)
+	if !r.ReturnTokenIDs { // as in vLLM, the ids then stand for the prompt
 		c.Text = text
 	}
-	if !j.sampling.Logprobs {
+	if !r.Sampling.Logprobs {
 		return c
 	}
 	c.Logprobs = new(completionLogprobs)
-	c.Logprobs.add(j.model.Text, p.tokens[0], 0, nil, nil)
-	for i, score := range p.scores {
-		top := score.Top[:min(len(score.Top), j.sampling.TopLogprobs)]
-		c.Logprobs.add(j.model.Text, p.tokens[i+1], offsets[i+1], &score.Logprob, top)
+	c.Logprobs.add(r.Model.Text, p.Tokens[0], 0, nil, nil)
+	for i, score := range p.Scores {
+		top := score.Top[:min(len(score.Top), r.Sampling.TopLogprobs)]
+		c.Logprobs.add(r.Model.Text, p.Tokens[i+1], offsets[i+1], &score.Logprob, top)
 	}
 	return c
 }
 
 // add lists a token. Its logprob is nil if it is the first of a prompt.
-func (l *completionLogprobs) add(text *Text, token int32, offset int, logprob *float32, others []request.TokenLogprob) {
-	label := text.tokenLabel(token)
+func (l *completionLogprobs) add(text *modeltext.Text, token int32, offset int, logprob *float32, others []request.TokenLogprob) {
+	label := text.TokenLabel(token)
 	var top map[string]float32
 	if logprob != nil {
 		// The token itself is always listed. Where tokens share a label it keeps the
@@ -146,7 +155,7 @@ func (l *completionLogprobs) add(text *Text, token int32, offset int, logprob *f
 		top = map[string]float32{label: *logprob}
 	}
 	for _, other := range others {
-		otherLabel := text.tokenLabel(other.Token)
+		otherLabel := text.TokenLabel(other.Token)
 		if _, taken := top[otherLabel]; !taken {
 			top[otherLabel] = other.Logprob
 		}

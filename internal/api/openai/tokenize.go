@@ -1,30 +1,10 @@
 package openai
 
 import (
-	"net/http"
-
-	"github.com/baton-serving/baton/internal/api/exchange"
-	"github.com/baton-serving/baton/internal/request"
+	"github.com/baton-serving/baton/internal/api/fields"
+	"github.com/baton-serving/baton/internal/api/generate"
+	"github.com/baton-serving/baton/internal/api/options"
 )
-
-// mostPromptBytes is the size beyond which no text can fit the context.
-func (m *Model) mostPromptBytes() int {
-	return m.Limits.MaxModelLen * m.Text.tokenizer.MaxTokenBytes()
-}
-
-// mostTokenizeBytes bounds a text that may be cut, or is only counted.
-func (m *Model) mostTokenizeBytes() int {
-	if m.Text.tokenizer == nil {
-		return 0
-	}
-	return max(maxTokenizeBytes, m.mostPromptBytes())
-}
-
-// beyondContext is worded like Limits.Check, because clients match on it.
-func (m *Model) beyondContext(size int, unit request.Loggable) error {
-	return request.Invalid(request.ContextParam, "this model's maximum context length is %d tokens, but the prompt has %d %s",
-		m.Limits.MaxModelLen, size, unit)
-}
 
 type tokenizeReply struct {
 	Count       int      `json:"count"`
@@ -33,59 +13,35 @@ type tokenizeReply struct {
 	TokenLabels []string `json:"token_strs"`
 }
 
-func tokenize(body *fields, model *Model) (any, error) {
-	source, addSpecial := readTextToTokenize(body, model)
-	wantLabels := body.boolean("return_token_strs", false)
-	if err := body.err(); err != nil {
-		return nil, err
-	}
-	tokens := append([]int32{}, source.encode(model.Text, addSpecial)...) // never null
-	reply := tokenizeReply{Count: len(tokens), MaxModelLen: model.Limits.MaxModelLen, Tokens: tokens}
-	if wantLabels && len(tokens) > 0 {
-		reply.TokenLabels = make([]string, len(tokens))
-		for i, token := range tokens {
-			reply.TokenLabels[i] = model.Text.tokenLabel(token)
-		}
-	}
-	return reply, nil
-}
-
-// readTextToTokenize reads a prompt or a conversation, as the generating endpoints would.
-func readTextToTokenize(f *fields, model *Model) (source promptText, addSpecial bool) {
-	refuseUnsupported(f, unsupportedFields...)
-	param := "prompt"
-	if f.has("messages") {
-		param, source = "messages", readConversation(f).render(f, model.Text, model.mostTokenizeBytes())
+// Tokenize answers /tokenize. It reads a prompt or a conversation, as the generating routes would.
+func Tokenize(f *fields.Reader, model *generate.Model) (any, error) {
+	f.Refuse(options.Unsupported...)
+	var in generate.Input
+	if f.Has("messages") {
+		in, _ = readConversation(f)
 	} else {
-		f.require(param)
-		source.text = f.text(param)
+		f.Require("prompt")
+		in = generate.Input{Prompts: []generate.RawPrompt{{Text: f.Text("prompt")}}, AddSpecial: f.Boolean("add_special_tokens", true)}
 	}
-	f.fail(model.Text.needTokenizer(param))
-	if limit := model.mostTokenizeBytes(); len(source.text) > limit {
-		f.invalid(param, "has %d bytes; the limit is %d", len(source.text), limit)
-	}
-	return source, f.boolean("add_special_tokens", param == "prompt")
-}
-
-// tokenizerInfo gives the special tokens by their names in tokenizer_config.json.
-// lm-eval needs eos_token before it will tokenize here.
-func (s *server) tokenizerInfo(x *exchange.Exchange) error {
-	model, err := s.findModel(x.Request.URL.Query().Get("model"))
-	if err != nil {
-		return err
-	}
-	if err := model.Text.needTokenizer("model"); err != nil {
-		return err
-	}
-	return x.SendJSON(http.StatusOK, model.Text.tokenizerInfo)
-}
-
-func detokenize(body *fields, model *Model) (any, error) {
-	body.require("tokens")
-	tokens := body.tokens("tokens", max(maxDetokenizeTokens, model.Limits.MaxModelLen), model.Limits)
-	body.fail(model.Text.needTokenizer("tokens"))
-	if err := body.err(); err != nil {
+	wantLabels := f.Boolean("return_token_strs", false)
+	if err := f.Err(); err != nil {
 		return nil, err
 	}
-	return map[string]string{"prompt": model.Text.tokenizer.Decode(tokens, false)}, nil
+	tokens, err := model.Tokenize(in)
+	reply := tokenizeReply{Count: len(tokens), MaxModelLen: model.Limits.MaxModelLen, Tokens: append([]int32{}, tokens...)} // never null
+	for i := 0; i < len(tokens) && wantLabels; i++ {
+		reply.TokenLabels = append(reply.TokenLabels, model.Text.TokenLabel(tokens[i]))
+	}
+	return reply, err
+}
+
+// Detokenize answers /detokenize.
+func Detokenize(f *fields.Reader, model *generate.Model) (any, error) {
+	f.Require("tokens")
+	tokens := f.Tokens("tokens", model.MostTokens(), model.Limits)
+	f.Fail(model.Text.NeedTokenizer("tokens"))
+	if err := f.Err(); err != nil {
+		return nil, err
+	}
+	return map[string]string{"prompt": model.Text.Tokenizer.Decode(tokens, false)}, nil
 }

@@ -20,8 +20,12 @@ import (
 // limits is far beyond any real conversation, yet stops a runaway template in seconds.
 var limits = jinja.Limits{Steps: 20_000_000, Bytes: 1 << 30, Text: 64 << 20}
 
-// renderingOptions are arguments that transformers does not pass to the template, since they change how it renders.
-var renderingOptions = []string{"chat_template", "sanitize_control_tokens"}
+// reservedNames are the variables that Render sets itself, and the arguments that
+// transformers does not pass to the template, since they change how it renders.
+var reservedNames = []string{
+	"messages", "tools", "add_generation_prompt", "raise_exception", "strftime_now",
+	"chat_template", "sanitize_control_tokens", "continue_final_message",
+}
 
 // Template is a model's chat template.
 type Template struct {
@@ -37,6 +41,7 @@ type variant struct {
 	parsed         *jinja.Template
 	knowsDeveloper bool
 	forms          map[string]ContentForm // by role
+	showsLater     map[string]bool        // by role
 	// err says why this variant cannot be used.
 	err error
 }
@@ -51,6 +56,15 @@ func (t *Template) choose(withTools bool) *variant {
 // KnowsDeveloper reports whether the template names the role "developer". One
 // that does not may silently drop such a message.
 func (t *Template) KnowsDeveloper(withTools bool) bool { return t.choose(withTools).knowsDeveloper }
+
+// ShowsLater reports whether the template shows a message of the role "system" or
+// "developer" that is not the first. Others drop it silently, or refuse it.
+func (t *Template) ShowsLater(role string, withTools bool) bool {
+	return t.choose(withTools).showsLater[role]
+}
+
+// Source returns the text of the template for requests without tools.
+func (t *Template) Source() string { return t.chat.source }
 
 // ToolSource returns the text of the template for requests with tools, or why it cannot be used.
 func (t *Template) ToolSource() (string, error) { return t.toolUse.source, t.toolUse.err }
@@ -74,8 +88,12 @@ type Input struct {
 	Tools json.RawMessage
 	// Kwargs is an object of further variables, or nil.
 	Kwargs json.RawMessage
+	// DefaultKwargs are such objects too. Each overrides those before it, and Kwargs overrides all.
+	DefaultKwargs []json.RawMessage
 	// AddGenerationPrompt asks for the opening of the assistant's turn.
 	AddGenerationPrompt bool
+	// ContinueFinalMessage ends the prompt where the last message's text ends.
+	ContinueFinalMessage bool
 	// Now is the time that strftime_now formats.
 	Now time.Time
 	// Untrusted, if set, rewrites each string that a user or a tool may have chosen: those
@@ -102,6 +120,9 @@ func (t *Template) render(v *variant, in Input, limits jinja.Limits) (string, er
 	if err != nil {
 		return "", fmt.Errorf("chat template: %w", err)
 	}
+	if in.ContinueFinalMessage {
+		return cutAtFinalText(text)
+	}
 	return text, nil
 }
 
@@ -114,10 +135,6 @@ func (t *Template) variables(in Input) (map[string]any, error) {
 	if err != nil {
 		return nil, err
 	}
-	kwargs, err := parseOptional[*jinja.Dict]("chat_template_kwargs", "an object", in.Kwargs)
-	if err != nil {
-		return nil, err
-	}
 	if in.Untrusted != nil {
 		tools = editStrings(tools, in.Untrusted)
 		for i, message := range messages {
@@ -125,6 +142,9 @@ func (t *Template) variables(in Input) (map[string]any, error) {
 				messages[i] = editMessage(message, in.Untrusted)
 			}
 		}
+	}
+	if in.ContinueFinalMessage {
+		tagFinalText(messages[len(messages)-1].(*jinja.Dict))
 	}
 	fixed := map[string]any{
 		"messages":              messages,
@@ -136,16 +156,30 @@ func (t *Template) variables(in Input) (map[string]any, error) {
 
 	variables := map[string]any{"documents": nil}
 	maps.Copy(variables, t.specialTokens)
-	if kwargs, ok := kwargs.(*jinja.Dict); ok {
-		for name, value := range kwargs.All() {
-			if _, taken := fixed[name]; taken || slices.Contains(renderingOptions, name) {
-				return nil, fmt.Errorf("chat_template_kwargs cannot set %q", name)
-			}
-			variables[name] = value
+	for _, kwargs := range append(slices.Clip(in.DefaultKwargs), in.Kwargs) {
+		if err := addKwargs(variables, kwargs); err != nil {
+			return nil, err
 		}
 	}
 	maps.Copy(variables, fixed)
 	return variables, nil
+}
+
+// CheckKwargs returns the error that Render would for these variables.
+func CheckKwargs(kwargs json.RawMessage) error { return addKwargs(map[string]any{}, kwargs) }
+
+func addKwargs(variables map[string]any, data json.RawMessage) error {
+	parsed, err := parseOptional[*jinja.Dict]("chat_template_kwargs", "an object", data)
+	if parsed == nil {
+		return err
+	}
+	for name, value := range parsed.(*jinja.Dict).All() {
+		if slices.Contains(reservedNames, name) {
+			return fmt.Errorf("chat_template_kwargs cannot set %q", name)
+		}
+		variables[name] = value
+	}
+	return nil
 }
 
 // parseOptional returns a T, or nil for missing or null JSON.

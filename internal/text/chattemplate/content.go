@@ -44,15 +44,9 @@ var (
 // read parts with no loop, or read them for some roles only.
 func (t *Template) findForms(v *variant, tools []byte) map[string]ContentForm {
 	forms := map[string]ContentForm{}
-	content := func(form ContentForm, texts ...string) string {
-		if form == AsText || form == AsEither {
-			return `"` + texts[0] + `"`
-		}
-		return `[{"type": "text", "text": "` + strings.Join(texts, `"}, {"type": "text", "text": "`) + `"}]`
-	}
 	for _, role := range []string{"user", "assistant", "system", "developer", "tool"} {
 		shows := func(form ContentForm, texts ...string) bool {
-			messages := probe(role, content(form, texts...), content(forms["user"], "Hi"), content(forms["assistant"], "Well"))
+			messages := probe(role, probeContent(form, texts...), probeContent(forms["user"], "Hi"), probeContent(forms["assistant"], "Well"))
 			text, err := t.render(v, Input{Messages: []byte(messages), Tools: tools, AddGenerationPrompt: true}, probeLimits)
 			return err == nil && strings.Contains(text, texts[len(texts)-1]) && !printedPart.MatchString(text)
 		}
@@ -68,6 +62,27 @@ func (t *Template) findForms(v *variant, tools []byte) map[string]ContentForm {
 		}
 	}
 	return forms
+}
+
+// findLaterInstructions tries each role of instructions in the middle of a conversation.
+func (t *Template) findLaterInstructions(v *variant, tools []byte) map[string]bool {
+	message := func(role, text string) string {
+		return fmt.Sprintf(`{"role": %q, "content": %s}`, role, probeContent(v.forms[role], text))
+	}
+	shown := map[string]bool{}
+	for _, role := range []string{"system", "developer"} {
+		messages := []string{message("system", firstText), message("user", "Hi"), message("assistant", "Well"), message(role, secondText), message("user", "Hi")}
+		text, err := t.render(v, Input{Messages: []byte("[" + strings.Join(messages, ",") + "]"), Tools: tools, AddGenerationPrompt: true}, probeLimits)
+		shown[role] = err == nil && strings.Contains(text, firstText) && strings.Contains(text, secondText)
+	}
+	return shown
+}
+
+func probeContent(form ContentForm, texts ...string) string {
+	if form == AsText || form == AsEither {
+		return `"` + texts[0] + `"`
+	}
+	return `[{"type": "text", "text": "` + strings.Join(texts, `"}, {"type": "text", "text": "`) + `"}]`
 }
 
 // probe returns the shortest conversation in which role can have content.

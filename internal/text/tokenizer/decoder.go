@@ -1,6 +1,7 @@
 package tokenizer
 
 import (
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -12,6 +13,7 @@ const replacementChar = string(utf8.RuneError)
 type Decoder struct {
 	tokenizer   *Tokenizer
 	skipSpecial bool
+	kept        []int32
 
 	started bool   // a token has been decoded
 	toStrip int    // how many leading characters may still be cut
@@ -49,9 +51,15 @@ func (t *Tokenizer) NewDecoder(prompt []int32, skipSpecial bool) *Decoder {
 // character that the prompt left unfinished, and strips no leading space.
 func (d *Decoder) Detach() { d.pending, d.started, d.toStrip = d.pending[:0], true, 0 }
 
-func (d *Decoder) hasText(id int32) bool {
-	return d.tokenizer.token(id) != "" && (!d.skipSpecial || !d.tokenizer.special[id])
+// Keep has these special tokens come out, even if the others are skipped.
+func (d *Decoder) Keep(tokens []int32) { d.kept = tokens }
+
+// Skips reports whether id is left out for being special.
+func (d *Decoder) Skips(id int32) bool {
+	return d.skipSpecial && d.tokenizer.IsSpecial(id) && !slices.Contains(d.kept, id)
 }
+
+func (d *Decoder) hasText(id int32) bool { return d.tokenizer.token(id) != "" && !d.Skips(id) }
 
 // Push returns the whole characters that id completes, which may be none. Bytes
 // that cannot be part of a character become U+FFFD.

@@ -19,8 +19,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/baton-serving/baton/internal/api/exchange"
+	"github.com/baton-serving/baton/internal/api/frontend"
 	"github.com/baton-serving/baton/internal/api/membudget"
-	"github.com/baton-serving/baton/internal/api/openai"
 	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/routing"
@@ -171,7 +171,7 @@ func newRig(t *testing.T, connector Connector, changes ...func(*Config, *timeout
 	}
 	mux := http.NewServeMux()
 	mux.Handle("/metrics", promhttp.HandlerFor(series, promhttp.HandlerOpts{}))
-	openai.Register(mux, openai.Config{Upstream: onlyPool{r.pool}, Memory: cfg.Memory, Log: cfg.Log})
+	frontend.Register(mux, frontend.Config{Upstream: onlyPool{r.pool}, Memory: cfg.Memory, Log: cfg.Log})
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
 	r.url = server.URL
