@@ -61,7 +61,7 @@ func NewJob(x *exchange.Exchange, model *Model, req Request, maxReply int) (*Job
 			"%d MiB in all, and the limit is %d", len(j.Prompts)*j.N, size>>20, maxFanOutBytes>>20)
 	}
 	// Nothing else can follow an output that its grammar has completed.
-	if !j.IgnoreEOS || j.Format.Spec != "" || j.Tools.Choice == MustCall {
+	if !j.IgnoreEOS || j.grammar != "" {
 		j.StopTokens = slices.Concat(j.StopTokens, model.Text.EOS)
 	}
 	for _, prompt := range j.Prompts {
@@ -129,11 +129,15 @@ func (j *Job) planOutput(ctx context.Context, c *modeltext.Conversation, prompt 
 		return err
 	}
 	wanted := output.Request{
-		Prompt: prompt, Functions: functions, Forced: j.Tools.Choice == MustCall, Parallel: !j.Tools.Single,
+		Functions: functions, Forced: j.Tools.Choice == MustCall, Parallel: !j.Tools.Single,
 		Restricted: len(functions) < len(j.Tools.Functions), Answer: j.Format.Spec, ThinkingBudget: j.ThinkingBudget,
 	}
-	if c.Ending == modeltext.Continue {
-		wanted.Continued = c.OpenTurn()
+	switch c.Ending {
+	case modeltext.NewTurn:
+		wanted.Prompt = prompt
+	case modeltext.Continue:
+		wanted.Prompt, wanted.Continued = prompt, c.OpenTurn()
+	case modeltext.Closed: // the prompt may end with a user's text, which opens no reasoning
 	}
 	if c.Effort == modeltext.NoEffort {
 		wanted.ThinkingBudget = 0 // for a template that has no switch
