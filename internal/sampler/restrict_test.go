@@ -3,6 +3,7 @@ package sampler
 import (
 	"maps"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -55,6 +56,28 @@ func TestAGivenTokenIsRankedAsTopWouldListIt(t *testing.T) {
 		got, err := s.Sample(halving(), Input{Sampling: request.Sampling{TopLogprobs: 5}, Given: &token})
 		if want := (request.TokenLogprob{Token: token, Logprob: got.Logprob}); err != nil || got.Top[got.Rank-1] != want {
 			t.Errorf("token %d: %+v, %v", token, got, err)
+		}
+	}
+}
+
+func TestAMaskOfAnyDensityAndLengthRulesOutJustItsZeros(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	var s Sampler
+	for range 300 {
+		raw, allowed := make([]float32, 1+random.IntN(200)), make([]uint64, 1+random.IntN(4))
+		for i := range allowed {
+			a, b := random.Uint64(), random.Uint64()
+			allowed[i] = []uint64{0, a & b, a, a | b, math.MaxUint64}[random.IntN(5)]
+		}
+		want := slices.Repeat([]float32{ruledOut}, len(raw))
+		for token := range raw {
+			raw[token] = random.Float32()
+			if token < 64*len(allowed) && allowed[token/64]>>(token%64)&1 != 0 {
+				want[token] = raw[token]
+			}
+		}
+		if got := s.restrict(raw, Input{Allowed: allowed}); !slices.Equal(got, want) {
+			t.Fatalf("the mask %x leaves %v", allowed, got)
 		}
 	}
 }

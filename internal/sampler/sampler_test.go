@@ -251,3 +251,27 @@ func BenchmarkSample(b *testing.B) {
 		})
 	}
 }
+
+func BenchmarkMaskedSample(b *testing.B) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	logits := make([]float32, 150000)
+	for i := range logits {
+		logits[i] = float32(rng.NormFloat64() * 3)
+	}
+	for name, share := range map[string]float64{"few": 0.001, "half": 0.5, "most": 0.97} {
+		in := Input{Sampling: with(func(s *request.Sampling) { s.TopK = 20 }), Allowed: make([]uint64, len(logits)/64+1)}
+		for token := range logits {
+			if rng.Float64() < share {
+				in.Allowed[token/64] |= 1 << (token % 64)
+			}
+		}
+		b.Run(name, func(b *testing.B) {
+			var s Sampler
+			for b.Loop() {
+				if _, err := s.Sample(logits, in); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}
