@@ -28,8 +28,10 @@ type guide struct {
 
 	grammar *grammar.Grammar
 	matcher *grammar.Matcher
-	allowed grammar.Mask
-	err     error
+	// allowed is the matcher's mask, with the stop tokens if the output can end. In that
+	// case it is a copy of widened, and is made again only when the matcher's mask changes.
+	allowed, widened grammar.Mask
+	err              error
 }
 
 func (g *guide) working() bool {
@@ -127,9 +129,11 @@ func (g *guide) advance(j *Job, tokens []int32) error {
 		}
 	}
 	allowed, err := g.matcher.Allowed()
-	g.allowed = allowed
-	if err == nil && g.matcher.CanEnd() {
-		g.allowed = withTokens(allowed, req.StopTokens, cfg.Limits.VocabSize)
+	switch {
+	case err != nil || !g.matcher.CanEnd():
+		g.allowed, g.widened = allowed, nil
+	case !slices.Equal(allowed, g.widened):
+		g.allowed, g.widened = withTokens(allowed, req.StopTokens, cfg.Limits.VocabSize), allowed
 	}
 	return err
 }

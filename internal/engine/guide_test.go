@@ -77,6 +77,19 @@ func TestAGrammarGoesOnFromTheOutputSoFar(t *testing.T) {
 	}
 }
 
+func TestAStopTokenIsAllowedOnlyWhileTheOutputCanEnd(t *testing.T) {
+	e := &Engine{cfg: Config{Vocabulary: letters, Limits: request.Limits{VocabSize: vocab}}, maskQueues: newMaskQueues()}
+	job := &Job{engine: e, req: &request.Request{Grammar: grammar.Regex("r", "a(aa)?|aaaaab?"), StopTokens: []int32{7}}}
+	for i, want := range [][]int32{{7, 10}, {10}, {7, 10}, {10}, {7, 11}} {
+		if err := job.guide.advance(job, []int32{10}); err != nil {
+			t.Fatal(err)
+		}
+		if !slices.Equal(job.guide.allowed, withTokens(nil, want, vocab)) {
+			t.Errorf("after %d letters the mask is %x, want the tokens %v", i+1, job.guide.allowed, want)
+		}
+	}
+}
+
 func TestACrowdOfGrammarsWaitsItsTurnAndLeavesWhenCancelled(t *testing.T) {
 	var begun atomic.Int64
 	ready := make(chan struct{})

@@ -16,6 +16,8 @@ func (m Mask) Has(token int32) bool {
 
 func (m Mask) add(token uint32) { m[token/64] |= 1 << (token % 64) }
 
+func (m Mask) remove(token uint32) { m[token/64] &^= 1 << (token % 64) }
+
 func (v *Vocabulary) emptyMask() Mask { return make(Mask, (len(v.texts)+63)/64) }
 
 // longestPrefixOf returns the tokens that spell the most of text and nothing else.
@@ -41,20 +43,22 @@ func (v *Vocabulary) longestPrefixOf(text string) (Mask, error) {
 
 // mask finds the tokens that can follow kernel, and counts its work.
 func (v *Vocabulary) mask(kernel *itemSet) (mask Mask, work int, err error) {
-	mask = v.emptyMask()
-	nodes := v.all
-	if room, decides := freeTextRoom(kernel, v.longestToken); decides {
+	w := walk{states: map[digest]*walkState{}}
+	path := make([]*walkState, v.longestToken+1)
+	path[0] = w.stateAt(kernel)
+	mask, nodes := v.emptyMask(), v.all
+	// Whether it has room decides on a plain token, if all have or nothing else could read one.
+	room := min(path[0].freeTextRoom, v.longestToken)
+	if room == v.longestToken || !slices.ContainsFunc(kernel.items, func(it item) bool { return !it.at.freeText }) {
 		nodes = v.others
-		for token, length := range v.plainLengths {
-			if length > 0 && int(length) <= room {
-				mask.add(uint32(token))
+		copy(mask, v.plain)
+		for _, tooLong := range v.plainByLength[room+1:] {
+			for _, token := range tooLong {
+				mask.remove(uint32(token))
 			}
 		}
 	}
 
-	w := walk{states: map[digest]*walkState{}}
-	path := make([]*walkState, v.longestToken+1)
-	path[0] = w.stateAt(kernel)
 	for i := int32(0); int(i) < len(nodes) && !w.exhausted(); {
 		node := &nodes[i]
 		from := path[node.depth]
@@ -77,20 +81,6 @@ func (v *Vocabulary) mask(kernel *itemSet) (mask Mask, work int, err error) {
 		return nil, w.work, errTooAmbiguous
 	}
 	return mask, w.work, nil
-}
-
-// freeTextRoom returns how many more characters of any kind fit, and whether
-// that alone decides on every plain token.
-func freeTextRoom(kernel *itemSet, longestToken int) (room int, decides bool) {
-	allFree := true
-	for _, it := range kernel.items {
-		if it.at.freeText {
-			room = max(room, it.at.rule.count.max-it.count)
-		} else {
-			allFree = false
-		}
-	}
-	return room, allFree || room >= longestToken
 }
 
 // A walk over the trie meets few distinct positions, and builds a deterministic

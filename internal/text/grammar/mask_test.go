@@ -33,28 +33,38 @@ func largeVocabulary() *Vocabulary {
 
 func BenchmarkAllowed(b *testing.B) {
 	vocabulary := largeVocabulary()
-	for _, place := range []struct{ name, schema, output string }{
-		{"value", `{}`, `{"a":`},
-		{"string", `{}`, `{"a": "b`},
-		{"bounded string", `{"maxLength": 5}`, `"b`},
-		{"narrow pattern", `{"format": "date"}`, `"20`},
-		{"wide pattern", `{"pattern": "^[^<>]*$", "maxLength": 20}`, `"b`},
+	schema := func(text string) Spec { return Schema("s", []byte(text)) }
+	for _, place := range []struct {
+		name   string
+		spec   Spec
+		output string
+	}{
+		{"value", schema(`{}`), `{"a":`},
+		{"string", schema(`{}`), `{"a": "b`},
+		{"bounded string", schema(`{"maxLength": 5}`), `"b`},
+		{"narrow pattern", schema(`{"format": "date"}`), `"20`},
+		{"wide pattern", schema(`{"pattern": "^[^<>]*$", "maxLength": 20}`), `"b`},
+		{"start of an answer", thinking(100, TextWithout("<tool_call>")), ""},
+		{"start of reasoning", thinking(100, JSONObject()), "<think>"},
+		{"reasoning", thinking(100, JSONObject()), "<think>a"},
+		{"start of a raw string", Arguments("s", []byte(`{}`), qwenNotation), "<parameter=a>\n"},
+		{"raw string", Arguments("s", []byte(`{}`), qwenNotation), "<parameter=a>\nb\n"},
 	} {
-		m := mustCompile(b, Schema("s", []byte(place.schema))).Matcher(vocabulary)
+		m := mustCompile(b, place.spec).Matcher(vocabulary)
 		for _, token := range []byte(place.output) {
 			advance(b, m, int32(token))
 		}
-		for _, cache := range []struct {
-			name  string
-			bytes int
-		}{{"cold", 0}, {"warm", maskCacheBytes}} {
-			b.Run(place.name+"/"+cache.name, func(b *testing.B) {
-				vocabulary.masks = newLRU[Mask](cache.bytes)
-				for b.Loop() {
-					allowed(b, m)
-				}
-			})
-		}
+		b.Run(place.name+"/cold", func(b *testing.B) {
+			for b.Loop() {
+				vocabulary.masks = newLRU[Mask](maskCacheBytes)
+				allowed(b, m)
+			}
+		})
+		b.Run(place.name+"/warm", func(b *testing.B) {
+			for b.Loop() {
+				allowed(b, m)
+			}
+		})
 	}
 }
 

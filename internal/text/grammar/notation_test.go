@@ -132,7 +132,12 @@ func TestArgumentsReadBackAsValidObjects(t *testing.T) {
 func checkRandomArguments(t *testing.T, seed uint64) (finished int) {
 	t.Helper()
 	random := rand.New(rand.NewPCG(seed, 14))
-	return checkArguments(t, notations[seed%uint64(len(notations))], randomSchema(random, 3), random, 2)
+	n, schema := notations[seed%uint64(len(notations))], randomSchema(random, 3)
+	finished = checkArguments(t, n, schema, random, 2)
+	if finished > 0 {
+		checkResuming(t, Arguments("s", []byte(schema), n), random)
+	}
+	return finished
 }
 
 func TestRandomSchemasGiveValidArguments(t *testing.T) {

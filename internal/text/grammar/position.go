@@ -51,6 +51,8 @@ type position struct {
 	first   byteSet  // the bytes that they can read
 	canEnd  bool
 	closing string // of a reader in text that counts against the budget
+	// freeTextRoom is how many plain characters surely fit.
+	freeTextRoom int
 }
 
 // These are the sizes on a 64-bit host. They are fixed so that all workers refuse the same outputs.
@@ -105,6 +107,9 @@ func (s *stepper) expand(kernel *itemSet) position {
 			if calls[it.at.rule] == it.callers {
 				emptied[it.at.rule] = true
 			}
+		}
+		if it.at.freeText {
+			p.freeTextRoom = max(p.freeTextRoom, it.at.rule.count.max-it.count)
 		}
 		reads := false
 		s.work += len(it.at.edges)

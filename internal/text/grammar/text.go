@@ -48,6 +48,11 @@ func (m markers) begunIn(text string) (rests markers) {
 	return rests
 }
 
+// endPlainly reports whether a plain token could complete one of m.
+func (m markers) endPlainly() bool {
+	return slices.ContainsFunc(m, func(marker string) bool { return isPlain(rune(marker[len(marker)-1])) })
+}
+
 // firstBytes returns the bytes that start a marker, in order.
 func (m markers) firstBytes() []byte {
 	first := make([]byte, len(m))
@@ -62,12 +67,11 @@ func (m markers) firstBytes() []byte {
 // a state for each tail. With budgeted, those count against the budget of tokens.
 func (c *compiler) textWithout(from *state, m markers, budgeted bool) *state {
 	end := c.newState(from.rule)
-	free := !slices.ContainsFunc(m, func(marker string) bool { return isPlain(rune(marker[len(marker)-1])) })
 	tails, states := []string{""}, map[string]*state{"": c.link(from, edge{})}
 	for i := 0; i < len(tails); i++ {
 		at, begun := states[tails[i]], m.begunIn(tails[i])
 		ahead := slices.Concat(begun, m)
-		at.freeText = free
+		at.freeText = !m.endPlainly()
 		if budgeted {
 			at.closing = ahead[0]
 		}
@@ -136,6 +140,7 @@ func (c *compiler) guardedCopy(at *state, forbidden markers) *state {
 	}
 	copied := c.newState(at.rule)
 	copied.final, copied.closing = at.final, at.closing
+	copied.freeText = at.freeText && !forbidden.endPlainly()
 	c.guardedCopies[key] = copied
 	for _, e := range at.edges {
 		e.shared = false

@@ -160,6 +160,7 @@ func TestFramesResumeFromAnyPrefix(t *testing.T) {
 	for _, spec := range []Spec{
 		thinking(3, JSONObject()), thinking(0, TextWithout()), thinking(-1, Regex("r", `(?s).*`)), Until("aba", 2),
 		Repeat(Until("</think>", 5), Literal("<think>")), TextWithout("ab", "</think>"), Regex("r", `[^<]*<think>é{2,4}`),
+		Sequence(NotFollowedBy("ab", "</think>"), TextWithout("<think>")), Schema("s", []byte(`{"pattern": "^[^<]*$", "maxLength": 6}`)),
 	} {
 		checkResuming(t, spec, random)
 	}

@@ -14,8 +14,9 @@ type Vocabulary struct {
 
 	// Nearly all tokens are plain: they can stand inside a JSON string as they are, and
 	// end no marker. In free text their length decides, and only the others need a walk.
-	plainLengths []int32 // in characters; 0 for the others
-	others       trie
+	plain         Mask
+	plainByLength [][]int32 // in characters
+	others        trie
 
 	masks *lru[Mask]
 }
@@ -25,21 +26,27 @@ type Vocabulary struct {
 // such as Qwen's <tool_call>.
 func NewVocabulary(tokenBytes [][]byte) *Vocabulary {
 	v := &Vocabulary{
-		texts:        make([]string, len(tokenBytes)),
-		plainLengths: make([]int32, len(tokenBytes)),
-		masks:        newLRU[Mask](maskCacheBytes),
+		texts: make([]string, len(tokenBytes)),
+		masks: newLRU[Mask](maskCacheBytes),
 	}
 	var sorted []int32
 	for token, text := range tokenBytes {
 		if len(text) > 0 {
-			v.texts[token], v.plainLengths[token] = string(text), plainLength(text)
+			v.texts[token] = string(text)
 			v.longestToken = max(v.longestToken, len(text))
 			sorted = append(sorted, int32(token))
 		}
 	}
+	v.plain, v.plainByLength = v.emptyMask(), make([][]int32, v.longestToken+1)
+	for token, text := range tokenBytes {
+		if length := plainLength(text); length > 0 {
+			v.plain.add(uint32(token))
+			v.plainByLength[length] = append(v.plainByLength[length], int32(token))
+		}
+	}
 	slices.SortFunc(sorted, func(a, b int32) int { return strings.Compare(v.texts[a], v.texts[b]) })
 	v.all = newTrie(sorted, v.texts)
-	v.others = newTrie(slices.DeleteFunc(sorted, func(token int32) bool { return v.plainLengths[token] > 0 }), v.texts)
+	v.others = newTrie(slices.DeleteFunc(sorted, v.plain.Has), v.texts)
 	return v
 }
 
