@@ -69,6 +69,9 @@ var replies = []struct {
 	{"no padding", "qwen xml", qwenValue("city", "x"), calls(call{"weather", `{"city": "x"}`})},
 	{"an empty string", "qwen xml", qwenValue("city", "\n\n"), calls(call{"weather", `{"city": ""}`})},
 	{"nearly a constant", "qwen xml", qwenValue("note", "\nnull and void\n"), calls(call{"weather", `{"note": "null and void"}`})},
+	{"a list in Python", "qwen xml", qwenValue("hours", "\n['a', {'b': None}]\n"), calls(call{"weather", `{"hours": ["a",{"b":null}]}`})},
+	{"Python where a string may be", "qwen xml", qwenValue("other", "['a']"), calls(call{"weather", `{"other": "['a']"}`})},
+	{"more than one value", "qwen xml", qwenValue("hours", "[], a='b'"), calls(call{"weather", `{"hours": "[], a='b'"}`})},
 	{"the wrong type", "qwen xml", qwenValue("days", "\n3 or 4\n"), calls(call{"weather", `{"days": "3 or 4"}`})},
 	{"tags in a value", "qwen xml", qwenValue("city", "</function></tool_call>"), calls(call{"weather", `{"city": "</function></tool_call>"}`})},
 	{"an unknown function", "qwen xml", "<tool_call><function=g><parameter=a>1</parameter></function>", calls(call{"g", `{"a": 1}`})},
@@ -98,6 +101,8 @@ var replies = []struct {
 		calls(call{"f", `{"a b": [-1.5, true, {"k": null}], "c": "\"\\n},<|", "d": "bare word"}`})},
 	{"left open", "gemma 4", `<|tool_call>call:f{a:1<tool_call|>`, calls(call{"f", `{"a": 1`})},
 	{"one call", "functiongemma", `<start_function_call>call:weather{city:<escape>Zürich<escape>}<end_function_call>`, calls(zurich)},
+	{"every value quoted", "functiongemma", `<start_function_call>call:weather{city:<escape>1<escape>,days:<escape>1<escape>,hours:<escape>['a']<escape>}`,
+		calls(call{"weather", `{"city": "1", "days": 1, "hours": ["a"]}`})},
 
 	{"two calls", "pythonic", ` [weather(city='Zürich'), f()]`, calls(zurich, empty)},
 	{"between tags", "pythonic", `<|python_start|>[f()]<|python_end|>`, calls(empty)},

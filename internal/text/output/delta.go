@@ -72,6 +72,9 @@ type callWriter struct {
 	begun bool
 }
 
+// scratchWriter leaves what it is given in its own sink's text.
+func scratchWriter() *callWriter { return &callWriter{out: new(sink), begun: true} }
+
 func (w *callWriter) write(arguments ...byte) {
 	if !w.begun {
 		w.out.beginCall(w.name)

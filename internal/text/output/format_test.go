@@ -28,6 +28,8 @@ func TestDetect(t *testing.T) {
 		{"", Parsers{}, Parsers{}},
 		{"<|start_header_id|>{{ message.content }}", Parsers{}, Parsers{}},
 		{`<|start_header_id|>{{ '<tool_call>' }} "parameters"`, Parsers{}, Parsers{Tools: "hermes"}},
+		{"<｜tool▁calls▁begin｜>```json", Parsers{}, Parsers{}},
+		{"<tool_call><invoke name=", Parsers{}, Parsers{}},
 		{thinking, Parsers{}, Parsers{"deepseek_r1", "hermes"}},
 		{thinking, Parsers{"gemma4", "qwen3_xml"}, Parsers{"gemma4", "qwen3_coder"}},
 		{"", Parsers{Reasoning: "qwen3"}, Parsers{Reasoning: "deepseek_r1"}},

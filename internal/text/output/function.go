@@ -51,3 +51,20 @@ func (c *catalog) parametersOf(name string) *grammar.Parameters {
 	}
 	return c.parameters[i]
 }
+
+// refusesStrings reports whether a member cannot be a string. Only then does Value read Python's constants.
+func refusesStrings(parameters *grammar.Parameters, name string) bool {
+	return string(parameters.Value(name, "None")) == "null"
+}
+
+// typedValue is Value, and also reads the lists and dicts that some templates write as Python does.
+func typedValue(parameters *grammar.Parameters, name, text string) []byte {
+	value := parameters.Value(name, text)
+	if value[0] != '"' || !refusesStrings(parameters, name) {
+		return value
+	}
+	if translated, ok := pythonAsJSON(text); ok {
+		return parameters.Value(name, translated)
+	}
+	return value
+}

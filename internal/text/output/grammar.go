@@ -11,7 +11,7 @@ import (
 var (
 	anyBlanks = grammar.Regex("white space", "["+blanks+"]*")
 	// lineBreaks is bounded, or a model that wants to write something else could go on with them.
-	lineBreaks = grammar.Choice("", "\n", "\n\n")
+	lineBreaks = grammar.Regex("line breaks", "\n{0,3}")
 )
 
 func (p *Plan) chooseGrammar() grammar.Spec {

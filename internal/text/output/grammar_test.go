@@ -124,7 +124,7 @@ func isValid(c call) bool {
 		!slices.ContainsFunc(arguments.Rows, func(row struct{ On *bool }) bool { return row.On == nil })
 }
 
-var walks = 4
+const walks = 4
 
 func TestGrammarAndParserAgree(t *testing.T) {
 	strict := []Function{mixedFunctions[0], mixedFunctions[2]}

@@ -3,9 +3,7 @@ package output
 import (
 	"bytes"
 	"encoding/json"
-	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/baton-serving/baton/internal/text/grammar"
 )
@@ -18,8 +16,9 @@ type bracket struct {
 // literalArguments reads arguments that nest as JSON does but have bare keys and other
 // quotes: Python's keyword arguments, and Gemma's. It translates them as they come.
 type literalArguments struct {
-	w        *callWriter
-	notation grammar.Notation
+	w          *callWriter
+	notation   grammar.Notation
+	parameters *grammar.Parameters
 	// quotes start and end strings. One that starts with another comes before it.
 	quotes []string
 
@@ -30,16 +29,33 @@ type literalArguments struct {
 	// token is a bare key, a word or a number, or the start of a quote.
 	token  []byte
 	string *stringReader
+	// key is the latest bare key, until its value ends.
+	key string
 }
 
 var pythonWords = map[string]string{"True": "true", "False": "false", "None": "null"}
 
-func newLiteralArguments(w *callWriter, n grammar.Notation) *literalArguments {
-	r := &literalArguments{w: w, notation: n, quotes: []string{n.Quote}, due: "{", open: []bracket{{n.Close[0], true}}}
+func newLiteralArguments(w *callWriter, n grammar.Notation, parameters *grammar.Parameters) *literalArguments {
+	r := &literalArguments{w: w, notation: n, parameters: parameters, quotes: []string{n.Quote}, due: "{", open: []bracket{{n.Close[0], true}}}
 	if n.Values == grammar.PythonValues {
 		r.quotes = []string{`"""`, `'''`, `"`, `'`}
 	}
 	return r
+}
+
+// pythonAsJSON translates one list, tuple or dict.
+func pythonAsJSON(text string) (_ string, ok bool) {
+	w := scratchWriter()
+	r := newLiteralArguments(w, python, nil)
+	r.phase, r.due = beforeValue, ""
+	for _, b := range []byte(text) {
+		// A comma at the outer level would go on to a second argument.
+		if r.read(b) != reading || len(r.open) == 1 && r.phase == beforeKey {
+			return "", false
+		}
+	}
+	translated := w.out.text
+	return string(translated), json.Valid(translated) && translated[0] != '"' && r.phase == afterValue
 }
 
 func (r *literalArguments) read(b byte) progress {
@@ -89,7 +105,7 @@ func (r *literalArguments) assignment() byte {
 }
 
 func (r *literalArguments) awaitMember() {
-	r.phase = beforeValue
+	r.phase, r.key = beforeValue, ""
 	if r.open[len(r.open)-1].isObject {
 		r.phase = beforeKey
 	}
@@ -139,7 +155,7 @@ func (r *literalArguments) readToken(b byte) progress {
 	r.token = nil
 	switch {
 	case endsKey:
-		r.due, r.phase = r.due+quote(word), afterKey
+		r.due, r.phase, r.key = r.due+quote(word), afterKey, string(word)
 	case r.phase == inKey || len(word) == 0:
 		return refused
 	default:
@@ -162,8 +178,14 @@ func wordAsJSON(word []byte) string {
 
 // openString reads rest, which it took to tell one quote from another.
 func (r *literalArguments) openString(quote string, rest []byte) (result progress) {
-	r.write(`"`)
-	r.token, r.string = nil, &stringReader{w: r.w, escapes: r.notation.Values == grammar.PythonValues, close: tagFinder{tag: quote}}
+	w := r.w
+	if len(r.open) == 1 && r.key != "" && refusesStrings(r.parameters, r.key) {
+		// Some templates quote every value. This one is gathered, to be given its type.
+		w = scratchWriter()
+	} else {
+		r.write(`"`)
+	}
+	r.token, r.string = nil, &stringReader{w: w, escapes: r.notation.Values == grammar.PythonValues, close: tagFinder{tag: quote}}
 	for _, b := range rest {
 		result = r.read(b)
 	}
@@ -174,62 +196,15 @@ func (r *literalArguments) readString(b byte) {
 	if r.string.read(b) != finished {
 		return
 	}
-	r.write(`"`)
+	if w := r.string.w; w != r.w {
+		r.w.write(typedValue(r.parameters, r.key, unquote([]byte(`"`+string(w.out.text)+`"`)))...)
+	} else {
+		r.write(`"`)
+	}
 	r.string = nil
 	if r.phase == inKey {
 		r.phase = afterKey
 	} else {
 		r.phase = afterValue
-	}
-}
-
-// stringReader writes the inside of a string as that of a JSON string.
-type stringReader struct {
-	w *callWriter
-	// escapes says that a backslash works as in Python.
-	escapes bool
-	close   tagFinder
-	// escape is the escape sequence being read.
-	escape []byte
-}
-
-// hexDigits says how many digits follow the letter of an escape sequence.
-var hexDigits = map[byte]int{'x': 2, 'u': 4, 'U': 8}
-
-func (r *stringReader) read(b byte) progress {
-	switch {
-	case len(r.escape) > 1 && strings.IndexByte("0123456789abcdefABCDEF", b) < 0:
-		r.endEscape()
-		return r.read(b)
-	case len(r.escape) > 0:
-		r.escape = append(r.escape, b)
-		if len(r.escape) == 2+hexDigits[r.escape[1]] {
-			r.endEscape()
-		}
-	case r.escapes && b == '\\':
-		r.w.writeEscaped(r.close.flush(nil)...)
-		r.escape = append(r.escape, b)
-	default:
-		text, closed := r.close.read(nil, b)
-		r.w.writeEscaped(text...)
-		if closed {
-			return finished
-		}
-	}
-	return reading
-}
-
-// endEscape keeps the backslash of a sequence that means nothing, as Python does.
-func (r *stringReader) endEscape() {
-	escape := string(r.escape)
-	r.escape = nil
-	character, _, _, err := strconv.UnquoteChar(escape, '\'')
-	switch {
-	case json.Valid([]byte(`"` + escape + `"`)):
-		r.w.writeString(escape)
-	case err == nil:
-		r.w.writeEscaped(utf8.AppendRune(nil, character)...)
-	default:
-		r.w.writeEscaped([]byte(escape)...)
 	}
 }

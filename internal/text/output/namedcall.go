@@ -81,7 +81,7 @@ func (c *namedCall) newArgumentsReader() reader {
 	case grammar.RawValues:
 		return newXMLArguments(c.w, notation, c.functions.parametersOf(c.w.name))
 	case grammar.PythonValues, grammar.QuotedValues:
-		return newLiteralArguments(c.w, notation)
+		return newLiteralArguments(c.w, notation, c.functions.parametersOf(c.w.name))
 	}
 	return &jsonArguments{w: c.w}
 }

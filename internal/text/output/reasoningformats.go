@@ -12,8 +12,9 @@ var (
 	think = &reasoningFormat{
 		identity: identity{
 			names: []string{
-				"deepseek_r1", "deepseek_v3", "deepseek_v4", "deepseek_v41", "glm45", "glm47", "holo2", "kimi_k2", "mimo",
-				"minimax_m2", "minimax_m2_append_think", "nemotron_v3", "olmo3", "poolside_v1", "qwen3", "step3", "step3p5",
+				"deepseek_r1", "deepseek_v3", "deepseek_v4", "deepseek_v41", "glm45", "glm47", "granite_thinking_parser", "holo2",
+				"kimi_k2", "ling3", "mimo", "minimax_m2", "minimax_m2_append_think", "nemotron_v3", "olmo3", "poolside_v1",
+				"qwen3", "qwen4", "ripple", "step3", "step3p5", "step5", "zaya",
 			},
 			signs: []string{"</think>"},
 		},

@@ -45,8 +45,8 @@ type toolFormat struct {
 var (
 	hermes = &toolFormat{
 		identity: identity{
-			names: []string{"hermes", "granite4", "qwen3_json"},
-			signs: []string{"<tool_call>"},
+			names: []string{"hermes", "granite4", "qwen3_json", "ripple"},
+			signs: []string{"<tool_call>"}, foreign: []string{"<invoke name="},
 		},
 		marker: "<tool_call>", open: "<tool_call>\n", close: "\n</tool_call>", separator: "\n", strayTag: "</tool_call>",
 		argumentsKey: "arguments",
@@ -58,26 +58,32 @@ var (
 	}
 )
 
+// listsTools is missing from DeepSeek's own templates, which write past calls but show the model no tools.
+const listsTools = " in tools"
+
 // toolFormats are in the order of detection.
 var toolFormats = []*toolFormat{
 	harmonyTools,
 	{
-		identity: identity{names: []string{"qwen3_coder", "qwen3_xml", "mimo", "step3p5"}, signs: []string{"<tool_call>", "<function="}},
-		marker:   "<tool_call>", open: "<tool_call>\n<function=", afterName: ">\n", close: "\n</tool_call>", separator: "\n",
-		strayTag: "</tool_call>", arguments: qwenXML,
+		identity: identity{
+			names: []string{"qwen3_coder", "granite_toolcall_parser", "qwen3_xml", "qwen4", "step3p5", "step5"},
+			signs: []string{"<tool_call>", "<function="},
+		},
+		marker: "<tool_call>", open: "<tool_call>\n<function=", afterName: ">\n", close: "\n</tool_call>", separator: "\n",
+		strayTag: "</tool_call>", arguments: xml("<parameter=", ">\n", "\n</parameter>\n", "</function>"),
 	},
 	{
 		identity: identity{names: []string{"seed_oss"}, signs: []string{"<seed:tool_call>"}},
 		marker:   "<seed:tool_call>", open: "<seed:tool_call>\n<function=", afterName: ">\n", close: "\n</seed:tool_call>", separator: "\n",
-		strayTag: "</seed:tool_call>", arguments: qwenXML,
+		strayTag: "</seed:tool_call>", arguments: xml("<parameter=", ">", "</parameter>\n", "</function>"),
 	},
 	{
-		identity: identity{names: []string{"glm47", "glm45", "poolside_v1"}, signs: []string{"</arg_key><arg_value>"}},
+		identity: identity{names: []string{"glm47", "glm45", "ling3", "poolside_v1"}, signs: []string{"</arg_key><arg_value>"}},
 		marker:   "<tool_call>", open: "<tool_call>",
 		arguments: xml("<arg_key>", "</arg_key><arg_value>", "</arg_value>", "</tool_call>"),
 	},
 	{
-		identity: identity{names: []string{"glm45", "glm47", "poolside_v1"}, signs: []string{"<arg_key>"}},
+		identity: identity{names: []string{"glm45", "glm47", "ling3", "poolside_v1"}, signs: []string{"<arg_key>"}},
 		marker:   "<tool_call>", open: "<tool_call>", afterName: "\n", separator: "\n",
 		arguments: xml("<arg_key>", "</arg_key>\n<arg_value>", "</arg_value>\n", "</tool_call>"),
 	},
@@ -97,12 +103,12 @@ var toolFormats = []*toolFormat{
 		argumentsKey: "arguments", idMarker: `, "id": `, idPattern: `"[a-zA-Z0-9]{9}"`,
 	},
 	{
-		identity: identity{names: []string{"deepseek_v3"}, signs: []string{"<｜tool▁calls▁begin｜>", "```json"}},
+		identity: identity{names: []string{"deepseek_v3"}, signs: []string{"<｜tool▁calls▁begin｜>", "```json", listsTools}},
 		marker:   "<｜tool▁calls▁begin｜>", listOpen: "<｜tool▁calls▁begin｜>", open: "<｜tool▁call▁begin｜>function<｜tool▁sep｜>",
 		afterName: "\n```json\n", close: "\n```<｜tool▁call▁end｜>", separator: "\n", listClose: "<｜tool▁calls▁end｜>",
 	},
 	{
-		identity: identity{names: []string{"deepseek_v31"}, signs: []string{"<｜tool▁calls▁begin｜>"}},
+		identity: identity{names: []string{"deepseek_v31"}, signs: []string{"<｜tool▁calls▁begin｜>", listsTools}},
 		marker:   "<｜tool▁calls▁begin｜>", listOpen: "<｜tool▁calls▁begin｜>", open: "<｜tool▁call▁begin｜>",
 		afterName: "<｜tool▁sep｜>", close: "<｜tool▁call▁end｜>", listClose: "<｜tool▁calls▁end｜>",
 	},
@@ -151,10 +157,7 @@ var toolFormats = []*toolFormat{
 	},
 }
 
-var (
-	qwenXML = xml("<parameter=", ">\n", "\n</parameter>\n", "</function>")
-	python  = grammar.Notation{Open: "(", BeforeValue: "=", Separator: ", ", Close: ")", Values: grammar.PythonValues}
-)
+var python = grammar.Notation{Open: "(", BeforeValue: "=", Separator: ", ", Close: ")", Values: grammar.PythonValues}
 
 func xml(beforeName, beforeValue, afterValue, end string) grammar.Notation {
 	return grammar.Notation{BeforeName: beforeName, BeforeValue: beforeValue, AfterValue: afterValue, Close: end, Values: grammar.RawValues}

@@ -110,7 +110,7 @@ func (r *xmlArguments) readValue(b byte) {
 		r.w.writeEscaped(text...)
 		r.value = append(r.value[:0], r.value[len(text):]...)
 	case closed:
-		r.w.write(r.parameters.Value(string(r.key), string(text))...)
+		r.w.write(typedValue(r.parameters, string(r.key), string(text))...)
 	}
 	if closed {
 		r.awaitMember()
