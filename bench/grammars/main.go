@@ -23,6 +23,9 @@ const (
 	leastRatio = 0.95
 )
 
+// freeText needs a marker that no stream will write. One that could end would, since a grammar overrides ignore_eos.
+const freeText = `(?s).*</think>`
+
 // orders needs more items than fit in a run, so that no stream ends early.
 const orders = `{"title": %q, "type": "array", "minItems": 50, "items": {
 	"type": "object", "required": ["id", "customer", "placed", "status", "lines", "note"], "additionalProperties": false,
@@ -46,7 +49,7 @@ type side struct {
 
 var sides = []side{
 	{name: "None", outputs: func(int, int) rig.Body { return nil }},
-	{name: "Free text", gated: true, outputs: func(int, int) rig.Body { return rig.Body{"regex": "(?s).*"} }},
+	{name: "Free text", gated: true, outputs: func(int, int) rig.Body { return rig.Body{"regex": freeText} }},
 	{name: "One schema", gated: true, outputs: func(int, int) rig.Body { return rig.Body{"json": fmt.Sprintf(orders, "orders")} }},
 	{name: "A new schema for each request", outputs: func(round, stream int) rig.Body {
 		return rig.Body{"json": fmt.Sprintf(orders, fmt.Sprint("orders ", round, " ", stream))}
