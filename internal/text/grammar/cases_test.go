@@ -59,6 +59,7 @@ var testVocabulary = func() *Vocabulary {
 		tokens = append(tokens, []byte{byte(b)})
 	}
 	for text := range strings.SplitSeq(`{"|":|": |":"|": "|",|", "|"}|"]|"}}|}]|},{"|[]|{}|[[|]]|],|, |""|,"|true|false|null|ull|`+
+		`,1]|1,1|,10|],0|],"|","a|","a"|"",""|, "|,true|],[|[],[]|"a"| "|`+
 		`\"|\\|\n|\u|\u00|\ud83d|\ude00|\ud|00|10|12|.5|0.|-1|e+|1,|9}|name|na|me"|abc|ab|a|the| the|abcdefgh|@a.co|`+
 		"é|é\"|日本|本\xe8|\xe6\x97|\xa5\xe6|\x9c\xac|😀|\xf0\x9f|\x98\x80|\xed\xa0|\xc0\x80|\ufffd|\n  |{\n|,\n |  |\n}|\t\t|", "|") {
 		tokens = append(tokens, []byte(text))

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 )
 
 // Grammar is a compiled Spec.
@@ -17,7 +18,13 @@ type Grammar struct {
 	bytes  int
 	// maxTokens is the budget of its Untils.
 	maxTokens int
+	hasSets   bool
+	omission  error
 }
+
+// Omission says why the outputs leave out a part of a schema, such as an optional member
+// that cannot be enforced. It names the first such part, and is nil if there is none.
+func (g *Grammar) Omission() error { return g.omission }
 
 // Bytes is about how much memory the grammar takes. Its matchers share that.
 func (g *Grammar) Bytes() int { return g.bytes }
@@ -81,12 +88,7 @@ func (q queue) compile(ctx context.Context, spec Spec, interrupt func() error) (
 	}
 	c := newCompiler()
 	c.interrupt = interrupt
-	root, err := c.compile(node)
-	if err != nil {
-		return nil, err
-	}
-	digest := sha256.Sum256([]byte(node.withoutBudget().spec()))
-	return &Grammar{digest: digest, root: root, bytes: c.bytes(), maxTokens: c.maxTokens}, nil
+	return c.compile(node)
 }
 
 // A compiler must number states alike for equal specs, because masks outlive
@@ -104,16 +106,20 @@ type compiler struct {
 	guards    map[*state]guard
 
 	shapes        map[string][]shape // by the ids of schemas
+	negations     map[string]*schema // likewise
+	avoidable     map[string]bool
 	writers       map[string]*writer
 	guardedCopies map[string]*state
 	scalars       map[string]*rule
 	classes       map[string]*rule
 	patterns      map[string]*dfa
+	products      map[productKey]*dfa
 }
 
 func newCompiler() *compiler {
 	c := &compiler{
-		shapes: map[string][]shape{}, patterns: map[string]*dfa{},
+		shapes: map[string][]shape{}, patterns: map[string]*dfa{}, products: map[productKey]*dfa{},
+		negations: map[string]*schema{}, avoidable: map[string]bool{},
 		maxTokens: -1, guards: map[*state]guard{},
 		writers: map[string]*writer{}, guardedCopies: map[string]*state{},
 		scalars: map[string]*rule{}, classes: map[string]*rule{},
@@ -122,9 +128,15 @@ func newCompiler() *compiler {
 	return c
 }
 
-func (c *compiler) compile(node specNode) (root *rule, err error) {
-	err = attempt(func() { root = c.rootRule(node) })
-	return root, err
+func (c *compiler) compile(node specNode) (*Grammar, error) {
+	var root *rule
+	if err := attempt(func() { root = c.rootRule(node) }); err != nil {
+		return nil, err
+	}
+	return &Grammar{
+		digest: sha256.Sum256([]byte(node.withoutBudget().spec())), root: root, bytes: c.bytes(), maxTokens: c.maxTokens,
+		hasSets: slices.ContainsFunc(c.rules, func(r *rule) bool { return r.set && r.productive }), omission: c.firstOmission(),
+	}, nil
 }
 
 func (c *compiler) rootRule(node specNode) *rule {
@@ -135,6 +147,9 @@ func (c *compiler) rootRule(node specNode) *rule {
 	}
 	c.prune()
 	for _, value := range root.requires {
+		if cause := value.omission(map[*rule]bool{}); cause != nil {
+			panic(refusal{cause})
+		}
 		if !value.productive {
 			refuse(value.innermostUnproductive().path, "no value satisfies this schema")
 		}
@@ -204,7 +219,7 @@ func (c *compiler) fragment(from *state, node specNode, depth int) *state {
 	return nil
 }
 
-func memo[V any](cache map[string]V, key string, build func() V) V {
+func memo[K comparable, V any](cache map[K]V, key K, build func() V) V {
 	value, found := cache[key]
 	if !found {
 		value = build()

@@ -46,24 +46,29 @@ func TestErrorsNameThePlaceAndTheKeyword(t *testing.T) {
 		`{"type": `:        "s: not JSON",
 		`[]`:               "s: must be a schema",
 		`{"type": "text"}`: `s.type: unknown type "text"`,
-		`{"properties": {"a": {"items": {"uniqueItems": true}}}}`: "s.properties.a.items.uniqueItems: this keyword is not supported",
-		`{"$ref": "#/$defs/a", "$defs": {"a": {"if": {}}}}`:       "s.$defs.a.if: this keyword is not supported",
-		`{"anyOf": [{}, {"not": {"type": "null"}}]}`:              "s.anyOf[1].not: ",
-		`{"format": "iri"}`:                                    `s.format: "iri" is not supported`,
-		`{"pattern": "(a)\\1"}`:                                "s.pattern: not supported",
-		`{"pattern": "a(?=b)"}`:                                "s.pattern: not supported",
-		`{"pattern": "^(?!a)b|c"}`:                             "s.pattern: not supported",
-		`{"pattern": "\\ba"}`:                                  "s.pattern: not supported",
-		`{"minLength": -1}`:                                    "s.minLength: must be a whole number",
-		`{"required": "a"}`:                                    "s.required: must be a list",
-		`{"multipleOf": 0}`:                                    "s.multipleOf: must be above 0",
-		`{"multipleOf": 1.2345}`:                               "s.multipleOf: not supported",
-		`{"minProperties": 2}`:                                 "s.minProperties: not supported",
-		`{"$ref": "other.json"}`:                               `s.$ref: "other.json" is not supported`,
-		`{"$ref": "#/$defs/a"}`:                                `s.$ref: "#/$defs/a" points to nothing`,
-		`{"anyOf": [{"$ref": "#"}, true]}`:                     "$ref leads back here",
-		`{"items": {"$id": "x", "items": {"$ref": "#"}}}`:      "s.items.$id: ",
-		`{"oneOf": [{"type": "integer"}, {"type": "number"}]}`: "s.oneOf[1]: a value may fit both",
+		`{"$ref": "#/$defs/a", "$defs": {"a": {"extends": {}}}}`:                          "s.$defs.a.extends: this keyword is not supported",
+		`{"required": ["a"], "properties": {"a": {"items": {"items": {"extends": {}}}}}}`: "s.properties.a.items.items.extends: ",
+		`{"additionalProperties": {"extends": {}}}`:                                       "s.additionalProperties.extends: ",
+		`{"anyOf": [false, {"extends": {}}]}`:                                             "s.anyOf[1].extends: ",
+		`{"properties": {"optional": {"minLength": "1"}}}`:                                "s.properties.optional.minLength: must be",
+		`{"pattern": "(a)\\1"}`:                                                           "s.pattern: not supported",
+		`{"pattern": "(?<=a)b"}`:                                                          "s.pattern: not supported",
+		`{"pattern": "(?=a"}`:                                                             "s.pattern: not supported",
+		`{"pattern": "(?i)a(?!b)"}`:                                                       "s.pattern: not supported",
+		`{"pattern": "(?m)^a"}`:                                                           "s.pattern: not supported",
+		`{"contains": {}, "maxContains": 1}`:                                              "s.maxContains: ",
+		`{"uniqueItems": true, "prefixItems": [{}]}`:                                      "s.uniqueItems: not supported",
+		`{"uniqueItems": true, "items": {"type": "boolean"}, "minItems": 3}`:              "s.uniqueItems: too few different values",
+		`{"propertyNames": {"enum": ["a"]}, "minProperties": 2}`:                          "s.minProperties: too few different values",
+		`{"minLength": -1}`:                                                               "s.minLength: must be a whole number",
+		`{"required": "a"}`:                                                               "s.required: must be a list",
+		`{"multipleOf": 0}`:                                                               "s.multipleOf: must be above 0",
+		`{"multipleOf": 1.2345}`:                                                          "s.multipleOf: not supported",
+		`{"$ref": "other.json"}`:                                                          `s.$ref: "other.json" is not supported`,
+		`{"$ref": "#/$defs/a"}`:                                                           `s.$ref: "#/$defs/a" points to nothing`,
+		`{"anyOf": [{"$ref": "#"}, true]}`:                                                "$ref leads back here",
+		`{"items": {"$id": "x", "items": {"$ref": "#"}}}`:                                 "s.items.$id: ",
+		`{"oneOf": [{"type": "null"}, {"type": "null"}]}`:                                 "s.oneOf[1]: a value must not fit this",
 
 		`false`:        "s: no value satisfies",
 		`{"enum": []}`: "s: no value satisfies",
@@ -75,6 +80,17 @@ func TestErrorsNameThePlaceAndTheKeyword(t *testing.T) {
 		`{"required": ["a"], "properties": {"a": {}}, "propertyNames": {"maxLength": 0}}`: "s: no value satisfies",
 	} {
 		checkRefusal(t, Schema("s", []byte(schema)), want)
+	}
+}
+
+func TestOmissionNamesWhatIsLeftOut(t *testing.T) {
+	for schema, want := range map[string]string{
+		`{"properties": {"a": {}}}`:              "<nil>",
+		`{"properties": {"a": {"extends": {}}}}`: "s.properties.a.extends: this keyword is not supported",
+	} {
+		if got := fmt.Sprint(mustCompile(t, Schema("s", []byte(schema))).Omission()); got != want {
+			t.Errorf("%s leaves out %s", schema, got)
+		}
 	}
 }
 
@@ -96,7 +112,7 @@ func TestHostileSchemasMeetALimit(t *testing.T) {
 		"doubling":     {`{"$ref": "#/$defs/0", "$defs": {` + doubling + `, "40": {}}}`, "alternatives"},
 		"allOf":        {`{"allOf": [` + numbered(5000, `{"minimum": <n>}`) + `]}`, "schemas at once"},
 		"properties":   {`{"properties": {` + numbered(maxProperties+1, `"<n>": {}`) + `}}`, "properties"},
-		"long path":    {`{"properties": {"` + strings.Repeat("a", 300_000) + `": {` + numbered(20_000, `"<n>": 0`) + `, "if": {}}}}`, "a.if: "},
+		"long path":    {`{"properties": {"` + strings.Repeat("a", 300_000) + `": {` + numbered(20_000, `"<n>": 0`) + `, "type": 1}}}`, "a.type: "},
 		"minLength":    {`{"minLength": 400000000}`, "too complex"},
 		"subsets":      {`{"pattern": "a[ab]{40}$"}`, "s.pattern: too complex"},
 		"folding":      {`{"pattern": "(?i)` + strings.Repeat("[B-𞤀]", 400) + `"}`, "s.pattern: too complex"},
@@ -146,12 +162,14 @@ func randomSchema(random *rand.Rand, depth int) string {
 		`"type": "object"`, `"type": ["string", "null"]`, `"type": "integer"`, `"type": "array"`, `"const": 1`,
 		`"enum": ["a", "bb", 2, null, {"a": 1}, [1]]`, `"minLength": 2`, `"maxLength": 3`, `"pattern": "^a"`, `"minimum": 2`,
 		`"maximum": 1`, `"minItems": 1`, `"maxItems": 2`, `"required": ["a"]`, `"required": ["b"]`, `"maxProperties": 1`,
-		`"minProperties": 1`, `"additionalProperties": false`,
+		`"minProperties": 1`, `"additionalProperties": false`, `"minProperties": 2`, `"minItems": 3`, `"uniqueItems": true`,
+		`"type": "boolean"`, `"type": "number"`, `"multipleOf": 2`, `"dependencies": {"a": ["b"]}`, `"dependencies": {"b": ["a", "c"]}`,
 	}
 	if depth > 0 {
 		keywords = append(keywords, `"properties": {"a": §, "b": §}`, `"properties": {"a": §}`, `"properties": {"b": {"$ref": "#"}}`,
 			`"additionalProperties": §`, `"items": §`, `"prefixItems": [§]`, `"propertyNames": §`,
-			`"anyOf": [§, §]`, `"allOf": [§, §]`, `"oneOf": [§, §]`, `"oneOf": [§, §, §]`)
+			`"anyOf": [§, §]`, `"allOf": [§, §]`, `"oneOf": [§, §]`, `"oneOf": [§, §, §]`, `"not": §`, `"if": §, "then": §, "else": §`,
+			`"items": §, "uniqueItems": true`, `"contains": §`, `"patternProperties": {"^a": §, "[b0]": §}`, `"dependentSchemas": {"a": §}`)
 	}
 	chosen := make([]string, 1+random.IntN(3))
 	for i := range chosen {

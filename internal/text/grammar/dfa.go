@@ -32,7 +32,7 @@ func explore[S comparable](b *budget, maxStates int, cuts []rune, start S, step 
 	states, numbers := []S{start}, map[S]int32{start: 0}
 	for i := 0; i < len(states); i++ {
 		if len(states) > maxStates {
-			refuse(b.path, "too complex: its automaton has more than %d states", maxStates)
+			cannotEnforce(b.path, "too complex: its automaton has more than %d states", maxStates)
 		}
 		b.spend(len(d.cuts))
 		row := slices.Repeat([]int32{dead}, len(d.cuts))
@@ -65,6 +65,13 @@ func (d *dfa) step(from int32, r rune) int32 {
 }
 
 func (d *dfa) accepts(at int32) bool { return at != dead && d.final[at] }
+
+// acceptsAll reports whether at is final and every character leads back to it.
+func (d *dfa) acceptsAll(at int32) bool {
+	return d.final[at] && !slices.ContainsFunc(d.next[at], func(to int32) bool { return to != at })
+}
+
+func (d *dfa) empty() bool { return !slices.Contains(d.final, true) }
 
 func (d *dfa) matches(text string) bool {
 	var at int32
@@ -105,23 +112,33 @@ func (d *dfa) moves(from int) (moves []move) {
 }
 
 func (c *compiler) intersect(a, b *dfa) *dfa {
-	if a == anyText {
+	switch anyText {
+	case a:
 		return b
+	case b:
+		return a
 	}
 	return c.product(a, b, true)
 }
 
 func (c *compiler) subtract(a, b *dfa) *dfa { return c.product(a, b, false) }
 
+type productKey struct {
+	a, b *dfa
+	inB  bool
+}
+
 // product returns the texts of a that are in b, or that are not.
 func (c *compiler) product(a, b *dfa, inB bool) *dfa {
 	type pair struct{ a, b int32 }
-	return explore(&c.budget, maxDFAStates, slices.Concat(a.cuts, b.cuts), pair{},
-		func(at pair, r rune) (pair, bool) {
-			to := pair{a.step(at.a, r), b.step(at.b, r)}
-			return to, to.a != dead && (to.b != dead || !inB)
-		},
-		func(at pair) bool { return a.accepts(at.a) && b.accepts(at.b) == inB })
+	return memo(c.products, productKey{a, b, inB}, func() *dfa {
+		return explore(&c.budget, maxDFAStates, slices.Concat(a.cuts, b.cuts), pair{},
+			func(at pair, r rune) (pair, bool) {
+				to := pair{a.step(at.a, r), b.step(at.b, r)}
+				return to, to.a != dead && (to.b != dead || !inB)
+			},
+			func(at pair) bool { return a.accepts(at.a) && b.accepts(at.b) == inB })
+	})
 }
 
 func (c *compiler) anyOfTexts(texts []string) *dfa {

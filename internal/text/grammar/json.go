@@ -1,7 +1,6 @@
 package grammar
 
 import (
-	"bytes"
 	"encoding/json"
 	"math/big"
 	"slices"
@@ -84,11 +83,8 @@ func decodeNumber(path, text string) number {
 
 // quote spells text as a JSON string, escaping as little as it can.
 func quote(text string) string {
-	var quoted bytes.Buffer
-	encoder := json.NewEncoder(&quoted)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(text) // strings always encode
-	return strings.TrimSuffix(quoted.String(), "\n")
+	quoted, _ := jsontext.AppendQuote(nil, text) // a bad byte becomes U+FFFD
+	return string(quoted)
 }
 
 // appendIdentity appends a text that is equal for values that JSON Schema holds equal.

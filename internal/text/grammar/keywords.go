@@ -9,7 +9,6 @@ import (
 // unsupported holds the keywords of drafts 3 to 2020-12 that change what is
 // valid and are not enforced. Any other unknown keyword is an annotation.
 var unsupported = []string{
-	"if", "contains", "patternProperties", "dependencies", "dependentRequired", "dependentSchemas",
 	"unevaluatedItems", "unevaluatedProperties", "$dynamicRef", "$recursiveRef", "divisibleBy", "disallow", "extends",
 }
 
@@ -19,7 +18,7 @@ func (d *document) readKeyword(s *schema, o *object, keyword string) {
 	case value == nil && keyword != "const":
 		// Clients write null for a keyword that they leave unset.
 	case slices.Contains(unsupported, keyword):
-		refuse(path, "this keyword is not supported")
+		cannotEnforce(path, "this keyword is not supported")
 	case readNumberKeyword(s, o, keyword):
 		s.hints |= typeNumber
 	case readStringKeyword(s, keyword, value):
@@ -44,13 +43,26 @@ func (d *document) readKeyword(s *schema, o *object, keyword string) {
 		s.oneOf = d.parseList(path, value)
 	case keyword == "not":
 		// zod writes {"not": {}} for a value that must be absent.
-		if negated, isObject := value.(*object); value != true && (!isObject || len(negated.keys) > 0) {
-			refuse(path, "this keyword is not supported, except as {}")
+		if negated, isObject := value.(*object); value == true || isObject && len(negated.keys) == 0 {
+			s.types = 0
+		} else {
+			s.not = d.parse(path, value)
 		}
-		s.types = 0
-	case keyword == "$id" && o != d.root && hasReference(o):
-		refuse(path, "not supported below the root, where it changes the meaning of $ref")
+	case keyword == "if":
+		s.allOf = append(s.allOf, d.conditional(s.path, o))
 	}
+}
+
+// conditional returns if, then and else as two alternatives.
+func (d *document) conditional(path string, o *object) *schema {
+	read := func(keyword string) *schema {
+		if o.values[keyword] == nil {
+			return nil
+		}
+		return d.parse(path+"."+keyword, o.values[keyword])
+	}
+	condition := read("if")
+	return d.anyOf(path+".if", d.allOf(path, condition, read("then")), d.allOf(path, d.negation(condition), read("else")))
 }
 
 func readTypes(path string, value any) (types typeSet) {
@@ -76,16 +88,6 @@ func (s *schema) restrictTo(values []any) {
 		}
 	}
 	s.enum, s.enumIDs = kept, ids
-}
-
-func hasReference(value any) bool {
-	switch value := value.(type) {
-	case []any:
-		return slices.ContainsFunc(value, hasReference)
-	case *object:
-		return slices.ContainsFunc(value.keys, func(key string) bool { return key == "$ref" || hasReference(value.values[key]) })
-	}
-	return false
 }
 
 func readNumberKeyword(s *schema, o *object, keyword string) bool {
@@ -123,7 +125,7 @@ func readStringKeyword(s *schema, keyword string, value any) bool {
 		s.pattern = as[string](path, value, "a string")
 	case "format":
 		format := as[string](path, value, "a string")
-		if slices.Contains(annotationFormats, format) {
+		if _, enforced := formats[format]; !enforced {
 			return false
 		}
 		s.format = format
@@ -144,7 +146,11 @@ func (d *document) readArrayKeyword(s *schema, o *object, keyword string) bool {
 	case keyword == "items", keyword == "additionalItems" && oldTuple:
 		s.items = d.parse(path, value)
 	case keyword == "uniqueItems" && value != false:
-		refuse(path, "this keyword is not supported")
+		s.uniqueItems = as[bool](path, value, "true or false")
+	case keyword == "contains":
+		s.contains = d.parse(path, value)
+	case keyword == "minContains", keyword == "maxContains":
+		s.containsCount.read(path, keyword, value)
 	default:
 		return false
 	}
@@ -157,16 +163,24 @@ func (d *document) readObjectKeyword(s *schema, keyword string, value any) bool 
 		s.memberCount.read(path, keyword, value)
 	case "properties":
 		declared := as[*object](path, value, "an object")
-		s.properties, s.propertyOrder = map[string]*schema{}, declared.keys
+		s.properties, s.propertyOrder, s.listsMembers = map[string]*schema{}, declared.keys, true
 		for _, name := range declared.keys {
 			s.properties[name] = d.parse(path+"."+name, declared.values[name])
 		}
+	case "patternProperties":
+		declared := as[*object](path, value, "an object")
+		s.listsMembers = true
+		for _, pattern := range declared.keys {
+			s.patterned = append(s.patterned, patternedMember{pattern, d.parse(path+"."+pattern, declared.values[pattern])})
+		}
 	case "required":
-		for _, name := range as[[]any](path, value, "a list of names") {
-			s.required = append(s.required, as[string](path, name, "a list of names"))
+		s.required = readNames(path, value)
+	case "dependencies", "dependentRequired", "dependentSchemas":
+		declared := as[*object](path, value, "an object")
+		for _, name := range declared.keys {
+			d.readDependency(s, path+"."+name, name, declared.values[name])
 		}
 	case "discriminator":
-		// Pydantic needs this member, though it leaves one with a default out of "required".
 		name, isString := value.(string)
 		if o, isObject := value.(*object); isObject {
 			name, isString = o.values["propertyName"].(string)
@@ -174,7 +188,7 @@ func (d *document) readObjectKeyword(s *schema, keyword string, value any) bool 
 		if !isString {
 			return false
 		}
-		s.required = append(s.required, name)
+		s.discriminator = []string{name}
 	case "additionalProperties":
 		s.additional = d.parse(path, value)
 	case "propertyNames":
@@ -183,6 +197,26 @@ func (d *document) readObjectKeyword(s *schema, keyword string, value any) bool 
 		return false
 	}
 	return true
+}
+
+func readNames(path string, value any) (names []string) {
+	for _, name := range as[[]any](path, value, "a list of names") {
+		names = append(names, as[string](path, name, "a list of names"))
+	}
+	return names
+}
+
+// readDependency reads what an object with the member name must have or fit.
+func (d *document) readDependency(s *schema, path, name string, value any) {
+	if _, isList := value.([]any); isList {
+		for _, needed := range readNames(path, value) {
+			s.dependencies = append(s.dependencies, dependency{name, needed})
+		}
+		return
+	}
+	present := d.typeSchema(path, typeObject)
+	present.required, present.allOf = []string{name}, []*schema{d.parse(path, value)}
+	s.allOf = append(s.allOf, d.anyOf(path, d.withMember(path, name, d.typeSchema(path, 0)), present))
 }
 
 // read sets the end of s that keyword names.

@@ -18,6 +18,10 @@ func (m Mask) add(token uint32) { m[token/64] |= 1 << (token % 64) }
 
 func (m Mask) remove(token uint32) { m[token/64] &^= 1 << (token % 64) }
 
+func (m Mask) empty() bool {
+	return !slices.ContainsFunc(m, func(word uint64) bool { return word != 0 })
+}
+
 func (v *Vocabulary) emptyMask() Mask { return make(Mask, (len(v.texts)+63)/64) }
 
 // longestPrefixOf returns the tokens that spell the most of text and nothing else.

@@ -42,6 +42,8 @@ func BenchmarkAllowed(b *testing.B) {
 		{"value", schema(`{}`), `{"a":`},
 		{"string", schema(`{}`), `{"a": "b`},
 		{"bounded string", schema(`{"maxLength": 5}`), `"b`},
+		{"set of strings", `{"items": {"type": "string"}, "uniqueItems": true}`, `["a","b","c`},
+		{"next element of a set", `{"items": {"type": "string"}, "uniqueItems": true}`, `["a","b",`},
 		{"narrow pattern", schema(`{"format": "date"}`), `"20`},
 		{"wide pattern", schema(`{"pattern": "^[^<>]*$", "maxLength": 20}`), `"b`},
 		{"start of an answer", thinking(100, TextWithout("<tool_call>")), ""},

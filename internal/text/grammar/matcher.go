@@ -46,16 +46,17 @@ func (m *Matcher) Advance(token int32) error {
 			return fmt.Errorf("token %d is beyond the budget of %d tokens", token, m.grammar.maxTokens)
 		}
 	}
-	var s stepper
+	s := m.stepper()
 	p := m.position
 	for i := range len(text) {
-		if !p.first.has(text[i]) {
-			return fmt.Errorf("the grammar does not allow token %d here", token)
-		}
-		p = s.expand(&itemSet{items: s.read(nil, &p, text[i])})
+		next, allowed := s.advance(&p, text[i])
 		if s.exhausted() {
 			return errTooAmbiguous
 		}
+		if !allowed {
+			return fmt.Errorf("the grammar does not allow token %d here", token)
+		}
+		p = next
 	}
 	// A step adds at most one item. So a position cannot double between two
 	// measurements, and measuring costs no more than the steps did.
@@ -98,17 +99,21 @@ func (m *Matcher) Allowed() (Mask, error) {
 	kernel := forgetDistantBounds(m.position.kernel, v.longestToken)
 	kernelDigest := kernel.digest()
 	key := sha256.Sum256(slices.Concat(m.grammar.digest[:], kernelDigest[:]))
-	return v.masks.load(key, func() (Mask, int, error) {
+	mask, err := v.masks.load(key, func() (Mask, int, error) {
 		mask, work, err := v.mask(kernel)
 		m.mostWork = max(m.mostWork, work)
 		if err != nil {
 			return nil, 0, err
 		}
-		if !m.CanEnd() && !slices.ContainsFunc(mask, func(word uint64) bool { return word != 0 }) {
+		if !m.CanEnd() && mask.empty() {
 			return nil, 0, errCannotSpell
 		}
 		return mask, 8*len(mask) + entryBytes, nil
 	})
+	if err != nil || !m.grammar.hasSets {
+		return mask, err
+	}
+	return m.withoutRepeats(mask, kernel, key)
 }
 
 // forgetDistantBounds resets the counts that have passed their minimum and that

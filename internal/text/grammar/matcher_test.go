@@ -124,14 +124,14 @@ func TestMaskNearALengthLimit(t *testing.T) {
 func TestMatcherIsRebuiltFromTokens(t *testing.T) {
 	forEachCase(t, func(t *testing.T, c schemaCase, g *Grammar) {
 		// Another process has caches of its own.
-		root, err := newCompiler().compile(specNode{Kind: kindSchema, Text: c.schema})
+		other, err := newCompiler().compile(specNode{Kind: kindSchema, Text: c.schema})
 		if err != nil {
 			t.Fatal(err)
 		}
 		randomOutput(t, g, rand.New(rand.NewPCG(4, 4)), 40, func(m *Matcher, tokens []int32) {
 			vocabulary := *testVocabulary
 			vocabulary.masks = newLRU[Mask](0)
-			rebuilt := (&Grammar{root: root}).Matcher(&vocabulary)
+			rebuilt := other.Matcher(&vocabulary)
 			advance(t, rebuilt, tokens...)
 			if !slices.Equal(allowed(t, rebuilt), allowed(t, m)) || rebuilt.CanEnd() != m.CanEnd() ||
 				rebuilt.position.kernel.digest() != m.position.kernel.digest() {

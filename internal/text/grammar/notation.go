@@ -68,6 +68,10 @@ type writer struct {
 	constants  map[any]string
 	// blanks may stand around elements and after a colon.
 	blanks bool
+	// canonical is set inside the elements of a set, where each value has just one text.
+	canonical bool
+	// ranks orders the members of canonical objects alike in all their schemas.
+	ranks map[string]int
 
 	// inner writes the items and the members.
 	inner *writer
@@ -79,7 +83,7 @@ type writer struct {
 
 // newWriter returns a writer of JSON at all levels, for the caller to change.
 func (c *compiler) newWriter() *writer {
-	quoted := quoting{mark: `"`, escaped: true, allowed: anyText, next: `"`}
+	quoted := quoting{mark: `"`, escapes: allEscapes, allowed: anyText, next: `"`}
 	w := &writer{
 		compiler: c, Notation: jsonNotation, names: quoted, strings: quoted, otherNames: anyText,
 		constants: jsonConstants, blanks: true, values: map[string]*rule{}, shapeRules: map[string]*rule{},
@@ -104,6 +108,18 @@ func (c *compiler) jsonWriter(tag string) *writer {
 			w.strings.allowed = c.withoutMarker(tag, w.strings.mark)
 			w.names = w.strings
 		}
+	})
+}
+
+// canonicalWriter is w with one text for each value, so that a matcher can compare the elements of a set as texts.
+func (w *writer) canonicalWriter() *writer {
+	if w.canonical {
+		return w
+	}
+	return w.sharedWriter(fmt.Sprintf("canonical %p", w), func(canonical *writer) {
+		canonical.Notation, canonical.otherNames, canonical.constants = w.Notation, w.otherNames, w.constants
+		canonical.names, canonical.strings = w.names.canonical(), w.strings.canonical()
+		canonical.blanks, canonical.canonical, canonical.ranks = false, true, map[string]int{}
 	})
 }
 
@@ -191,6 +207,12 @@ func (w *writer) otherMemberWriter() *writer {
 
 // ordered returns the names of members in the order in which they are written.
 func (w *writer) ordered(names []string) []string {
+	if w.canonical {
+		for _, name := range names {
+			memo(w.ranks, name, func() int { return len(w.ranks) })
+		}
+		names = slices.SortedFunc(slices.Values(names), func(a, b string) int { return w.ranks[a] - w.ranks[b] })
+	}
 	if !w.Sorted {
 		return names
 	}

@@ -15,7 +15,7 @@ const (
 
 	// exactDigits is how many digits always survive a trip through a float64.
 	exactDigits = 15
-	// maxModulus bounds the digits of multipleOf, read as a whole number.
+	// maxModulus bounds the digits of multipleOf, read as a whole number with no zeros at its end.
 	maxModulus = 1000
 )
 
@@ -31,36 +31,44 @@ func (b bound) allows(order int) bool { return order == b.side || order == 0 && 
 
 var numberCuts = []rune("-./0123456789:")
 
-func (c *compiler) numberRule(sh shape, fractions bool) *rule {
-	bounds, key := sh.bounds(), fmt.Sprint("number ", fractions)
-	stepped := sh.collect(func(s *schema) *schema {
-		if s.multipleOf == nil {
-			return nil
-		}
-		return s
-	})
+// numberRule returns the rule for sh's numbers of types.
+func (w *writer) numberRule(sh shape, types typeSet) *rule {
+	bounds, key := sh.bounds(), fmt.Sprint("number ", types, w.canonical)
 	for _, b := range bounds {
 		key += fmt.Sprint(" ", b.limit, b.side, b.exclusive)
 	}
-	for _, s := range stepped {
-		key += fmt.Sprint(" times ", s.multipleOf)
+	var stepped, avoiding []*schema
+	for _, part := range sh.parts {
+		if part.multipleOf != nil {
+			stepped, key = append(stepped, part), key+fmt.Sprint(" times ", part.multipleOf)
+		}
+		if part.avoided != nil {
+			avoiding, key = append(avoiding, part), key+fmt.Sprint(" avoids ", part.id)
+		}
 	}
-	c.spend(len(key) * len(sh.parts))
-	return memo(c.scalars, key, func() *rule {
-		language := c.numberSyntax(bounds, fractions, len(bounds)+len(stepped) == 0)
+	w.spend(len(key) * len(sh.parts))
+	return memo(w.scalars, key, func() *rule {
+		// With more digits, a client could round a number onto a limit or onto another number.
+		exact := w.canonical || types == typeFraction || avoiding != nil ||
+			types == typeNumber && slices.ContainsFunc(bounds, func(b bound) bool { return b.exclusive })
+		language := w.numberSyntax(bounds, types, exact, !exact && len(bounds)+len(stepped) == 0)
 		for _, b := range bounds {
-			language = c.intersect(language, c.within(b))
+			language = w.intersect(language, w.within(b))
 		}
 		for _, s := range stepped {
-			language = c.intersect(language, c.multiples(s.path+".multipleOf", s.multipleOf))
+			language = w.intersect(language, w.multiples(s.path+".multipleOf", s.multipleOf))
 		}
-		return c.asciiRule(language)
+		for _, s := range avoiding {
+			language = w.subtract(language, s.avoided)
+		}
+		return w.asciiRule(language)
 	})
 }
 
-// numberSyntax has digits enough to get past each bound. Only a number that
-// nothing constrains may have an exponent, or be minus zero.
-func (c *compiler) numberSyntax(bounds []bound, fractions, free bool) *dfa {
+// numberSyntax has digits enough to get past each bound. Only a free number, which
+// nothing constrains, may have an exponent, or be minus zero.
+func (w *writer) numberSyntax(bounds []bound, types typeSet, exact, free bool) *dfa {
+	fractions := types&typeFraction != 0
 	wholeDigits, fractionDigits, allDigits := maxDigits, maxDigits, exactDigits
 	for _, b := range bounds {
 		whole, fraction := decimal(b.limit)
@@ -77,11 +85,34 @@ func (c *compiler) numberSyntax(bounds []bound, fractions, free bool) *dfa {
 	case fractions:
 		source += `(?:[eE][+-]?\d\d?)?`
 	}
-	// With more digits, a client could round a number onto the limit.
-	if fractions && slices.ContainsFunc(bounds, func(b bound) bool { return b.exclusive }) {
-		source = fmt.Sprintf(`(?!-?(?:\.?\d){%d})`, allDigits+1) + source
+	language := w.pattern(w.path, anchored(source))
+	if exact {
+		language = w.subtract(language, w.pattern(w.path, fmt.Sprintf(`^-?(?:\.?\d){%d}`, allDigits+1)))
 	}
-	return c.pattern(c.path, "^"+source+"$")
+	if types == typeFraction {
+		language = w.intersect(language, w.pattern(w.path, `\.\d*[1-9]`))
+	}
+	if w.canonical {
+		language = w.subtract(language, w.pattern(w.path, `\.\d*0$`))
+	}
+	return language
+}
+
+// numbersOtherThan tells whether a well-formed number differs from each of values.
+func (c *compiler) numbersOtherThan(values []any) *dfa {
+	language := anyText
+	for _, value := range values {
+		if n, isNumber := value.(number); isNumber {
+			language = c.subtract(language, c.intersect(c.within(bound{n.value, above, false}), c.within(bound{n.value, below, false})))
+		}
+	}
+	return language
+}
+
+// canonicalText is the one spelling of n inside a set.
+func (n number) canonicalText() string {
+	precision, _ := n.value.FloatPrec()
+	return n.value.FloatString(precision)
 }
 
 // decimal returns the digits of a number's magnitude, with no zero at the end of the fraction.
@@ -137,13 +168,25 @@ func (c *compiler) within(b bound) *dfa {
 // multiples tells whether a well-formed number is a multiple of unit.
 func (c *compiler) multiples(path string, unit *big.Rat) *dfa {
 	whole, fraction := decimal(unit)
-	modulus, err := strconv.Atoi(whole + fraction)
+	// A multiple of 3600 is a multiple of 36 and then two zeros, which takes far fewer states.
+	digits := strings.TrimRight(whole+fraction, "0")
+	zeros := len(whole+fraction) - len(digits)
+	modulus, err := strconv.Atoi(digits)
 	if err != nil || modulus > maxModulus {
-		refuse(path, "not supported: its digits, read without the point, exceed %d", maxModulus)
+		cannotEnforce(path, "not supported: its digits, read without the point and any zeros at the end, exceed %d", maxModulus)
 	}
 	type reading struct {
 		inFraction        bool
 		places, remainder int
+		zerosOwed         int
+	}
+	appendDigit := func(at reading, digit int) reading {
+		if at.remainder == 0 && digit == 0 {
+			at.zerosOwed = max(0, at.zerosOwed-1)
+		} else {
+			at.remainder, at.zerosOwed = (10*at.remainder+digit)%modulus, zeros
+		}
+		return at
 	}
 	step := func(at reading, r rune) (reading, bool) {
 		switch {
@@ -155,7 +198,7 @@ func (c *compiler) multiples(path string, unit *big.Rat) *dfa {
 		case at.inFraction && at.places == len(fraction):
 			return at, r == '0'
 		default:
-			at.remainder = (10*at.remainder + int(r-'0')) % modulus
+			at = appendDigit(at, int(r-'0'))
 			if at.inFraction {
 				at.places++
 			}
@@ -164,9 +207,9 @@ func (c *compiler) multiples(path string, unit *big.Rat) *dfa {
 	}
 	return explore(&c.budget, maxDFAStates, numberCuts, reading{}, step, func(at reading) bool {
 		for ; at.places < len(fraction); at.places++ {
-			at.remainder = 10 * at.remainder % modulus
+			at = appendDigit(at, 0)
 		}
-		return at.remainder == 0
+		return at.remainder == 0 && at.zerosOwed == 0
 	})
 }
 

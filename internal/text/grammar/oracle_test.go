@@ -1,14 +1,16 @@
 package grammar
 
 import (
+	"cmp"
 	"encoding/json"
+	"maps"
 	"math/big"
 	"net/mail"
 	"net/netip"
 	"net/url"
-	"reflect"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -61,11 +63,16 @@ func (o oracle) holds(schema map[string]any, keyword string, argument, value any
 	case "type":
 		return slices.ContainsFunc(append(list, argument), func(name any) bool { return hasType(value, name) })
 	case "const":
-		return reflect.DeepEqual(argument, value)
+		return equal(argument, value)
 	case "enum":
-		return slices.ContainsFunc(list, func(option any) bool { return reflect.DeepEqual(option, value) })
+		return slices.ContainsFunc(list, func(option any) bool { return equal(option, value) })
 	case "not":
 		return !o.valid(argument, value)
+	case "if":
+		if o.valid(argument, value) {
+			return o.valid(schema["then"], value)
+		}
+		return o.valid(schema["else"], value)
 	case "allOf":
 		return fitting() == len(list)
 	case "anyOf":
@@ -74,8 +81,15 @@ func (o oracle) holds(schema map[string]any, keyword string, argument, value any
 		return fitting() == 1
 	case "$ref":
 		target := o.root
-		for _, step := range strings.Split(argument.(string), "/")[1:] {
-			target = target.(map[string]any)[strings.ReplaceAll(step, "~1", "/")]
+		_, fragment, _ := strings.Cut(argument.(string), "#")
+		pointer, _ := url.PathUnescape(fragment)
+		for _, step := range strings.Split(pointer, "/")[1:] {
+			if list, isList := target.([]any); isList {
+				index, _ := strconv.Atoi(step)
+				target = list[index]
+			} else {
+				target = target.(map[string]any)[strings.ReplaceAll(step, "~1", "/")]
+			}
 		}
 		return o.valid(target, value)
 	}
@@ -90,6 +104,18 @@ func (o oracle) holds(schema map[string]any, keyword string, argument, value any
 		return countHolds(keyword, "Properties", argument, len(value)) && o.membersHold(schema, keyword, value)
 	}
 	return true
+}
+
+func equal(a, b any) bool {
+	switch a := a.(type) {
+	case json.Number:
+		return hasType(b, "number") && rational(a).Cmp(rational(b)) == 0
+	case []any:
+		return hasType(b, "array") && slices.EqualFunc(a, b.([]any), equal)
+	case map[string]any:
+		return hasType(b, "object") && maps.EqualFunc(a, b.(map[string]any), equal)
+	}
+	return a == b
 }
 
 func hasType(value, name any) bool {
@@ -142,10 +168,23 @@ var otherFormats = map[any]*regexp.Regexp{
 	"hostname": regexp.MustCompile(`^\w([\w.-]*\w)?$`),
 }
 
+// finds takes a pattern that regexp2 cannot read as ECMAScript, such as one in Python's syntax, to match.
+func finds(pattern, text string) bool {
+	options := regexp2.ECMAScript
+	if strings.Contains(pattern, `\p{`) {
+		options |= regexp2.Unicode
+	}
+	compiled, err := regexp2.Compile(pattern, options)
+	if err != nil {
+		return true
+	}
+	found, _ := compiled.MatchString(text)
+	return found
+}
+
 func stringHolds(keyword string, argument any, value string) bool {
 	if keyword == "pattern" {
-		found, _ := regexp2.MustCompile(argument.(string), regexp2.ECMAScript).MatchString(value)
-		return found
+		return finds(argument.(string), value)
 	}
 	if keyword != "format" {
 		return true
@@ -168,12 +207,24 @@ func stringHolds(keyword string, argument any, value string) bool {
 		address, err := netip.ParseAddr(value)
 		return err == nil && address.Is4() == (argument == "ipv4")
 	default:
-		return otherFormats[argument].MatchString(value)
+		return otherFormats[argument] == nil || otherFormats[argument].MatchString(value)
 	}
 	return err == nil
 }
 
 func (o oracle) itemsHold(schema map[string]any, keyword string, items []any) bool {
+	if keyword == "uniqueItems" && schema[keyword] == true {
+		for i, item := range items {
+			if slices.ContainsFunc(items[:i], func(earlier any) bool { return equal(earlier, item) }) {
+				return false
+			}
+		}
+	}
+	if keyword == "contains" {
+		count := len(slices.DeleteFunc(slices.Clone(items), func(item any) bool { return !o.valid(schema[keyword], item) }))
+		return countHolds("min", "", cmp.Or[any](schema["minContains"], json.Number("1")), count) &&
+			(schema["maxContains"] == nil || countHolds("max", "", schema["maxContains"], count))
+	}
 	if keyword != "items" && keyword != "prefixItems" {
 		return true
 	}
@@ -191,20 +242,49 @@ func (o oracle) itemsHold(schema map[string]any, keyword string, items []any) bo
 }
 
 func (o oracle) membersHold(schema map[string]any, keyword string, members map[string]any) bool {
-	if keyword == "required" {
-		return !slices.ContainsFunc(schema[keyword].([]any), func(name any) bool {
+	hasAll := func(names any) bool {
+		return !slices.ContainsFunc(names.([]any), func(name any) bool {
 			_, present := members[name.(string)]
 			return !present
 		})
 	}
-	properties, _ := schema["properties"].(map[string]any)
+	if keyword == "required" {
+		return hasAll(schema[keyword])
+	}
 	for name, value := range members {
-		declared, isDeclared := properties[name]
-		if keyword == "properties" && !o.valid(declared, value) ||
-			keyword == "additionalProperties" && !isDeclared && !o.valid(schema[keyword], value) ||
-			keyword == "propertyNames" && !o.valid(schema[keyword], name) {
+		if keyword == "dependencies" || keyword == "dependentRequired" || keyword == "dependentSchemas" {
+			if needs := schema[keyword].(map[string]any)[name]; hasType(needs, "array") && !hasAll(needs) || !o.valid(needs, members) {
+				return false
+			}
+		}
+		if !o.memberHolds(schema, keyword, name, value) {
 			return false
 		}
+	}
+	return true
+}
+
+func (o oracle) memberHolds(schema map[string]any, keyword, name string, value any) bool {
+	properties, _ := schema["properties"].(map[string]any)
+	declared, isDeclared := properties[name]
+	matching := func() (schemas []any) {
+		patterned, _ := schema["patternProperties"].(map[string]any)
+		for pattern, s := range patterned {
+			if finds(pattern, name) {
+				schemas = append(schemas, s)
+			}
+		}
+		return schemas
+	}
+	switch keyword {
+	case "properties":
+		return o.valid(declared, value)
+	case "patternProperties":
+		return !slices.ContainsFunc(matching(), func(s any) bool { return !o.valid(s, value) })
+	case "additionalProperties":
+		return isDeclared || matching() != nil || o.valid(schema[keyword], value)
+	case "propertyNames":
+		return o.valid(schema[keyword], name)
 	}
 	return true
 }

@@ -76,8 +76,8 @@ func (p *Parameters) briefly(work func()) {
 func (p *Parameters) member(name string) (shapes []shape, types typeSet) {
 	c := p.compiler
 	for _, whole := range p.shapes {
-		schemas := whole.member(name)
-		if whole.types()&typeObject == 0 || len(schemas) == 0 && whole.closed() && !whole.requires(name) && whole.enum() == nil {
+		schemas := c.member(whole, name)
+		if whole.types()&typeObject == 0 || len(schemas) == 0 && whole.closed() && !whole.alwaysHas(name) && whole.enum() == nil {
 			continue
 		}
 		for _, sh := range c.shapesOf(schemas...) {

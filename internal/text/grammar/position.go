@@ -24,6 +24,8 @@ type itemSet struct {
 	items  []item
 	hashed bool
 	hash   digest
+	// The digest leaves this out, so it is that of a grammar whose sets allow repeats.
+	setCall
 }
 
 // digest is equal for sets with the same future, in any matcher of a grammar.
@@ -53,21 +55,23 @@ type position struct {
 	closing string // of a reader in text that counts against the budget
 	// freeTextRoom is how many plain characters surely fit.
 	freeTextRoom int
+	setPosition
 }
 
 // These are the sizes on a 64-bit host. They are fixed so that all workers refuse the same outputs.
 const (
 	itemBytes    = 24
-	itemSetBytes = 64
+	itemSetBytes = 88
 )
 
 // bytes is the memory of all that p refers to, outside the grammar.
 func (p *position) bytes() (size int) {
+	size = len(p.text)
 	seen := map[*itemSet]bool{nil: true}
 	for pending := []*itemSet{p.kernel, {items: p.readers}}; len(pending) > 0; {
 		set := pending[len(pending)-1]
 		pending = pending[:len(pending)-1]
-		size += itemSetBytes + itemBytes*len(set.items)
+		size += itemSetBytes + itemBytes*len(set.items) + set.earlier.size()
 		for _, it := range set.items {
 			if !seen[it.callers] {
 				seen[it.callers] = true
@@ -79,7 +83,11 @@ func (p *position) bytes() (size int) {
 }
 
 // A stepper moves between positions, and counts its work.
-type stepper struct{ work int }
+type stepper struct {
+	work int
+	// sets is nil where the elements of sets are not compared.
+	sets *setTracker
+}
 
 func (s *stepper) exhausted() bool { return s.work > maxStepWork }
 
@@ -103,7 +111,7 @@ func (s *stepper) expand(kernel *itemSet) position {
 		case it.at.final && it.callers == nil:
 			p.canEnd = true
 		case it.at.final:
-			pending = append(pending, it.callers.items...)
+			pending = append(pending, s.resume(it.callers)...)
 			if calls[it.at.rule] == it.callers {
 				emptied[it.at.rule] = true
 			}
@@ -121,7 +129,7 @@ func (s *stepper) expand(kernel *itemSet) position {
 			case e.call != nil:
 				callers := calls[e.call]
 				if callers == nil {
-					callers = &itemSet{}
+					callers = &itemSet{setCall: s.call(e.call, &p)}
 					calls[e.call] = callers
 					pending = append(pending, item{e.call.start(), 0, callers})
 				}
@@ -171,7 +179,7 @@ func (s *stepper) arrive(kernel []item, it item, seen map[item]bool) []item {
 	if len(it.at.edges) > 0 || it.callers == nil {
 		return append(kernel, it)
 	}
-	for _, caller := range it.callers.items {
+	for _, caller := range s.resume(it.callers) {
 		kernel = s.arrive(kernel, caller, seen)
 	}
 	return kernel

@@ -2,12 +2,20 @@ package grammar
 
 import "slices"
 
-// prune removes every edge that leads to a dead end, and marks the rules that
-// match some text. A rule is productive if it can end by calling only rules
-// that are, so recursion with no way out never becomes so.
+// prune removes every edge that leads to a dead end, and marks the rules that match some text.
 func (b *builder) prune() {
+	b.removeDeadEnds()
+	for b.omitEmptied() || b.limitSets() {
+		b.removeDeadEnds()
+	}
+}
+
+// removeDeadEnds finds the rules that are productive: those that can end by calling
+// only rules that are, so recursion with no way out never becomes so.
+func (b *builder) removeDeadEnds() {
 	callers := map[*rule][]*rule{}
 	for _, r := range b.rules {
+		r.productive = false
 		for _, s := range r.states {
 			for _, e := range s.edges {
 				if known := callers[e.call]; e.call != nil && (known == nil || known[len(known)-1] != r) {
@@ -43,7 +51,7 @@ func (b *builder) prune() {
 				return !e.usable() || r.needed(e.to, r.count.min) == unreachable
 			})
 		}
-		if r.count == anyCount {
+		if r.count == anyCount && !r.set {
 			r.need = nil
 		}
 	}

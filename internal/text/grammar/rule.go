@@ -1,6 +1,7 @@
 package grammar
 
 import (
+	"iter"
 	"math"
 	"unsafe"
 )
@@ -27,6 +28,15 @@ type rule struct {
 	// path and requires explain a rule that matches nothing.
 	path     string
 	requires []*rule
+	// omitted is why the rule matches nothing, if it stands for what cannot be enforced.
+	omitted error
+	// contents is the values without which an array or a map is always empty.
+	contents []*rule
+
+	// element is set if no caller may match the rule twice with the same text. Such a caller
+	// is a set, and has namedCount counting edges beside its elements on every way through.
+	element, set bool
+	namedCount   int
 }
 
 // span is the counts from min to max.
@@ -107,6 +117,16 @@ func (s *byteSet) has(b byte) bool { return s[b/64]>>(b%64)&1 != 0 }
 
 func (s *byteSet) remove(b byte) { s[b/64] &^= 1 << (b % 64) }
 
+func (s *byteSet) all() iter.Seq[byte] {
+	return func(yield func(byte) bool) {
+		for b := range 256 {
+			if s.has(byte(b)) && !yield(byte(b)) {
+				return
+			}
+		}
+	}
+}
+
 func (s *byteSet) empty() bool { return s[0]|s[1]|s[2]|s[3] == 0 }
 
 func (s *byteSet) addAll(t *byteSet) {
@@ -127,7 +147,7 @@ func (b *builder) bytes() int {
 	const pointer = int(unsafe.Sizeof(b))
 	size := entryBytes
 	for _, r := range b.rules {
-		size += int(unsafe.Sizeof(*r)) + len(r.path) + 4*cap(r.need) + pointer*(cap(r.states)+cap(r.requires))
+		size += int(unsafe.Sizeof(*r)) + len(r.path) + 4*cap(r.need) + pointer*(cap(r.states)+cap(r.requires)+cap(r.contents))
 		for _, s := range r.states {
 			size += int(unsafe.Sizeof(*s)) + cap(s.edges)*int(unsafe.Sizeof(edge{}))
 		}

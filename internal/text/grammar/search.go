@@ -10,28 +10,38 @@ import (
 	"unicode"
 )
 
+// A thread is one way to match: an instruction, and the number of the conditions on the text that follows.
+type thread struct{ pc, conditions uint32 }
+
 // threads is a state of the subset construction.
 type threads struct {
-	// waiting holds the instructions that wait for a character, in order, four bytes each.
+	// waiting holds the threads that wait for a character, in order, eight bytes each.
 	waiting string
 	// matched is set once a match lies behind, and matchesAtEnd if one ends with the text.
 	matched, matchesAtEnd bool
 }
 
-// search returns the texts in which a regular expression in Go's syntax finds a match.
-func (c *compiler) search(source string) *dfa {
+// textStart stands for the character before the first.
+const textStart = -1
+
+// search returns the texts in which a regular expression in Go's syntax finds a
+// match. Each of its capturing groups is empty, and stands for one of lookaheads.
+func (c *compiler) search(source string, lookaheads []lookahead) *dfa {
 	c.spend(parsingWork(source))
 	parsed, err := syntax.Parse(source, syntax.Perl)
 	if err != nil {
-		refuse(c.path, "not supported: %v", err)
+		cannotEnforce(c.path, "not supported: %v", err)
+	}
+	if parsed.MaxCap() != len(lookaheads) {
+		cannotEnforce(c.path, "not supported: its groups are not those of ECMA-262")
 	}
 	c.spend(8 * expandedSize(parsed))
 	program, err := syntax.Compile(parsed.Simplify())
 	if err != nil {
-		refuse(c.path, "not supported: %v", err)
+		cannotEnforce(c.path, "not supported: %v", err)
 	}
-	s := searcher{budget: &c.budget, program: program, visited: make([]int, len(program.Inst))}
-	return explore(&c.budget, maxPatternStates, s.cuts(), s.settle(nil, syntax.EmptyBeginText), s.step,
+	s := searcher{budget: &c.budget, program: program, conditions: newConditions(&c.budget, lookaheads)}
+	return explore(&c.budget, maxPatternStates, s.cuts(), s.settle(nil, textStart), s.step,
 		func(at threads) bool { return at.matchesAtEnd })
 }
 
@@ -65,20 +75,36 @@ func expandedSize(re *syntax.Regexp) int {
 
 type searcher struct {
 	*budget
-	program *syntax.Prog
-	// visited holds the number of the last pass to reach each instruction.
-	visited []int
+	program    *syntax.Prog
+	conditions *conditions
+	// visited holds the number of the last pass to reach each thread, by its conditions and instruction.
+	visited [][]int
 	pass    int
 	// These are reused by each step.
-	next, pending, waiting []uint32
-	encoded                []byte
+	next, pending []thread
+	waiting       []uint64
+	encoded       []byte
 }
+
+const wordBoundaries = syntax.EmptyWordBoundary | syntax.EmptyNoWordBoundary
 
 func (s *searcher) cuts() []rune {
 	cuts := map[rune]bool{}
+	add := func(d *dfa) {
+		for _, cut := range d.cuts {
+			cuts[cut] = true
+		}
+	}
+	for _, ahead := range s.conditions.lookaheads {
+		add(ahead.later)
+	}
 	for _, inst := range s.program.Inst {
-		if inst.Op == syntax.InstEmptyWidth && syntax.EmptyOp(inst.Arg)&^(syntax.EmptyBeginText|syntax.EmptyEndText) != 0 {
-			refuse(s.path, `not supported: \b, \B and multi-line anchors`)
+		switch assertion := syntax.EmptyOp(inst.Arg); {
+		case inst.Op != syntax.InstEmptyWidth:
+		case assertion&(syntax.EmptyBeginLine|syntax.EmptyEndLine) != 0:
+			cannotEnforce(s.path, "not supported: multi-line anchors")
+		case assertion&wordBoundaries != 0:
+			add(startsWithWord)
 		}
 		for i, r := range inst.Rune {
 			cuts[r+rune(i%2)] = true
@@ -101,58 +127,93 @@ func (s *searcher) step(from threads, r rune) (threads, bool) {
 		return from, true
 	}
 	s.next = s.next[:0]
-	s.spend(len(from.waiting) / 4)
-	for rest := []byte(from.waiting); len(rest) > 0; rest = rest[4:] {
-		if inst := &s.program.Inst[binary.LittleEndian.Uint32(rest)]; inst.MatchRune(r) {
-			s.next = append(s.next, inst.Out)
+	s.spend(len(from.waiting) / 8)
+	for rest := []byte(from.waiting); len(rest) > 0; rest = rest[8:] {
+		t := thread{binary.LittleEndian.Uint32(rest), binary.LittleEndian.Uint32(rest[4:])}
+		// A thread that has matched stays until its conditions are decided.
+		if inst := &s.program.Inst[t.pc]; inst.Op != syntax.InstMatch {
+			if !inst.MatchRune(r) {
+				continue
+			}
+			t.pc = inst.Out
+		}
+		if conditions, possible := s.conditions.step(t.conditions, r); possible {
+			s.next = append(s.next, thread{t.pc, conditions})
 		}
 	}
-	to := s.settle(s.next, 0)
+	to := s.settle(s.next, r)
 	return to, to != threads{}
 }
 
 // settle follows the instructions that read nothing. A match may start anywhere.
-func (s *searcher) settle(from []uint32, context syntax.EmptyOp) threads {
-	if s.closure(from, context) {
+func (s *searcher) settle(from []thread, previous rune) threads {
+	if s.closure(from, previous, false) {
 		return threads{matched: true, matchesAtEnd: true}
 	}
 	slices.Sort(s.waiting)
 	s.encoded = s.encoded[:0]
-	for _, pc := range s.waiting {
-		s.encoded = binary.LittleEndian.AppendUint32(s.encoded, pc)
+	for _, t := range s.waiting {
+		s.encoded = binary.LittleEndian.AppendUint64(s.encoded, t)
 	}
-	return threads{waiting: string(s.encoded), matchesAtEnd: s.closure(from, context|syntax.EmptyEndText)}
+	return threads{waiting: string(s.encoded), matchesAtEnd: s.closure(from, previous, true)}
 }
 
-// closure reports whether it reaches a match. If not, s.waiting has the instructions that it reaches.
-func (s *searcher) closure(from []uint32, context syntax.EmptyOp) (matched bool) {
+// closure reports whether it reaches a match. If not, s.waiting has the threads that it reaches.
+func (s *searcher) closure(from []thread, previous rune, atEnd bool) (matched bool) {
 	s.pass++
 	s.waiting = s.waiting[:0]
-	pending := append(append(s.pending[:0], from...), uint32(s.program.Start))
+	pending := append(append(s.pending[:0], from...), thread{pc: uint32(s.program.Start)})
 	defer func() { s.pending = pending }()
 	for len(pending) > 0 {
-		pc := pending[len(pending)-1]
+		t := pending[len(pending)-1]
 		pending = pending[:len(pending)-1]
-		if s.visited[pc] == s.pass {
+		if !s.visit(t) {
 			continue
 		}
-		s.visited[pc] = s.pass
-		s.spend(1)
-		switch inst := &s.program.Inst[pc]; inst.Op {
-		case syntax.InstMatch:
-			return true
+		switch inst := &s.program.Inst[t.pc]; inst.Op {
 		case syntax.InstFail:
 		case syntax.InstAlt, syntax.InstAltMatch:
-			pending = append(pending, inst.Out, inst.Arg)
-		case syntax.InstCapture, syntax.InstNop:
-			pending = append(pending, inst.Out)
-		case syntax.InstEmptyWidth:
-			if syntax.EmptyOp(inst.Arg)&^context == 0 {
-				pending = append(pending, inst.Out)
+			pending = append(pending, thread{inst.Out, t.conditions}, thread{inst.Arg, t.conditions})
+		case syntax.InstCapture, syntax.InstNop, syntax.InstEmptyWidth:
+			if conditions, possible := s.assert(inst, t.conditions, previous, atEnd); possible {
+				pending = append(pending, thread{inst.Out, conditions})
 			}
 		default:
-			s.waiting = append(s.waiting, pc)
+			if inst.Op == syntax.InstMatch && (t.conditions == noConditions || atEnd && s.conditions.holdAtEnd(t.conditions)) {
+				return true
+			}
+			s.waiting = append(s.waiting, uint64(t.conditions)<<32|uint64(t.pc))
 		}
 	}
 	return false
+}
+
+// visit reports whether t is new to this pass.
+func (s *searcher) visit(t thread) bool {
+	for int(t.conditions) >= len(s.visited) {
+		s.spend(len(s.program.Inst))
+		s.visited = append(s.visited, make([]int, len(s.program.Inst)))
+	}
+	last := &s.visited[t.conditions][t.pc]
+	if *last == s.pass {
+		return false
+	}
+	*last = s.pass
+	s.spend(1)
+	return true
+}
+
+// assert returns a thread's conditions after an instruction that reads nothing, if it can pass.
+func (s *searcher) assert(inst *syntax.Inst, conditions uint32, previous rune, atEnd bool) (uint32, bool) {
+	switch assertion := syntax.EmptyOp(inst.Arg); {
+	case inst.Op == syntax.InstCapture && inst.Arg%2 == 0:
+		return s.conditions.addLookahead(conditions, int(inst.Arg/2)-1, previous)
+	case inst.Op != syntax.InstEmptyWidth:
+		return conditions, true
+	case assertion&wordBoundaries != 0:
+		return s.conditions.addNextIsWord(conditions, syntax.IsWordChar(previous) != (assertion == syntax.EmptyWordBoundary))
+	case assertion == syntax.EmptyBeginText:
+		return conditions, previous == textStart
+	}
+	return conditions, atEnd
 }

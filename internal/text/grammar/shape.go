@@ -9,7 +9,7 @@ import (
 type shape struct {
 	// parts must all hold; what they combine is already accounted for.
 	parts []*schema
-	// excluded holds the other branches of each oneOf, which the value must not fit.
+	// excluded holds what the value must not fit: each not, and the other branches of each oneOf.
 	excluded []*schema
 }
 
@@ -30,6 +30,9 @@ func (c *compiler) shapesOf(schemas ...*schema) []shape {
 		}
 		if s.asserts() {
 			shapes[0].parts = schemas
+		}
+		if s.not != nil {
+			shapes[0].excluded = []*schema{s.not}
 		}
 		for _, part := range s.allOf {
 			shapes = c.cross(s.path, shapes, c.shapesOf(part))
@@ -52,7 +55,7 @@ func (c *compiler) branches(path string, options []*schema, exclusive bool) (sha
 			others.excluded = slices.Concat(options[:i], options[i+1:])
 		}
 		shapes = append(shapes, c.cross(path, c.shapesOf(option), []shape{others})...)
-		refuseTooMany(path, shapes)
+		checkAlternatives(path, shapes)
 	}
 	return shapes
 }
@@ -61,22 +64,44 @@ func (c *compiler) cross(path string, left, right []shape) (shapes []shape) {
 	for _, a := range left {
 		for _, b := range right {
 			c.spend(1 + len(a.parts) + len(b.parts))
-			if a.types()&b.types() != 0 {
-				both := shape{c.union(a.parts, b.parts), c.union(a.excluded, b.excluded)}
-				if len(both.parts) > maxParts {
-					refuse(path, "a value must fit more than %d schemas at once", maxParts)
-				}
+			if a.types()&b.types() == 0 {
+				continue
+			}
+			both := shape{c.union(a.parts, b.parts), c.union(a.excluded, b.excluded)}
+			if len(both.parts) > maxParts {
+				cannotEnforce(path, "a value must fit more than %d schemas at once", maxParts)
+			}
+			if len(a.parts) == 0 || len(b.parts) == 0 || !c.contradictory(both) {
 				shapes = append(shapes, both)
-				refuseTooMany(path, shapes)
+				checkAlternatives(path, shapes)
 			}
 		}
 	}
 	return shapes
 }
 
-func refuseTooMany(path string, shapes []shape) {
+// contradictory reports whether sh is an object whose parts plainly disagree on a required
+// member. Without this, a list of conditions on one member would double the shapes with each.
+func (c *compiler) contradictory(sh shape) bool {
+	if sh.types() != typeObject {
+		return false
+	}
+	for _, part := range sh.parts {
+		c.spend(len(part.required) * len(sh.parts))
+		for _, name := range part.required {
+			member := shape{parts: sh.collect(func(s *schema) *schema { return s.properties[name] })}
+			if member.types() == 0 || len(member.parts) > 1 && member.enum() != nil &&
+				!slices.ContainsFunc(member.enum(), func(value any) bool { return c.inEnums(value, member) }) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func checkAlternatives(path string, shapes []shape) {
 	if len(shapes) > maxAlternatives {
-		refuse(path, "a value has more than %d alternatives", maxAlternatives)
+		cannotEnforce(path, "a value has more than %d alternatives", maxAlternatives)
 	}
 }
 
@@ -146,8 +171,47 @@ func (sh shape) item(index int) []*schema {
 	return sh.collect(func(s *schema) *schema { return s.item(index) })
 }
 
-func (sh shape) member(name string) []*schema {
-	return sh.collect(func(s *schema) *schema { return s.member(name) })
+// contained returns what the first items of the output fit, one for each, so as to satisfy contains.
+func (c *compiler) contained(sh shape) (schemas []*schema) {
+	for _, part := range sh.parts {
+		if part.contains != nil {
+			c.spend(16 * part.containsCount.min)
+			schemas = append(schemas, slices.Repeat([]*schema{part.contains}, part.containsCount.min)...)
+		}
+	}
+	return schemas
+}
+
+// writtenItem returns what an item of the output fits.
+func (c *compiler) writtenItem(sh shape, index int) []*schema {
+	if contained := c.contained(sh); index < len(contained) {
+		return c.union(sh.item(index), contained[index:index+1])
+	}
+	return sh.item(index)
+}
+
+// prefixLength is how many items have a schema of their own.
+func (sh shape) prefixLength() (length int) {
+	for _, part := range sh.parts {
+		length = max(length, len(part.prefixItems))
+	}
+	return length
+}
+
+func (sh shape) hasPart(wanted func(*schema) bool) bool { return slices.ContainsFunc(sh.parts, wanted) }
+
+// with returns sh with one more part.
+func (sh shape) with(part *schema) shape {
+	return shape{append(slices.Clip(sh.parts), part), sh.excluded}
+}
+
+// checkEnforced gives up on a shape with a keyword that no rule can express.
+func (sh shape) checkEnforced() {
+	for _, part := range sh.parts {
+		if part.unenforced != nil {
+			panic(refusal{part.unenforced})
+		}
+	}
 }
 
 func (sh shape) count(of typeSet) span {
@@ -170,33 +234,4 @@ func (sh shape) bounds() (bounds []bound) {
 		bounds = append(bounds, part.bounds...)
 	}
 	return bounds
-}
-
-func (sh shape) requires(name string) bool {
-	return slices.ContainsFunc(sh.parts, func(s *schema) bool { return slices.Contains(s.required, name) })
-}
-
-// closed reports whether the output keeps to the members that are named. JSON
-// Schema allows others by default, but a client that lists properties wants those.
-func (sh shape) closed() bool {
-	return slices.ContainsFunc(sh.parts, func(s *schema) bool { return s.properties != nil }) &&
-		!slices.ContainsFunc(sh.parts, func(s *schema) bool { return s.additional != nil })
-}
-
-// memberNames returns the declared names in order, then those only required.
-func (c *compiler) memberNames(sh shape) (names []string) {
-	for _, part := range sh.parts {
-		names = append(names, part.propertyOrder...)
-	}
-	for _, part := range sh.parts {
-		names = append(names, part.required...)
-	}
-	// Callers look each name up in each part.
-	c.spend(len(names) * (len(sh.parts) + len(names)/64))
-	seen := map[string]bool{}
-	return slices.DeleteFunc(names, func(name string) bool {
-		repeated := seen[name]
-		seen[name] = true
-		return repeated
-	})
 }

@@ -3,10 +3,7 @@ package grammar
 import (
 	"encoding/binary"
 	"fmt"
-	"maps"
 	"slices"
-	"strconv"
-	"strings"
 	"unicode"
 )
 
@@ -17,36 +14,33 @@ func (w *writer) stringRule(sh shape) *rule {
 	})
 }
 
-// stringLanguage returns the contents that fit sh's patterns and formats.
-func (c *compiler) stringLanguage(sh shape) *dfa {
-	language := anyText
-	for _, part := range sh.parts {
-		if part.pattern != "" {
-			language = c.intersect(language, c.pattern(part.path+".pattern", part.pattern))
-		}
-		if part.format == "" {
-			continue
-		}
-		source, known := formatPatterns[part.format]
-		if !known {
-			refuse(part.path+".format", "%q is not supported: use a pattern, or one of %s",
-				part.format, strings.Join(slices.Sorted(maps.Keys(formatPatterns)), ", "))
-		}
-		language = c.intersect(language, c.pattern(part.path+".format", "^(?:"+source+")$"))
-	}
-	return language
-}
-
 // A quoting is a way to write strings or names.
 type quoting struct {
 	// mark stands before and after the content.
-	mark string
-	// escaped content has JSON's escapes. Any other stands as it is.
-	escaped bool
+	mark    string
+	escapes escapes
 	// allowed is the contents that a reader gets back unchanged.
 	allowed *dfa
 	// next is the text that ends the content: mark, or else what follows the string.
 	next string
+}
+
+// escapes says which of JSON's escapes a string may have.
+type escapes byte
+
+const (
+	noEscapes escapes = iota
+	allEscapes
+	// shortestEscapes are those that quote writes, without \u.
+	shortestEscapes
+)
+
+// canonical returns q with one spelling for each character.
+func (q quoting) canonical() quoting {
+	if q.escapes == allEscapes {
+		q.escapes = shortestEscapes
+	}
+	return q
 }
 
 // quotedText returns the state after exactly text. Nothing leads there if q cannot write it.
@@ -54,7 +48,7 @@ func (c *compiler) quotedText(q quoting, at *state, text string) *state {
 	switch {
 	case !q.allowed.matches(text):
 		return c.newState(at.rule)
-	case q.escaped:
+	case q.escapes != noEscapes:
 		return c.text(at, quote(text))
 	}
 	return c.text(at, q.mark+text+q.mark)
@@ -73,7 +67,7 @@ func (c *compiler) quoted(q quoting, language *dfa, length span) *rule {
 	for i, at := range inside {
 		c.spend(len(language.cuts))
 		for _, m := range language.moves(i) {
-			c.link(at, edge{call: c.character(m.ranges, q.escaped), counts: true, to: inside[m.to]})
+			c.link(at, edge{call: c.character(m.ranges, q.escapes), counts: true, to: inside[m.to]})
 		}
 		if language.final[i] {
 			c.jump(at, closing)
@@ -157,29 +151,29 @@ var (
 			{before: `\u`, base: 0xD, hex: true}, {bits: 2, base: 0xC, hex: true}, nibble, nibble,
 		}},
 	}, multiByteSpellings...)
+	spellings = map[escapes][]spelling{
+		noEscapes: utf8Spellings, allEscapes: jsonSpellings, shortestEscapes: append(jsonSpellings[:1:1], multiByteSpellings...),
+	}
 )
 
 const shortEscapes, shortEscaped = `"\/bfnrt`, "\"\\/\b\f\n\r\t"
 
 // character returns the rule for one character of ranges, in UTF-8 or as inside a JSON string.
-func (c *compiler) character(ranges []runeRange, escaped bool) *rule {
-	key := strconv.AppendBool(nil, escaped)
+func (c *compiler) character(ranges []runeRange, allowed escapes) *rule {
+	key := []byte{byte(allowed)}
 	for _, r := range ranges {
 		key = binary.AppendVarint(binary.AppendVarint(key, int64(r.first)), int64(r.last))
 	}
 	return memo(c.classes, string(key), func() *rule {
 		class := c.newRule(anyCount)
 		end := c.finalState(class)
-		if !escaped {
-			c.spellRanges(class.start(), end, utf8Spellings, ranges)
-			return class
-		}
 		for i, short := range shortEscaped {
-			if slices.ContainsFunc(ranges, func(r runeRange) bool { return r.first <= short && short <= r.last }) {
+			if (allowed == allEscapes || allowed == shortestEscapes && short != '/') &&
+				slices.ContainsFunc(ranges, func(r runeRange) bool { return r.first <= short && short <= r.last }) {
 				c.link(c.text(class.start(), `\`), edge{bytes: bytesOf(shortEscapes[i : i+1]), to: end})
 			}
 		}
-		c.spellRanges(class.start(), end, jsonSpellings, ranges)
+		c.spellRanges(class.start(), end, spellings[allowed], ranges)
 		return class
 	})
 }

@@ -168,7 +168,7 @@ func (c *compiler) guardedCopy(at *state, forbidden markers) *state {
 // rule, so that a guard before it sees its bytes.
 func (c *compiler) regex(from *state, name, pattern string) *state {
 	language := c.pattern(name, anchored(pattern))
-	if !slices.Contains(language.final, true) {
+	if language.empty() {
 		refuse(name, "no text matches this pattern")
 	}
 	outer := c.path
@@ -188,11 +188,10 @@ func (c *compiler) regex(from *state, name, pattern string) *state {
 	return end
 }
 
-// anchored adds a group only around alternatives, since a lookahead must directly follow
-// the ^. Nothing that it adds can close a stray bracket or be taken by a stray backslash.
+// anchored returns a pattern that matches a whole text. One with a stray bracket or backslash stays malformed.
 func anchored(pattern string) string {
-	if pieces := translate(pattern); indexOutsideGroups(pieces, "|") >= 0 && indexOutsideGroups(pieces, ")") < 0 {
-		return "^(?:" + pattern + ")$"
+	if groupLength(translate(pattern)) >= 0 {
+		return pattern
 	}
-	return "^" + strings.TrimPrefix(pattern, "^") + "()$"
+	return "^(?:" + pattern + ")$"
 }

@@ -11,16 +11,20 @@ func (w *writer) value(schemas []*schema) *rule {
 		w.unfilled = append(w.unfilled, func() {
 			w.path = r.path
 			end := w.finalState(r)
-			shapes := w.shapesOf(schemas...)
-			for _, sh := range shapes {
-				w.link(r.start(), edge{call: w.shapeRule(sh), to: end})
-			}
-			if len(shapes) == 1 {
-				r.requires = []*rule{w.shapeRule(shapes[0])}
-			}
+			r.orNothing(func() {
+				for _, sh := range w.shapesOf(schemas...) {
+					w.offer(r, end, w.shapeRule(sh))
+				}
+			})
 		})
 		return r
 	})
+}
+
+// offer makes option one of the ways through r.
+func (c *compiler) offer(r *rule, end *state, option *rule) {
+	c.link(r.start(), edge{call: option, to: end})
+	r.requires = append(r.requires, option)
 }
 
 func (c *compiler) finalState(r *rule) *state {
@@ -37,36 +41,50 @@ func (w *writer) shapeRule(sh shape) *rule {
 			w.path = sh.parts[0].path
 		}
 		r := w.newRule(anyCount)
-		if sh.enum() != nil {
-			for _, value := range w.enumValues(sh) {
-				w.literal(r.start(), value).final = true
+		end := w.finalState(r)
+		r.orNothing(func() {
+			sh.checkEnforced()
+			narrowed := []shape{sh}
+			if sh.enum() == nil {
+				narrowed = w.withoutExcluded(sh)
 			}
-			return r
-		}
-		sh = w.withoutExcluded(sh)
-		types, end := sh.writtenTypes(), w.finalState(r)
-		for _, value := range []any{nil, true, false} {
-			if types&typeOf(value) != 0 {
-				w.literal(r.start(), value).final = true
+			for _, sh := range narrowed {
+				w.offerShape(r, end, sh)
 			}
-		}
-		if types&typeNumber != 0 {
-			w.link(r.start(), edge{call: w.numberRule(sh, types&typeFraction != 0), to: end})
-		}
-		if types&typeString != 0 {
-			w.link(r.start(), edge{call: w.stringRule(sh), to: end})
-		}
-		if types&typeArray != 0 {
-			r.requires = append(r.requires, w.arrayRule(sh))
-		}
-		if types&typeObject != 0 {
-			r.requires = append(r.requires, w.objectRule(sh))
-		}
-		for _, container := range r.requires {
-			w.link(r.start(), edge{call: container, to: end})
-		}
+		})
 		return r
 	})
+}
+
+// offerShape adds the outputs of sh to r. Only with an enum may sh exclude anything.
+func (w *writer) offerShape(r *rule, end *state, sh shape) {
+	if sh.enum() != nil {
+		for _, value := range w.enumValues(sh) {
+			w.literal(r.start(), value).final = true
+		}
+		return
+	}
+	types := sh.writtenTypes()
+	for _, value := range []any{nil, true, false} {
+		if types&typeOf(value) != 0 {
+			w.literal(r.start(), value).final = true
+		}
+	}
+	offerType := func(of typeSet, build func(shape) *rule) {
+		if types&of == 0 {
+			return
+		}
+		var option *rule
+		if err := enforceable(func() { option = build(sh) }); err != nil {
+			option = w.newRule(anyCount)
+			option.omit(err)
+		}
+		w.offer(r, end, option)
+	}
+	offerType(typeNumber, func(sh shape) *rule { return w.numberRule(sh, types&typeNumber) })
+	offerType(typeString, w.stringRule)
+	offerType(typeArray, w.arrayRule)
+	offerType(typeObject, w.objectRule)
 }
 
 // literal returns the state after exactly value.
@@ -75,6 +93,9 @@ func (w *writer) literal(at *state, value any) *state {
 	case string:
 		return w.quotedText(w.strings, at, value)
 	case number:
+		if w.canonical {
+			return w.text(at, value.canonicalText())
+		}
 		return w.text(at, value.text)
 	case []any:
 		at = w.text(at, "[")

@@ -18,6 +18,9 @@ type Vocabulary struct {
 	plainByLength [][]int32 // in characters
 	others        trie
 
+	// separating holds the tokens that go on after a comma, and so may begin the next element of a set.
+	separating []int32
+
 	masks *lru[Mask]
 }
 
@@ -35,6 +38,9 @@ func NewVocabulary(tokenBytes [][]byte) *Vocabulary {
 			v.texts[token] = string(text)
 			v.longestToken = max(v.longestToken, len(text))
 			sorted = append(sorted, int32(token))
+			if slices.Contains(text[:len(text)-1], setSeparator) {
+				v.separating = append(v.separating, int32(token))
+			}
 		}
 	}
 	v.plain, v.plainByLength = v.emptyMask(), make([][]int32, v.longestToken+1)
