@@ -41,6 +41,7 @@ func (c *compiler) search(source string, lookaheads []lookahead) *dfa {
 		cannotEnforce(c.path, "not supported: %v", err)
 	}
 	s := searcher{budget: &c.budget, program: program, conditions: newConditions(&c.budget, lookaheads)}
+	s.restarts = s.settle(nil, 'a') != threads{} || s.settle(nil, ' ') != threads{}
 	return explore(&c.budget, maxPatternStates, s.cuts(), s.settle(nil, textStart), s.step,
 		func(at threads) bool { return at.matchesAtEnd })
 }
@@ -77,6 +78,8 @@ type searcher struct {
 	*budget
 	program    *syntax.Prog
 	conditions *conditions
+	// restarts is set if a match may start after some character, whether that is in a word or not.
+	restarts bool
 	// visited holds the number of the last pass to reach each thread, by its conditions and instruction.
 	visited [][]int
 	pass    int
@@ -142,7 +145,7 @@ func (s *searcher) step(from threads, r rune) (threads, bool) {
 		}
 	}
 	to := s.settle(s.next, r)
-	return to, to != threads{}
+	return to, s.restarts || to != threads{}
 }
 
 // settle follows the instructions that read nothing. A match may start anywhere.
