@@ -124,3 +124,17 @@ func TestLaterInstructionsAreNeverLost(t *testing.T) {
 		equal(t, role+" where it is shown", f.prompt(), "s;u;t;")
 	}
 }
+
+func TestAValidHistoryIsAdaptedOnlyForATemplateThatWouldRaise(t *testing.T) {
+	const body = `{"tools":[{"function":{"name":"f"}}],"tool_choice":"none","messages":[{"role":"assistant","content":"c","reasoning":"r","tool_calls":[{"function":{"name":"f"}}]}]}`
+	const shows = `{% for t in tools %}{{ t.function | tojson }}{% endfor %}{% for m in messages %}{{ m.thinking }}|{{ m.content }}{% endfor %}`
+	for checks, want := range map[string]string{
+		``: `{"name": "f"}r|c`,
+		`{% for t in tools %}{{ '' + t.function.description }}{% endfor %}`:                            `{"name": "f", "description": "", "parameters": {"type": "object", "properties": {}}}r|c`,
+		`{% for m in messages if m.thinking and m.content %}{{ raise_exception('both') }}{% endfor %}`: `{"name": "f"}r` + "\n\nc|",
+	} {
+		f := chatFront(t, checks+shows, modeltext.ChatOptions{})
+		f.post(chatPath, body).expect("error", "null")
+		equal(t, checks, f.prompt(), want)
+	}
+}

@@ -142,7 +142,7 @@ func (j *Job) planOutput(ctx context.Context, c *modeltext.Conversation, prompt 
 	if c.Effort == modeltext.NoEffort {
 		wanted.ThinkingBudget = 0 // for a template that has no switch
 	}
-	j.plan = j.Model.Text.Format.Plan(wanted)
+	j.plan = j.Model.Text.Format.Plan(ctx, wanted)
 	param := "thinking_token_budget"
 	switch {
 	case j.Format.Spec != "" && !wanted.Forced:

@@ -113,9 +113,10 @@ func (c *Conversation) thinkingKwargs() json.RawMessage {
 		return nil
 	}
 	kwargs, _ := json.Marshal(struct { // strings and booleans always encode
-		Effort string `json:"reasoning_effort,omitempty"`
-		Enable bool   `json:"enable_thinking"`
-	}{c.Effort, c.Effort != NoEffort})
+		Effort   string `json:"reasoning_effort,omitempty"`
+		Enable   bool   `json:"enable_thinking"`
+		Thinking bool   `json:"thinking"`
+	}{c.Effort, c.Effort != NoEffort, c.Effort != NoEffort})
 	return kwargs
 }
 

@@ -42,6 +42,7 @@ type variant struct {
 	knowsDeveloper bool
 	forms          map[string]ContentForm // by role
 	showsLater     map[string]bool        // by role
+	adaptations    []adaptation
 	// err says why this variant cannot be used.
 	err error
 }
@@ -112,7 +113,7 @@ func (t *Template) render(v *variant, in Input, limits jinja.Limits) (string, er
 	if v.err != nil {
 		return "", v.err
 	}
-	variables, err := t.variables(in)
+	variables, err := t.variables(v, in)
 	if err != nil {
 		return "", err
 	}
@@ -126,7 +127,7 @@ func (t *Template) render(v *variant, in Input, limits jinja.Limits) (string, er
 	return text, nil
 }
 
-func (t *Template) variables(in Input) (map[string]any, error) {
+func (t *Template) variables(v *variant, in Input) (map[string]any, error) {
 	messages, err := parseMessages(in.Messages)
 	if err != nil {
 		return nil, err
@@ -134,6 +135,10 @@ func (t *Template) variables(in Input) (map[string]any, error) {
 	tools, err := parseOptional[[]any]("tools", "an array", in.Tools)
 	if err != nil {
 		return nil, err
+	}
+	toolList, _ := tools.([]any)
+	for _, adapt := range v.adaptations {
+		adapt(messages, toolList)
 	}
 	if in.Untrusted != nil {
 		tools = editStrings(tools, in.Untrusted)

@@ -8,6 +8,9 @@ import (
 	"github.com/baton-serving/baton/internal/text/chattemplate/jinja"
 )
 
+// reasoningNames are those under which templates read a past turn's reasoning.
+var reasoningNames = []string{"reasoning_content", "thinking", "reasoning"}
+
 func parseMessages(data json.RawMessage) ([]any, error) {
 	value, err := parseOptional[[]any]("messages", "an array", data)
 	if err != nil {
@@ -32,7 +35,7 @@ func parseMessages(data json.RawMessage) ([]any, error) {
 // both of the names that templates read.
 func normalizeMessage(message *jinja.Dict) *jinja.Dict {
 	var reasoning any
-	for _, name := range []string{"reasoning_content", "thinking", "reasoning"} {
+	for _, name := range reasoningNames {
 		if reasoning == nil {
 			reasoning = message.Get(name)
 		}

@@ -141,7 +141,7 @@ var notCalls = map[string][]string{
 func TestReplies(t *testing.T) {
 	for _, test := range replies {
 		t.Run(test.format+"/"+test.name, func(t *testing.T) {
-			checkEveryCut(t, detect(t, templates[test.format]).Plan(auto), test.text, test.want)
+			checkEveryCut(t, detect(t, templates[test.format]).Plan(t.Context(), auto), test.text, test.want)
 		})
 	}
 }
@@ -149,7 +149,7 @@ func TestReplies(t *testing.T) {
 func TestOtherTextIsContent(t *testing.T) {
 	for format, texts := range notCalls {
 		for _, text := range texts {
-			checkEveryCut(t, detect(t, templates[format]).Plan(auto), text, reply{Content: text})
+			checkEveryCut(t, detect(t, templates[format]).Plan(t.Context(), auto), text, reply{Content: text})
 		}
 	}
 }
@@ -178,7 +178,7 @@ func TestOnlyWhatIsInDoubtIsHeldBack(t *testing.T) {
 		"pythonic": {{`[f(a="b`, []Delta{{Call, "f", 0}, {Arguments, `{"a": "b`, 0}}}},
 		"harmony":  {{"<|channel|>analysis<|message|>Hm<", []Delta{{Reasoning, "Hm", 0}}}},
 	} {
-		parser := detect(t, templates[format]).Plan(auto).NewParser()
+		parser := detect(t, templates[format]).Plan(t.Context(), auto).NewParser()
 		for _, step := range steps {
 			if diff := cmp.Diff(step.want, parser.Push(step.text)); diff != "" {
 				t.Errorf("%s, %q (-want +got):\n%s", format, step.text, diff)
@@ -202,7 +202,7 @@ func TestLongOutputsByteByByte(t *testing.T) {
 		{"gemma 4", "<|tool_call>call:f{a:", "b"},
 		{"harmony", "<|channel|>", "to="},
 	} {
-		plan := detect(t, templates[test.format]+"</think>").Plan(auto)
+		plan := detect(t, templates[test.format]+"</think>").Plan(t.Context(), auto)
 		text := test.start + strings.Repeat(test.unit, 100_000/len(test.unit))
 		if !parse(t, plan, byteByByte(text)...).equal(parse(t, plan, text)) {
 			t.Errorf("%s: a run of %q is read otherwise in pieces", test.format, test.unit)

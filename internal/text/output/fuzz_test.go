@@ -11,7 +11,7 @@ import (
 // checkAnyText checks that no cut matters, and that text with no reasoning and no call is all content.
 func checkAnyText(t *testing.T, format *Format, request Request, text string) {
 	t.Helper()
-	plan := format.Plan(request)
+	plan := format.Plan(t.Context(), request)
 	whole := parse(t, plan, text)
 	if !format.Reasons() && whole.Calls == nil && whole.Content != text {
 		t.Fatalf("%q has no call, but its content is %q", text, whole.Content)
@@ -73,7 +73,7 @@ func FuzzReasoning(f *testing.F) {
 		request, format := auto, detect(t, thinking)
 		request.Prompt, request.Continued, text = head+continued, continued, text[:min(len(text), 300)]
 		checkAnyText(t, format, request, text)
-		if got := parse(t, format.Plan(auto), "<think>"+text); got.Calls != nil && !strings.Contains(text, "</think>") {
+		if got := parse(t, format.Plan(t.Context(), auto), "<think>"+text); got.Calls != nil && !strings.Contains(text, "</think>") {
 			t.Fatalf("the reasoning %q gave %v", text, got.Calls)
 		}
 	})

@@ -14,13 +14,13 @@ var (
 	lineBreaks = grammar.Regex("line breaks", "\n{0,3}")
 )
 
-func (p *Plan) chooseGrammar() grammar.Spec {
+func (p *Plan) chooseGrammar(ctx context.Context) grammar.Spec {
 	r := p.request
 	if r.Answer != "" && slices.ContainsFunc(r.Functions, func(f Function) bool { return !f.Strict }) {
 		// Beside an answer all calls fit their schemas, unless that would refuse the request
 		// for a function that is not strict. The caller's compilation then finds this one cached.
 		spec := p.outputSpec(true)
-		if _, err := grammar.Compile(context.Background(), spec); err == nil {
+		if _, err := grammar.Compile(ctx, spec); err == nil {
 			return spec
 		}
 	}

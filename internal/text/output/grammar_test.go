@@ -140,7 +140,7 @@ func TestGrammarAndParserAgree(t *testing.T) {
 		w, called := newWalker(format), map[string]bool{}
 		for _, mode := range slices.Sorted(maps.Keys(requests)) {
 			request := requests[mode]
-			plan := format.Plan(request)
+			plan := format.Plan(t.Context(), request)
 			for range walks {
 				pieces := w.walk(t, plan)
 				got := parse(t, plan, pieces...)
@@ -193,7 +193,7 @@ func TestWhatGrammarsAllow(t *testing.T) {
 			[]string{"yes", now}, []string{badNow}},
 	} {
 		format := detect(t, test.template)
-		w, plan := newWalker(format), format.Plan(test.request)
+		w, plan := newWalker(format), format.Plan(t.Context(), test.request)
 		for _, text := range slices.Concat(test.allowed, test.refused) {
 			if want := slices.Contains(test.allowed, text); w.accepts(t, plan, text) != want {
 				t.Errorf("%s: %q is allowed: %t", test.name, text, !want)
@@ -208,7 +208,7 @@ func TestAFaultySchemaNamesItsFunction(t *testing.T) {
 		`{"type": "string"}`:    `tools["f"].function.parameters: no value`,
 	} {
 		request := Request{Functions: []Function{{Name: "ok"}, {Name: "f", Parameters: []byte(parameters)}}, Forced: true}
-		_, err := grammar.Compile(t.Context(), detect(t, "").Plan(request).Grammar())
+		_, err := grammar.Compile(t.Context(), detect(t, "").Plan(t.Context(), request).Grammar())
 		if err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%s gave %v, want %s", parameters, err, want)
 		}

@@ -1,6 +1,7 @@
 package output
 
 import (
+	"context"
 	"strings"
 
 	"github.com/baton-serving/baton/internal/text/grammar"
@@ -41,8 +42,8 @@ type Plan struct {
 	spec   grammar.Spec
 }
 
-// Plan returns the plan for r.
-func (f *Format) Plan(r Request) *Plan {
+// Plan returns the plan for r. It may have to compile a grammar, which ctx ends.
+func (f *Format) Plan(ctx context.Context, r Request) *Plan {
 	p := &Plan{format: f, start: f.startOf(r), spaced: r.Prompt == "" || isBlank(r.Prompt[len(r.Prompt)-1])}
 	if p.start == reasoningClosed && (p.spaced || r.Answer != "") {
 		p.start = afterReasoning
@@ -52,7 +53,7 @@ func (f *Format) Plan(r Request) *Plan {
 		r.Answer = ""
 	}
 	p.request = r
-	p.spec = p.chooseGrammar()
+	p.spec = p.chooseGrammar(ctx)
 	return p
 }
 

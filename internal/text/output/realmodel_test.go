@@ -83,7 +83,7 @@ func checkAnswer(t *testing.T, format *Format, template *chattemplate.Template) 
 	if err != nil {
 		t.Fatal(err)
 	}
-	got := parse(t, format.Plan(Request{Prompt: prompt}), turn)
+	got := parse(t, format.Plan(t.Context(), Request{Prompt: prompt}), turn)
 	if strings.TrimSpace(got.Content) != "Done." || strings.Contains(turn, realThought) != (got.Reasoning == realThought) {
 		t.Errorf("%q was read as %q", turn, got)
 	}
@@ -111,7 +111,7 @@ func checkCalls(t *testing.T, format *Format, template *chattemplate.Template, a
 		t.Skip("the template does not render calls")
 	}
 	request := Request{Prompt: prompt, Functions: []Function{{Name: "write_file", Parameters: []byte(realSchema)}}, Parallel: true, ThinkingBudget: -1}
-	plan := format.Plan(request)
+	plan := format.Plan(t.Context(), request)
 	got := parse(t, plan, turn)
 	checkEveryCut(t, plan, turn, got)
 	isSame := func(c call, want string) bool { return c.Name == "write_file" && sameJSON(c.Arguments, want) }
@@ -119,7 +119,7 @@ func checkCalls(t *testing.T, format *Format, template *chattemplate.Template, a
 		t.Errorf("%q was read as %q", turn, got)
 	}
 	request.Forced = true
-	if !newWalker(format).accepts(t, format.Plan(request), asJSON.Replace(turn)) {
+	if !newWalker(format).accepts(t, format.Plan(t.Context(), request), asJSON.Replace(turn)) {
 		t.Errorf("the forced grammar refuses %q", turn)
 	}
 }

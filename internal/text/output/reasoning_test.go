@@ -49,7 +49,7 @@ func TestReasoning(t *testing.T) {
 		{"Harmony, no functions", templates["harmony"], Request{}, "<|channel|>commentary to=functions.f<|message|>{}", reply{Content: "{}"}},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			checkEveryCut(t, detect(t, test.template).Plan(test.request), test.text, test.want)
+			checkEveryCut(t, detect(t, test.template).Plan(t.Context(), test.request), test.text, test.want)
 		})
 	}
 }
@@ -59,7 +59,7 @@ func TestInReasoningHoldsFromTagToTag(t *testing.T) {
 		thinking:             {"\n", "<think>", "a", "</think>", "b"},
 		templates["harmony"]: {"<|channel|>analysis", "<|message|>", "a", "<|end|>", "<|start|>assistant<|channel|>final<|message|>b"},
 	} {
-		parser := detect(t, template).Plan(Request{}).NewParser()
+		parser := detect(t, template).Plan(t.Context(), Request{}).NewParser()
 		for i, piece := range pieces {
 			parser.Push(piece)
 			if want := i == 1 || i == 2; parser.InReasoning() != want {
@@ -67,19 +67,19 @@ func TestInReasoningHoldsFromTagToTag(t *testing.T) {
 			}
 		}
 	}
-	if !detect(t, thinking).Plan(Request{Prompt: "<think>"}).NewParser().InReasoning() {
+	if !detect(t, thinking).Plan(t.Context(), Request{Prompt: "<think>"}).NewParser().InReasoning() {
 		t.Error("reasoning that the prompt opens is not open")
 	}
 }
 
 func TestPlainOutputNeedsNoParserOrGrammar(t *testing.T) {
 	for template, prompt := range map[string]string{"<tool_call>": "A:<think>", thinking: "A:<think>\n\n</think>\n\n"} {
-		plan := detect(t, template).Plan(Request{Prompt: prompt, ThinkingBudget: 5})
+		plan := detect(t, template).Plan(t.Context(), Request{Prompt: prompt, ThinkingBudget: 5})
 		if plan.NewParser() != nil || plan.Grammar() != "" {
 			t.Errorf("%q has a parser or a grammar", prompt)
 		}
 	}
-	if spec := detect(t, thinking).Plan(auto).Grammar(); spec != "" {
+	if spec := detect(t, thinking).Plan(t.Context(), auto).Grammar(); spec != "" {
 		t.Errorf("functions that are not strict have the grammar %s", spec)
 	}
 }
