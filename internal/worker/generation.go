@@ -2,7 +2,6 @@ package worker
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -18,11 +17,12 @@ const (
 	// neutralDefaults is vLLM's word for sampling defaults that are not the model's.
 	neutralDefaults = "vllm"
 	eosKey          = "eos_token_id"
+	lengthKey       = "max_new_tokens"
 )
 
 // samplingKeys are those of generation_config.json that give a request its defaults.
 var samplingKeys = []string{
-	"frequency_penalty", "max_new_tokens", "min_p", "presence_penalty", "repetition_penalty", "skip_special_tokens", "temperature", "top_k", "top_p",
+	"frequency_penalty", lengthKey, "min_p", "presence_penalty", "repetition_penalty", "skip_special_tokens", "temperature", "top_k", "top_p",
 }
 
 // GenerationConfig chooses the defaults of requests. The zero value keeps the model's.
@@ -32,15 +32,19 @@ type GenerationConfig struct {
 	Overrides JSONObject
 }
 
-func (g GenerationConfig) validate() error { return g.applyTo(map[string][]byte{}) }
+func (g GenerationConfig) validate() error {
+	_, err := g.applyTo(map[string][]byte{})
+	return err
+}
 
-// applyTo edits the generation_config.json among a model's files.
-func (g GenerationConfig) applyTo(files map[string][]byte) (err error) {
+// applyTo edits the generation_config.json among a model's files. It returns the
+// limit on every request's output, or 0 for none.
+func (g GenerationConfig) applyTo(files map[string][]byte) (maxNewTokens int, err error) {
 	keys := JSONObject{}
 	switch g.Source {
 	case "", Auto:
 		if len(g.Overrides) == 0 {
-			return nil
+			return 0, nil
 		}
 		err = jsonfile.DecodeIfPresent(files, generationFile, &keys)
 	case neutralDefaults:
@@ -52,27 +56,23 @@ func (g GenerationConfig) applyTo(files map[string][]byte) (err error) {
 		}
 	}
 	if err != nil {
-		return err
+		return 0, err
 	}
 	for _, key := range slices.Sorted(maps.Keys(g.Overrides)) {
 		if !slices.Contains(samplingKeys, key) {
-			return fmt.Errorf("--override-generation-config cannot set %.100q; it sets %s", key, strings.Join(samplingKeys, ", "))
+			return 0, fmt.Errorf("--override-generation-config cannot set %.100q; it sets %s", key, strings.Join(samplingKeys, ", "))
 		}
 	}
 	keys = keys.with(g.Overrides)
-	if g.limitsOutput(keys) {
-		return errors.New("max_new_tokens in --override-generation-config, or in the folder of --generation-config, would limit every request, and that is not supported")
-	}
-	files[generationFile], err = json.Marshal(keys)
-	return err
-}
-
-// limitsOutput reports whether max_new_tokens is more than a default. As in vLLM, it is when the operator gave it.
-func (g GenerationConfig) limitsOutput(keys JSONObject) bool {
+	files[generationFile] = keys.raw()
+	// As in vLLM, the model's own max_new_tokens is only a default, and the operator's is a limit too.
 	if slices.Contains([]string{"", Auto, neutralDefaults}, g.Source) {
 		keys = g.Overrides
 	}
-	return keys.has("max_new_tokens")
+	if keys.has(lengthKey) && (json.Unmarshal(keys[lengthKey], &maxNewTokens) != nil || maxNewTokens < 1) {
+		return 0, fmt.Errorf("%s must be a whole number of at least 1, got %.40s", lengthKey, keys[lengthKey])
+	}
+	return maxNewTokens, nil
 }
 
 func readObject(path string) (keys JSONObject, err error) {

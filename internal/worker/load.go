@@ -141,6 +141,8 @@ func (l *loaded) load(ctx context.Context, cfg Config) (err error) {
 	if cfg.Model.ExpertParallel && l.model.Description().Experts.Weights == 0 {
 		cfg.Log.Warn("--enable-expert-parallel has no effect, because the model has no experts")
 	}
+	formats := l.text.Format.Names()
+	cfg.Log.Info("formats of the model's output", "reasoning_parser", cmp.Or(formats.Reasoning, "none"), "tool_call_parser", cmp.Or(formats.Tools, "none"))
 	weights, tokenizer := l.model.Fingerprint(), l.text.Fingerprint()
 	l.fingerprint = sha256.Sum256(append(weights[:], tokenizer[:]...))
 	return l.openPool(ctx, cfg)
@@ -148,9 +150,6 @@ func (l *loaded) load(ctx context.Context, cfg Config) (err error) {
 
 // loadText adds the folder's files to l.files, but no template if that has --chat-template's.
 func (l *loaded) loadText(dir string, cfg ModelConfig) (err error) {
-	if err := cfg.Chat.AddTo(l.files); err != nil {
-		return err
-	}
 	for _, name := range modeltext.FileNames() {
 		if cfg.ChatTemplate != "" && slices.Contains(chattemplate.TemplateFiles, name) {
 			continue
@@ -162,7 +161,10 @@ func (l *loaded) loadText(dir string, cfg ModelConfig) (err error) {
 			return err
 		}
 	}
-	if err := cfg.Generation.applyTo(l.files); err != nil {
+	if cfg.Chat.MaxNewTokens, err = cfg.Generation.applyTo(l.files); err != nil {
+		return err
+	}
+	if err := cfg.Chat.AddTo(l.files); err != nil {
 		return err
 	}
 	l.text, err = modeltext.Load(l.files)

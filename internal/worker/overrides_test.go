@@ -68,19 +68,29 @@ func TestSamplingDefaultsFollowTheirFlags(t *testing.T) {
 	const saved = `{"eos_token_id":[1,2],"max_new_tokens":7,"temperature":0.6,"top_k":20}`
 	folder := t.TempDir()
 	assert.NilError(t, os.WriteFile(filepath.Join(folder, generationFile), []byte(`{"top_p": 0.5}`), 0o600))
-	for _, c := range []struct{ source, overrides, want string }{
-		{Auto, `{}`, saved},
-		{Auto, `{"top_k": 1, "max_new_tokens": null}`, `{"eos_token_id":[1,2],"max_new_tokens":null,"temperature":0.6,"top_k":1}`},
-		{"vllm", `{"min_p": 0.1}`, `{"eos_token_id":[1,2],"min_p":0.1}`},
-		{folder, `{"top_k": 1}`, `{"top_k":1,"top_p":0.5}`},
-		{Auto, `{"num_beams": 2}`, `cannot set "num_beams"`},
-		{"vlm", `{}`, "must be auto, vllm or a folder"},
+	limited := t.TempDir()
+	assert.NilError(t, os.WriteFile(filepath.Join(limited, generationFile), []byte(`{"max_new_tokens": 5}`), 0o600))
+	for _, c := range []struct {
+		source, overrides, want string
+		limit                   int
+	}{
+		{Auto, `{}`, saved, 0},
+		{Auto, `{"top_k": 20}`, saved, 0},
+		{Auto, `{"top_k": 1, "max_new_tokens": null}`, `{"eos_token_id":[1,2],"max_new_tokens":null,"temperature":0.6,"top_k":1}`, 0},
+		{"vllm", `{"max_new_tokens": 3}`, `{"eos_token_id":[1,2],"max_new_tokens":3}`, 3},
+		{folder, `{"top_k": 1}`, `{"top_k":1,"top_p":0.5}`, 0},
+		{limited, `{}`, `{"max_new_tokens":5}`, 5},
+		{Auto, `{"max_new_tokens": 0}`, "at least 1", 0},
+		{Auto, `{"num_beams": 2}`, `cannot set "num_beams"`, 0},
+		{"vlm", `{}`, "must be auto, vllm or a folder", 0},
 	} {
 		files := map[string][]byte{generationFile: []byte(saved)}
-		if err := (GenerationConfig{c.source, objectOf([]byte(c.overrides))}).applyTo(files); err != nil {
+		limit, err := GenerationConfig{c.source, objectOf([]byte(c.overrides))}.applyTo(files)
+		if err != nil {
 			assert.ErrorContains(t, err, c.want)
 		} else {
 			assert.Equal(t, string(files[generationFile]), c.want)
 		}
+		assert.Equal(t, limit, c.limit)
 	}
 }

@@ -20,16 +20,15 @@ func onlyOff(reason string) rule {
 }
 
 const (
-	oneProcess  = "a worker is one process on one host; use --tensor-parallel-size for a larger model, and more workers for more load"
-	noLoRA      = "LoRA adapters are not supported; serve a merged model"
-	noDrafts    = "speculative decoding is not supported"
-	ownKernels  = "Baton has its own kernels, and compiles nothing at start-up"
-	ownLoader   = "Baton reads the weights with its own loader"
-	ownLogs     = "logs follow --log-level, and never hold prompts"
-	textOnly    = "only the text model of a multimodal one is served"
-	ownTokens   = "the tokenizer is the model's own"
-	toolFormats = "the format of tool calls, Hermes or Llama 3, is detected from the chat template"
-	noPython    = "no Python code is loaded"
+	oneProcess = "a worker is one process on one host; use --tensor-parallel-size for a larger model, and more workers for more load"
+	noLoRA     = "LoRA adapters are not supported; serve a merged model"
+	noDrafts   = "speculative decoding is not supported"
+	ownKernels = "Baton has its own kernels, and compiles nothing at start-up"
+	ownLoader  = "Baton reads the weights with its own loader"
+	ownLogs    = "logs follow --log-level, and never hold prompts"
+	textOnly   = "only the text model of a multimodal one is served"
+	ownTokens  = "the tokenizer is the model's own"
+	noPython   = "no Python code is loaded"
 )
 
 var rules = map[string]rule{
@@ -77,10 +76,7 @@ var rules = map[string]rule{
 	"config-format":                    only("config.json is read", "auto", "hf"),
 	"download-dir":                     only("set HF_HUB_CACHE instead"),
 	"hf-token":                         only("set HF_TOKEN instead"),
-	"enable-auto-tool-choice":          idleSwitch(toolFormats),
-	"tool-call-parser":                 only(toolFormats, "hermes", "llama3_json"),
-	"reasoning-parser":                 only("reasoning is not split from the content"),
-	"default-chat-template-kwargs":     only("send chat_template_kwargs with each request", "{}"),
+	"enable-auto-tool-choice":          idleSwitch("tool_choice may always be auto if the model has a format for calls"),
 	"response-role":                    only("replies have the role assistant", "assistant"),
 	"return-tokens-as-token-ids":       onlyOff("ask for token ids in each request"),
 	"logprobs-mode":                    only("logprobs are the model's own", "raw_logprobs"),
