@@ -48,10 +48,13 @@ func (s *server) startVLLMPool(series prometheus.Registerer, memory *membudget.B
 	if err := backend.Weights.Check(); err != nil {
 		return nil, fmt.Errorf("--pool-weights: %w", err)
 	}
+	if len(s.cfg.APIKeys) == 1 { // one of several is a tenant's, and is not passed on
+		backend.APIKey = cmp.Or(backend.APIKey, s.cfg.APIKeys[0])
+	}
 	counts := metrics.NewPools(series)
 	vllm, err := pool.Start(s.life, pool.Config{
 		Connector: pool.Connector(backend.Connector), Prefill: backend.Prefill, Decode: backend.Decode,
-		WorkerKey: cmp.Or(backend.APIKey, s.cfg.APIKey), Routing: routing.Policy(s.cfg.Routing), Memory: memory, NoFallback: s.cfg.NoFallback,
+		WorkerKey: backend.APIKey, Routing: routing.Policy(s.cfg.Routing), Memory: memory, NoFallback: s.cfg.NoFallback,
 		Metrics: s.metrics, PoolMetrics: counts, Log: s.cfg.Log,
 	})
 	return &poolSelector{proxy: s, vllm: vllm, shares: newShares(backend.Weights), counts: counts}, err

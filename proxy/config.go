@@ -65,8 +65,8 @@ type Config struct {
 
 	// Trust says where cluster sockets may go. Its key, if set, also guards admin calls.
 	Trust trust.Policy
-	// APIKey, if set, guards the API.
-	APIKey   string
+	// APIKeys, if there are any, guard the API.
+	APIKeys  []string
 	Exposure httpserver.Exposure
 
 	Version string

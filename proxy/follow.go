@@ -72,7 +72,7 @@ func (r *registry) connect(w *worker) error {
 	context.AfterFunc(w.life, func() { _ = conn.Close() })
 	watching, stopWatching := context.WithCancel(w.life)
 	defer stopWatching()
-	reports, err := pb.NewControlClient(conn).Watch(watching, &pb.WatchRequest{HasApiKey: r.cfg.APIKey != ""})
+	reports, err := pb.NewControlClient(conn).Watch(watching, &pb.WatchRequest{HasApiKey: len(r.cfg.APIKeys) > 0})
 	if err != nil {
 		return rpc.ErrorOf(err)
 	}

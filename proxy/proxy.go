@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/baton-serving/baton/internal/api/drain"
+	"github.com/baton-serving/baton/internal/api/exchange"
 	"github.com/baton-serving/baton/internal/api/frontend"
 	"github.com/baton-serving/baton/internal/api/generate"
 	"github.com/baton-serving/baton/internal/api/httpserver"
@@ -32,13 +33,14 @@ import (
 type server struct {
 	cfg Config
 	// life ends when the proxy has drained, or has failed.
-	life     context.Context
-	metrics  *metrics.Proxy
-	tracer   *tracing.Tracer
-	fleet    *registry
-	streams  *streamTable
-	history  history.History
-	failover *coordinator
+	life      context.Context
+	metrics   *metrics.Proxy
+	tracer    *tracing.Tracer
+	fleet     *registry
+	streams   *streamTable
+	keys      exchange.Keys
+	histories map[exchange.Tenant]*history.History
+	failover  *coordinator
 	// pools is nil unless there is a vLLM pool.
 	pools *poolSelector
 }
@@ -52,7 +54,8 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	if err := cfg.complete(); err != nil {
 		return err
 	}
-	s := &server{cfg: cfg}
+	keys := exchange.NewKeys(cfg.APIKeys...)
+	s := &server{cfg: cfg, keys: keys, histories: newHistories(keys)}
 	if s.tracer, err = tracing.Open(ctx, cfg.TracesEndpoint, "baton-proxy", cfg.Version, cfg.Log); err != nil {
 		return err
 	}
@@ -116,7 +119,7 @@ func (s *server) routes(series *prometheus.Registry) (http.Handler, error) {
 	memory := membudget.New(s.cfg.RequestMemory)
 	metrics.WatchRequestMemory(series, memory.Used)
 	api := frontend.Config{
-		Models: s.models, Absent: s.fleet.absent, APIKey: s.cfg.APIKey, Memory: memory, Log: s.cfg.Log, OnRefused: s.recordRefusal,
+		Models: s.models, Absent: s.fleet.absent, Keys: s.keys, Memory: memory, Log: s.cfg.Log, OnRefused: s.recordRefusal,
 	}
 	if s.cfg.Backend.Connector != "" {
 		var err error

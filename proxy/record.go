@@ -1,12 +1,15 @@
 package proxy
 
 import (
+	"context"
 	"time"
 
+	"github.com/baton-serving/baton/internal/api/exchange"
 	"github.com/baton-serving/baton/internal/api/frontend"
 	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/request"
 	pb "github.com/baton-serving/baton/proto"
+	"github.com/baton-serving/baton/proxy/internal/history"
 )
 
 // note records what a worker said as it arrives, however slowly the client reads.
@@ -29,8 +32,21 @@ func (l *leg) note(message *pb.GenerateResponse, at time.Time) {
 	}
 }
 
-func (s *server) recordRefusal(r frontend.Refusal) {
-	s.history.Refused(r.ID.String(), r.TraceID, r.Status, r.Cause, r.Arrived, time.Now())
+func newHistories(keys exchange.Keys) map[exchange.Tenant]*history.History {
+	histories := map[exchange.Tenant]*history.History{}
+	for _, tenant := range keys.Tenants() {
+		histories[tenant] = new(history.History)
+	}
+	return histories
+}
+
+// historyOf returns that of a request's tenant, so that none sees another's requests or pushes them out.
+func (s *server) historyOf(ctx context.Context) *history.History {
+	return s.histories[exchange.TenantOf(ctx)]
+}
+
+func (s *server) recordRefusal(ctx context.Context, r frontend.Refusal) {
+	s.historyOf(ctx).Refused(r.ID.String(), r.TraceID, r.Status, r.Cause, r.Arrived, time.Now())
 }
 
 func (a *attempt) endSpan(id request.ExternalID, failure error) {

@@ -76,7 +76,7 @@ func (g *generator) Generate(ctx context.Context, req *request.Request) (request
 		return nil, err
 	}
 	s.span = g.tracer.Start(req.Traceparent, "request", req.Arrived)
-	s.record = g.history.Begin(clusterapi.Timeline{
+	s.record = g.historyOf(ctx).Begin(clusterapi.Timeline{
 		ID: req.ID.String(), TraceID: req.TraceID(), Model: g.model.name, Arrived: req.Arrived, PromptTokens: len(req.Prompt),
 	})
 	g.metrics.Started()

@@ -6,26 +6,25 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-serving/baton/internal/api/exchange"
 	"github.com/baton-serving/baton/internal/api/httpserver"
 	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 	"github.com/baton-serving/baton/proxy/internal/history"
 )
 
-// addViews adds the routes that show the cluster to anyone who may use it.
+// addViews adds the routes that show the cluster to anyone who may use it, with only their own requests.
 func (s *server) addViews(mux *http.ServeMux) {
-	mux.Handle("GET "+clusterapi.ClusterPath, exchange.RequireKey(s.cfg.APIKey, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	mux.Handle("GET "+clusterapi.ClusterPath, s.keys.Require(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		cluster := s.fleet.describe()
 		if s.pools != nil {
 			cluster.Workers = append(cluster.Workers, s.pools.vllm.Workers()...)
 		}
 		cluster.Warn()
-		cluster.InFlight, cluster.Latency = s.streams.count(), s.history.Latency(time.Now())
+		cluster.InFlight, cluster.Latency = s.streams.count(), s.historyOf(r.Context()).Latency(time.Now())
 		httpserver.WriteJSON(w, cluster)
 	})))
-	mux.Handle("GET "+clusterapi.RecentPath, exchange.RequireKey(s.cfg.APIKey, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	mux.Handle("GET "+clusterapi.RecentPath, s.keys.Require(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		query := history.Query{ID: r.URL.Query().Get("id"), Troubled: r.URL.Query().Get("troubled") == "true"}
-		httpserver.WriteJSON(w, s.history.Find(query, time.Now()))
+		httpserver.WriteJSON(w, s.historyOf(r.Context()).Find(query, time.Now()))
 	})))
 }
 

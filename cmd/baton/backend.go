@@ -26,7 +26,7 @@ func (f *backendFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.backend, "backend", "baton", "baton, or vllm-nixl or vllm-mooncake to serve from vLLM's workers too")
 	flags.StringSliceVar(&f.cfg.Prefill, "vllm-prefill", nil, "URLs of vLLM prefill workers; with Mooncake, URL=PORT names a bootstrap port other than 8998")
 	flags.StringSliceVar(&f.cfg.Decode, "vllm-decode", nil, "URLs of vLLM decode workers")
-	flags.StringVar(&f.cfg.APIKey, "vllm-api-key", "", "API key of the vLLM workers (or $"+workerKeyVariable+"; default the proxy's own)")
+	flags.StringVar(&f.cfg.APIKey, "vllm-api-key", "", "API key of the vLLM workers (or $"+workerKeyVariable+"; default the proxy's own, if it has only one)")
 	flags.StringSliceVar(&f.weights, "pool-weights", []string{"vllm=100", "baton=0"}, "how requests for a model that both pools serve are shared between them")
 }
 

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"cmp"
-	"os"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -11,15 +9,12 @@ import (
 	"github.com/baton-serving/baton/internal/host/supervise"
 )
 
-// apiKeyVariable keeps the key out of process listings.
-const apiKeyVariable = "BATON_API_KEY"
-
 // commonFlags are those of every server.
 type commonFlags struct {
 	securityFlags
 	host                string
 	port                int
-	apiKey              string
+	apiKeys             []string
 	logLevel, logFormat string
 	tracesEndpoint      string
 	drainTimeout        time.Duration
@@ -27,12 +22,15 @@ type commonFlags struct {
 	supervised          bool
 	// ignoredFlags are those of vLLM's that were given and have no effect, each with the reason.
 	ignoredFlags []string
+	// modelFollowsKeys says that MODEL was taken from the end of the words of --api-key.
+	modelFollowsKeys bool
 }
 
 func (f *commonFlags) register(flags *pflag.FlagSet, defaultPort int) {
 	flags.StringVar(&f.host, "host", "127.0.0.1", "address to listen on")
 	flags.IntVar(&f.port, "port", defaultPort, "HTTP port; 0 picks a free one")
-	flags.StringVar(&f.apiKey, "api-key", "", "key that clients must send (or $"+apiKeyVariable+", or $VLLM_API_KEY)")
+	flags.StringArrayVar(&f.apiKeys, "api-key", nil, "keys of which clients must send one; each of several has its own prefix cache and recent requests "+
+		"(or $"+apiKeysVariable+" with one on each line, or $"+apiKeyVariable+", or $VLLM_API_KEY)")
 	f.securityFlags.register(flags)
 	flags.StringVar(&f.exposure.RootPath, "root-path", "", "path prefix, such as /llm, under which every route answers too, for a gateway that routes by path")
 	flags.StringVar(&f.logLevel, "log-level", "info", "lowest level that is logged: debug, info, warn or error")
@@ -43,12 +41,6 @@ func (f *commonFlags) register(flags *pflag.FlagSet, defaultPort int) {
 	flags.Var(requestMemory{size[int]{&f.requestMemory}}, "max-request-memory", "bytes that all HTTP requests may take for bodies, choices and replies; further requests get 429")
 	flags.BoolVar(&f.supervised, supervise.Flag, false, "report addresses on standard output, and exit when standard input closes")
 	flags.Lookup(supervise.Flag).Hidden = true
-}
-
-func (f *commonFlags) key() string { return apiKeyOr(f.apiKey) }
-
-func apiKeyOr(given string) string {
-	return cmp.Or(given, os.Getenv(apiKeyVariable), os.Getenv("VLLM_API_KEY"))
 }
 
 // attach returns the function that tells a supervising parent, if there is one,

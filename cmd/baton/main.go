@@ -45,7 +45,7 @@ func rootCommand(args []string) *cobra.Command {
 		SilenceUsage: true, SilenceErrors: true,
 	}
 	line := &commandLine{args}
-	root.AddCommand(upCommand(line), proxyCommand(), serveCommand(line), doctorCommand(line), benchCommand(), planCommand(line), versionCommand())
+	root.AddCommand(upCommand(line), proxyCommand(line), serveCommand(line), doctorCommand(line), benchCommand(), planCommand(line), versionCommand())
 	root.AddCommand(statusCommand(), roleCommand(), cordonCommand(true), cordonCommand(false), requestsCommand(), abortCommand(), weightsCommand())
 	root.AddCommand(helpTopics()...)
 	for _, cmd := range root.Commands() {

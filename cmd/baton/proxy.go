@@ -37,7 +37,7 @@ func (f *routingFlags) flagSet(defaultDiscoveryPort int) *pflag.FlagSet {
 	return flags
 }
 
-func proxyCommand() *cobra.Command {
+func proxyCommand(line *commandLine) *cobra.Command {
 	var common commonFlags
 	var profile cpuProfile
 	var routing routingFlags
@@ -63,6 +63,9 @@ func proxyCommand() *cobra.Command {
 			if cfg.Trust, err = common.policy(); err != nil {
 				return err
 			}
+			if cfg.APIKeys, err = serverKeys(common.apiKeys); err != nil {
+				return err
+			}
 			if cfg.Backend, err = backend.config(); err != nil {
 				return err
 			}
@@ -70,7 +73,7 @@ func proxyCommand() *cobra.Command {
 				return err
 			}
 			cfg.Host, cfg.Port, cfg.SplitAuto, cfg.NoFallback = common.host, common.port, routing.split == "auto", !routing.fallback
-			cfg.Exposure, cfg.APIKey, cfg.RequestMemory = common.exposure, common.key(), common.requestMemory
+			cfg.Exposure, cfg.RequestMemory = common.exposure, common.requestMemory
 			cfg.DrainTimeout, cfg.TracesEndpoint, cfg.Version, cfg.Log = common.drainTimeout, common.tracesEndpoint, version, log
 			hostlimits.LimitHeap(0, log)
 			defer runtime.KeepAlive(heapFloor())
@@ -86,6 +89,7 @@ func proxyCommand() *cobra.Command {
 	profile.register(cmd.Flags())
 	backend.register(cmd.Flags())
 	discover.register(cmd.Flags())
+	line.acceptWordLists(cmd)
 	return cmd
 }
 

@@ -48,6 +48,9 @@ func serveCommand(line *commandLine) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if cfg.APIKeys, err = serverKeys(common.apiKeys); err != nil {
+				return err
+			}
 			// With no proxy to advertise a free port to, clients expect vLLM's.
 			if !cmd.Flags().Changed("port") && cfg.Network.Port == 0 && len(cfg.Network.Proxies) == 0 {
 				cfg.Network.Port = 8000
@@ -59,7 +62,7 @@ func serveCommand(line *commandLine) *cobra.Command {
 			}
 			report := common.attach()
 			cfg.Model.Name, cfg.Model.Progress = args[0], progressOutput()
-			cfg.APIKey, cfg.Version, cfg.Log = common.key(), version, log
+			cfg.Version, cfg.Log = version, log
 			cfg.RequestMemory = common.requestMemory
 			cfg.DrainTimeout, cfg.TracesEndpoint = common.drainTimeout, common.tracesEndpoint
 			cfg.Model.Threads = cmp.Or(cfg.Model.Threads, hostlimits.Cores())

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"math"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -87,6 +88,9 @@ func (f *upFlags) run(ctx context.Context, args []string) error {
 	if min(f.layout.Prefill, f.layout.Decode) < 1 || max(f.layout.Prefill, f.layout.Decode) > maxRoleWorkers {
 		return fmt.Errorf("--prefill and --decode must each be from 1 to %d", maxRoleWorkers)
 	}
+	if f.modelFollowsKeys && !namesModel(args[0]) {
+		return errors.New("the last word of --api-key may be a key or the model; put MODEL first, or give each key its own --api-key")
+	}
 	if err := f.checkWorkerPorts(); err != nil {
 		return err
 	}
@@ -109,6 +113,9 @@ func (f *upFlags) run(ctx context.Context, args []string) error {
 	}
 	policy, err := f.policy()
 	if err != nil {
+		return err
+	}
+	if f.apiKeys, err = serverKeys(f.apiKeys); err != nil {
 		return err
 	}
 	f.beyondHost = !policy.LoopbackOnly()
@@ -138,6 +145,14 @@ func (f *upFlags) run(ctx context.Context, args []string) error {
 		<-ctx.Done()
 		return nil
 	})
+}
+
+var hubName = regexp.MustCompile(`^[\w.-]+/[\w.-]+$`)
+
+// namesModel keeps a key from being logged, and sent to the hub, as a model's name.
+func namesModel(word string) bool {
+	_, err := os.Stat(word)
+	return err == nil || word == tinymodel.Name || hubName.MatchString(word)
 }
 
 func (f *upFlags) checkWorkerPorts() error {
@@ -214,10 +229,10 @@ func (f *upFlags) cluster(model string, cfg worker.Config, policy trust.Policy, 
 		Program:    program,
 		ProxyArgs:  slices.Concat(proxy, common, changedArgs(f.forProxy)),
 		WorkerArgs: slices.Concat([]string{"serve", model, "--host", workerHost}, common, forWorkers),
-		Env:        []string{apiKeyVariable + "=" + f.key(), trust.KeyVariable + "=" + policy.Key.Secret()},
+		Env:        []string{apiKeysVariable + "=" + strings.Join(f.apiKeys, "\n"), trust.KeyVariable + "=" + policy.Key.Secret()},
 		Workers:    f.layout.Members(), FirstPort: f.workerPort,
 		Device: cfg.Model.Device, GPUMemoryUtilization: cfg.Engine.GPUMemoryUtilization, Connector: cfg.Transfer.Connector,
-		APIKey: f.key(), Certificate: certificate, DrainTimeout: f.drainTimeout, Log: log,
+		APIKey: cmp.Or(f.apiKeys...), Certificate: certificate, DrainTimeout: f.drainTimeout, Log: log,
 		ChildLog: func(child, line string) {
 			f.terminal.Lock()
 			defer f.terminal.Unlock()

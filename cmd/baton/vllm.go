@@ -23,6 +23,7 @@ func (line *commandLine) acceptVLLMFlags(cmd *cobra.Command, common *commonFlags
 	cmd.InitDefaultHelpFlag()
 	translated, err := args.Translate(cmd.Flags(), line.args[1:])
 	line.args, common.ignoredFlags = slices.Concat(line.args[:1], translated.Args), translated.Idle
+	common.modelFollowsKeys = translated.ModelAfter == "api-key"
 	if err != nil {
 		cmd.Args = func(*cobra.Command, []string) error { return err }
 	}
@@ -32,6 +33,13 @@ func (line *commandLine) acceptVLLMFlags(cmd *cobra.Command, common *commonFlags
 func (line *commandLine) acceptShortNames(cmd *cobra.Command) {
 	if line.calls(cmd) {
 		line.args = args.ExpandShortNames(line.args)
+	}
+}
+
+// acceptWordLists lets cmd, which has no operands, take lists as vLLM does: --api-key a b.
+func (line *commandLine) acceptWordLists(cmd *cobra.Command) {
+	if line.calls(cmd) {
+		line.args = args.ExpandWordLists(line.args)
 	}
 }
 

@@ -26,7 +26,7 @@ type access struct {
 func (a *access) markKnown() { a.markOnce.Do(func() { close(a.known) }) }
 
 func (w *worker) heardFromProxy(hasAPIKey bool) {
-	if hasAPIKey && !w.access.keyed.Swap(true) && w.cfg.APIKey == "" {
+	if hasAPIKey && !w.access.keyed.Swap(true) && len(w.cfg.APIKeys) == 0 {
 		w.cfg.Log.Info("a proxy has an API key and this worker has none, so its own HTTP API is closed")
 	}
 	w.access.markKnown()
@@ -45,7 +45,7 @@ func (w *worker) expectProxies() {
 
 // admit says why the HTTP API may not be used, if it may not.
 func (w *worker) admit(ctx context.Context) error {
-	if w.cfg.APIKey != "" {
+	if len(w.cfg.APIKeys) > 0 {
 		return nil
 	}
 	if w.served.Load() == nil {

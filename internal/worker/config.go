@@ -29,7 +29,7 @@ type Config struct {
 	Transfer TransferConfig
 	Network  NetworkConfig
 	Role     discovery.Role
-	APIKey   string
+	APIKeys  []string
 	Version  string
 	// RequestMemory bounds the bytes that requests make the HTTP API keep. 0 is the default.
 	RequestMemory int

@@ -18,6 +18,7 @@ import (
 
 	"github.com/baton-serving/baton/decode"
 	"github.com/baton-serving/baton/internal/api/drain"
+	"github.com/baton-serving/baton/internal/api/exchange"
 	"github.com/baton-serving/baton/internal/api/frontend"
 	"github.com/baton-serving/baton/internal/api/generate"
 	"github.com/baton-serving/baton/internal/api/httpserver"
@@ -215,7 +216,7 @@ func (w *worker) mux() *http.ServeMux {
 	metrics.WatchRequestMemory(w.registry, memory.Used)
 	mux := httpserver.NewMux(httpserver.Config{
 		API: frontend.Config{
-			APIKey: w.cfg.APIKey, Admit: w.admit, AcceptTransferParams: true, OnRefusedLeg: w.release, Memory: memory, Log: w.cfg.Log,
+			Keys: exchange.NewKeys(w.cfg.APIKeys...), Admit: w.admit, AcceptTransferParams: true, OnRefusedLeg: w.release, Memory: memory, Log: w.cfg.Log,
 			Models: func() []*generate.Model {
 				if served := w.served.Load(); served != nil {
 					return []*generate.Model{served}

@@ -82,17 +82,17 @@ func TestRouting(t *testing.T) {
 }
 
 func TestAPIKey(t *testing.T) {
-	f := newFront(t, says(""), func(s *server) { s.APIKey = "sesame" })
+	f := newFront(t, says(""), func(s *server) { s.Keys = exchange.NewKeys("sesame") })
 	for header, want := range map[string]int{
 		"Bearer sesame": 200, "bearer  sesame": 200,
 		"": 401, "sesame": 401, "Basic sesame": 401, "Bearer sesam": 401, "Bearer sesame2": 401,
 	} {
 		equal(t, "the API with "+header, f.post("/tokenize", `{"prompt":"x"}`, "Authorization", header).status, want)
-		for key, want := range map[string]int{"sesame": want, "": 200} {
+		for keys, want := range map[*exchange.Keys]int{new(exchange.NewKeys("sesame")): want, {}: 200} {
 			w, r := httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil)
 			r.Header.Set("Authorization", header)
-			exchange.RequireKey(key, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusOK) })).ServeHTTP(w, r)
-			equal(t, "RequireKey with "+header, w.Code, want)
+			keys.Require(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusOK) })).ServeHTTP(w, r)
+			equal(t, "Require with "+header, w.Code, want)
 		}
 	}
 	if strings.Contains(f.log.String(), "sesam") {
@@ -112,7 +112,7 @@ func (takeAll) Select(x *exchange.Exchange, _ string, body map[string]json.RawMe
 }
 
 func TestUpstreamIsBehindTheAPIKey(t *testing.T) {
-	f := newFront(t, says(""), func(s *server) { s.APIKey, s.Upstream = "sesame", takeAll{} })
+	f := newFront(t, says(""), func(s *server) { s.Keys, s.Upstream = exchange.NewKeys("sesame"), takeAll{} })
 	for _, path := range []string{completionsPath, chatPath, "/tokenize", "/detokenize"} {
 		f.post(path, `{"novel":[1]}`).refused(401, "", "API key")
 		f.post(path, `{"novel":[1]}`, "Authorization", "Bearer sesame").expect("", `[1]`)

@@ -31,17 +31,17 @@ type Config struct {
 	// Absent, if set, reports whether a name that Models lacks is of a model that
 	// is down. That gets 503, which clients retry, and not 404.
 	Absent func(name string) bool
-	// APIKey, if set, must come as a bearer token.
-	APIKey string
-	// Admit, if set, may refuse a call that APIKey lets in.
+	// Keys say who may call, and which tenant a caller is.
+	Keys exchange.Keys
+	// Admit, if set, may refuse a call that Keys let in.
 	Admit func(context.Context) error
 	// AcceptTransferParams lets a request be one leg of a hand-off. Workers set
 	// it; the proxy does not, since it alone chooses transfer ids.
 	AcceptTransferParams bool
 	// OnRefusedLeg, if set, is told of a leg that can never be served, so that its other half is not kept waiting.
 	OnRefusedLeg func(context.Context, kvconnector.Params)
-	// OnRefused, if set, is told of each request that has the API key and gets an error status.
-	OnRefused func(Refusal)
+	// OnRefused, if set, is told of each request that has an API key and gets an error status.
+	OnRefused func(context.Context, Refusal)
 	// Upstream, if set, may take requests from the front end.
 	Upstream Upstream
 	// Memory bounds what requests make the front end keep.
@@ -97,8 +97,8 @@ func (s *server) register(mux *http.ServeMux) {
 
 // endpoint guards handle with the API key and the method.
 func (s *server) endpoint(method string, handle handler) http.Handler {
-	return s.serve(func(x *exchange.Exchange) error {
-		if err := exchange.CheckKey(s.APIKey, x.Request); err != nil {
+	return s.serve(func(x *exchange.Exchange) (err error) {
+		if x.Request, err = s.Keys.Admit(x.Request); err != nil {
 			return err
 		}
 		if s.Admit != nil {

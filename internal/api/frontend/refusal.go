@@ -20,7 +20,9 @@ type Refusal struct {
 }
 
 func (s *server) reportRefusal(x *exchange.Exchange, err error) {
-	if s.OnRefused == nil || x.Replied() || x.Request.Context().Err() != nil || exchange.CheckKey(s.APIKey, x.Request) != nil {
+	// A request may have been refused before its key was looked at.
+	admitted, keyErr := s.Keys.Admit(x.Request)
+	if s.OnRefused == nil || x.Replied() || x.Request.Context().Err() != nil || keyErr != nil {
 		return
 	}
 	failure, traced := exchange.Describe(err), request.Request{Traceparent: x.Request.Header.Get("Traceparent")}
@@ -29,5 +31,5 @@ func (s *server) reportRefusal(x *exchange.Exchange, err error) {
 	if failure.Code < http.StatusInternalServerError {
 		cause = cmp.Or(failure.Outline, failure.Type)
 	}
-	s.OnRefused(Refusal{ID: x.ID, TraceID: traced.TraceID(), Arrived: x.Arrived, Status: failure.Code, Cause: cause})
+	s.OnRefused(admitted.Context(), Refusal{ID: x.ID, TraceID: traced.TraceID(), Arrived: x.Arrived, Status: failure.Code, Cause: cause})
 }

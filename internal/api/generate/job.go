@@ -193,7 +193,7 @@ func (j *Job) addRequests(x *exchange.Exchange, prompt []int32) error {
 		Priority:    j.Priority,
 		Sampling:    j.Sampling,
 		Grammar:     j.grammar,
-		CacheSalt:   j.CacheSalt,
+		CacheSalt:   exchange.TenantOf(x.Request.Context()).Scope(j.CacheSalt),
 		Arrived:     j.Arrived,
 		Traceparent: x.Request.Header.Get("Traceparent"),
 	}

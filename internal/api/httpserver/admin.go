@@ -16,18 +16,22 @@ import (
 // forwardingHeaders show that a peer on loopback speaks for somebody else.
 var forwardingHeaders = []string{"Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-Ip"}
 
-// RequireAdmin guards a route that changes the cluster. It wants the cluster key
+// RequireAdmin guards a route that shows or changes the whole cluster. It wants the cluster key
 // or its admin token. Where there is none, it wants a caller on this host who has
-// the API key, if that is set.
-func RequireAdmin(policy trust.Policy, apiKey string, next http.Handler) http.Handler {
+// the API key, if that is set. None of several API keys will do, since each is only one tenant's.
+func RequireAdmin(policy trust.Policy, apiKeys exchange.Keys, next http.Handler) http.Handler {
 	key, token := policy.Key.Secret(), policy.Key.AdminToken()
+	hasTenants := len(apiKeys.Tenants()) > 1
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, apiKeyErr := apiKeys.Admit(r)
 		switch {
 		case key != "" && !exchange.HasBearer(r, key) && !exchange.HasBearer(r, token):
 			refuse(w, r, http.StatusUnauthorized, "an admin call needs the cluster key, and it is missing or wrong; the API key will not do")
+		case key == "" && hasTenants:
+			refuse(w, r, http.StatusForbidden, "with several API keys, an admin call needs a cluster key, and this server has none")
 		case key == "" && !isFromThisHost(r):
 			refuse(w, r, http.StatusForbidden, "with no cluster key, an admin call must come straight from this host, to localhost or a loopback address")
-		case key == "" && apiKey != "" && !exchange.HasBearer(r, apiKey):
+		case key == "" && apiKeyErr != nil:
 			refuse(w, r, http.StatusUnauthorized, "with no cluster key, an admin call needs the API key, and it is missing or wrong")
 		default:
 			next.ServeHTTP(w, r)

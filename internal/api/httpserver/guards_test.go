@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/baton-serving/baton/internal/api/exchange"
 	"github.com/baton-serving/baton/internal/cluster/trust"
 )
 
@@ -52,7 +53,7 @@ func TestWhoIsAnAdmin(t *testing.T) {
 		"an empty token":    {visit{headers: bearer("")}, 200, 401},
 		"some other scheme": {visit{headers: []string{"Authorization: Basic " + key.Secret()}}, 200, 401},
 	} {
-		withNoKey, withKey := test.to(RequireAdmin(trust.Policy{Insecure: true}, "", answer)), test.to(RequireAdmin(trust.Policy{Key: key}, "", answer))
+		withNoKey, withKey := test.to(RequireAdmin(trust.Policy{Insecure: true}, exchange.Keys{}, answer)), test.to(RequireAdmin(trust.Policy{Key: key}, exchange.Keys{}, answer))
 		if withNoKey.Code != test.withNoKey || withKey.Code != test.withKey {
 			t.Errorf("%s: %d with no key, and %d with one", name, withNoKey.Code, withKey.Code)
 		}
@@ -60,7 +61,7 @@ func TestWhoIsAnAdmin(t *testing.T) {
 }
 
 func TestWithAnAPIKeyAloneAnAdminNeedsItAndThisHost(t *testing.T) {
-	guarded, bearer := RequireAdmin(trust.Policy{}, "key", answer), []string{"Authorization: Bearer key"}
+	guarded, bearer := RequireAdmin(trust.Policy{}, exchange.NewKeys("key"), answer), []string{"Authorization: Bearer key"}
 	for want, v := range map[int]visit{401: {}, 200: {headers: bearer}, 403: {peer: "192.0.2.1:5000", headers: bearer}} {
 		if got := v.to(guarded).Code; got != want {
 			t.Errorf("%+v got %d, want %d", v, got, want)
@@ -125,7 +126,7 @@ func TestAPreflightIsAnsweredWithoutAKey(t *testing.T) {
 	preflight := visit{method: http.MethodOptions, headers: []string{
 		"Origin: https://example.com", "Access-Control-Request-Method: POST", "Access-Control-Request-Headers: authorization,content-type",
 	}}
-	got := preflight.to(origins{"https://example.com": true}.guard(RequireAdmin(trust.Policy{Key: trust.NewKey()}, "", answer)))
+	got := preflight.to(origins{"https://example.com": true}.guard(RequireAdmin(trust.Policy{Key: trust.NewKey()}, exchange.Keys{}, answer)))
 	if header := got.Header(); got.Code != http.StatusNoContent || header.Get("Access-Control-Allow-Methods") != "POST" ||
 		header.Get("Access-Control-Allow-Headers") != "authorization,content-type" || header.Get("Vary") != "Origin" {
 		t.Errorf("got %d with %v", got.Code, header)

@@ -73,7 +73,7 @@ func NewMux(cfg Config) *http.ServeMux {
 			exchange.WriteError(w, r, err)
 		}
 	})
-	mux.Handle("GET /version", exchange.RequireKey(cfg.API.APIKey, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	mux.Handle("GET /version", cfg.API.Keys.Require(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		WriteJSON(w, map[string]string{"version": cfg.Version})
 	})))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(cfg.Metrics, promhttp.HandlerOpts{EnableOpenMetrics: true}))

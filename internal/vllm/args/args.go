@@ -16,6 +16,8 @@ type Translation struct {
 	Args []string
 	// Idle lists the flags that were given and have no effect, each with the reason.
 	Idle []string
+	// ModelAfter names the flag whose last word was taken for the model, if one was.
+	ModelAfter string
 }
 
 // setting is one use of a flag.
@@ -51,7 +53,7 @@ func Translate(flags *pflag.FlagSet, args []string) (Translation, error) {
 	if settings, err = t.addConfig(settings); err != nil {
 		return Translation{}, err
 	}
-	if settings, operands, err = takeModel(settings, operands); err != nil {
+	if settings, operands, err = t.takeModel(settings, operands); err != nil {
 		return Translation{}, err
 	}
 	if settings, err = joinDotted(settings); err != nil {
@@ -95,7 +97,7 @@ func (t *translator) addConfig(given []setting) ([]setting, error) {
 }
 
 // takeModel turns --model, or a file's model key, into the operand.
-func takeModel(settings []setting, operands []string) ([]setting, []string, error) {
+func (t *translator) takeModel(settings []setting, operands []string) ([]setting, []string, error) {
 	models, settings := extract(settings, modelFlag)
 	for _, s := range slices.Backward(models) {
 		switch {
@@ -111,6 +113,7 @@ func takeModel(settings []setting, operands []string) ([]setting, []string, erro
 	for i, s := range settings {
 		if last := len(s.values) - 1; len(operands) == 0 && s.origin == "" && last > 0 {
 			settings[i].values, operands = s.values[:last], s.values[last:]
+			t.ModelAfter = s.name
 		}
 	}
 	return settings, operands, nil

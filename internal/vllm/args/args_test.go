@@ -11,10 +11,11 @@ import (
 
 func testFlags() *pflag.FlagSet {
 	flags := pflag.NewFlagSet("serve", pflag.ContinueOnError)
-	for _, name := range []string{"port", "max-model-len", "api-key", "load-format", "kv-transfer-config", "hf-overrides"} {
+	for _, name := range []string{"port", "max-model-len", "load-format", "kv-transfer-config", "hf-overrides"} {
 		flags.String(name, "", "")
 	}
 	flags.StringSlice("served-model-name", nil, "")
+	flags.StringArray("api-key", nil, "")
 	flags.Bool("enable-prefix-caching", true, "")
 	AddFlags(flags)
 	return flags
@@ -34,6 +35,7 @@ func TestCommandLines(t *testing.T) {
 		"m --max_model_len -1 --port=1":                                         "--max-model-len=-1 --port=1 -- m",
 		"--model m --served-model-name a b --port 1":                            "--served-model-name=a --served-model-name=b --port=1 -- m",
 		"m --max-model 1":                                                       "--max-model-len=1 -- m",
+		"m --api-key a b --api-key c":                                           "--api-key=a --api-key=b --api-key=c -- m",
 		"--api-key k m":                                                         "--api-key=k -- m",
 		"--no-enable-prefix-caching m":                                          "--enable-prefix-caching=false -- m",
 		"m --no-enable-prefix-caching=false":                                    "--enable-prefix-caching=true -- m",
@@ -41,7 +43,7 @@ func TestCommandLines(t *testing.T) {
 		"m --hf_overrides.a_b.c 1 --hf-overrides.a_b.d=x --hf-overrides.e+ y,z": `--hf-overrides={"a_b":{"c":1,"d":"x"},"e":["y","z"]} -- m`,
 		"m --tokenizer m --no-enable-lora":                                      "-- m",
 		"m --load-format safetensors":                                           "--load-format=auto -- m",
-		"m --tool-call-parser hermes --swap-space 4 -- n":                       "-- m n",
+		"m --enable-auto-tool-choice --swap-space 4 -- n":                       "-- m n",
 	} {
 		if got, err := translate(t, line, ""); err != nil || strings.Join(got.Args, " ") != want {
 			t.Errorf("%s: got %q, %v; want %s", line, got.Args, err, want)
@@ -86,10 +88,9 @@ func TestMistakesAreNamed(t *testing.T) {
 		{line: "m -pp 2", want: "--pipeline-parallel-size 2 cannot be honoured: a worker is one process"},
 		{line: "m --enable-lora", want: "--enable-lora cannot be honoured"},
 		{line: "m --speculative-config.method ngram", want: "speculative decoding"},
-		{line: "m --tool-call-parser mistral", want: "Hermes or Llama 3"},
 		{line: "m --tokenizer other", want: "the model's own"},
 		{line: "m --hf-token secret", want: "--hf-token cannot be honoured"},
-		{line: "m --api-key a b", want: "takes one value"},
+		{config: "port: [1, 2]", want: "takes one value"},
 		{line: "m --model n", want: "named twice"},
 		{line: "m --hf-overrides {} --hf-overrides.a 1", want: "either one JSON object"},
 		{line: "m --port.a 1", want: "takes no keys"},
@@ -123,7 +124,7 @@ func FuzzTranslate(f *testing.F) {
 		tr := translator{flags: flags}
 		fromFile, _ := tr.parseConfig("c.yaml", []byte(saved))
 		given, operands, _ := tr.readCommandLine(strings.Fields(line))
-		settings, _, _ := takeModel(append(fromFile, given...), operands)
+		settings, _, _ := tr.takeModel(append(fromFile, given...), operands)
 		settings, _ = joinDotted(settings)
 		for _, s := range settings {
 			_ = tr.apply(s)

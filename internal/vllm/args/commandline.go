@@ -65,6 +65,21 @@ func ExpandShortNames(words []string) []string {
 	return expanded
 }
 
+// ExpandWordLists repeats a flag that takes a list before each of its further words.
+func ExpandWordLists(words []string) (expanded []string) {
+	var list string
+	for i, word := range words {
+		switch {
+		case isFlag(word):
+			list = strings.TrimPrefix(word, "--")
+		case slices.Contains(wordLists, list) && !isFlag(words[i-1]):
+			expanded = append(expanded, "--"+list)
+		}
+		expanded = append(expanded, word)
+	}
+	return expanded
+}
+
 // newSetting gives a flag or a key its usual name. --no-NAME is NAME with the value false.
 func (t *translator) newSetting(written string) setting {
 	written, path, _ := strings.Cut(written, ".")
