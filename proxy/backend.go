@@ -83,7 +83,7 @@ func (p *poolSelector) Select(x *exchange.Exchange, model string, body map[strin
 			return err
 		}
 		defer p.proxy.streams.removeRelayed()
-		return p.vllm.Serve(x, model, body, generates)
+		return p.vllm.Serve(x, model, body)
 	}, nil
 }
 

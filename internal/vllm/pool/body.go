@@ -7,7 +7,12 @@ import (
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/baton-serving/baton/internal/api/exchange"
+	"github.com/baton-serving/baton/internal/request"
 )
+
+const saltField = "cache_salt"
 
 // object is a JSON object cut into its fields. Values keep their bytes, so that
 // unknown fields and integers of any size reach the workers as they came.
@@ -19,6 +24,23 @@ func (o object) get(name string) []byte {
 		return nil
 	}
 	return o[name]
+}
+
+func (o object) setText(name, text string) {
+	o[name], _ = json.Marshal(text) // any string can be written
+}
+
+// scopeSalt keeps a tenant's prompts apart from all others' in the workers' caches.
+func (o object) scopeSalt(tenant exchange.Tenant) error {
+	if tenant == "" {
+		return nil
+	}
+	var salt string
+	if given := o.get(saltField); given != nil && (json.Unmarshal(given, &salt) != nil || salt == "") {
+		return request.Invalid(saltField, "%s must be a string that is not empty", saltField)
+	}
+	o.setText(saltField, tenant.Scope(salt))
+	return nil
 }
 
 // isOtherThan reports whether the field is given with a value other than usual.

@@ -23,6 +23,7 @@ var (
 type call struct {
 	pool       *Pool
 	assignment *assignment
+	dialect    *dialect
 	request    *http.Request
 	response   *http.Response
 	cancel     context.CancelCauseFunc
@@ -55,7 +56,7 @@ func (p *Pool) newCall(ctx context.Context, x *relay, s *assignment, body []byte
 		}
 	}
 	return &call{
-		pool: p, assignment: s, request: req, cancel: cancel, claim: p.cfg.Memory.Claim(),
+		pool: p, assignment: s, dialect: x.dialect, request: req, cancel: cancel, claim: p.cfg.Memory.Claim(),
 		quiet:     time.AfterFunc(p.timeouts.quiet, func() { cancel(errQuiet) }),
 		stopWatch: context.AfterFunc(s.responsive, func() { cancel(errFrozen) }),
 	}, nil
@@ -73,7 +74,7 @@ func (c *call) send() (err error) {
 	if err != nil {
 		return err
 	}
-	return refusal(c.assignment.worker, c.response.StatusCode, body)
+	return c.dialect.refusal(c.assignment.worker, c.response.StatusCode, body)
 }
 
 func (c *call) isStream() bool {

@@ -77,7 +77,7 @@ func TestABrokenStreamEndsInAnError(t *testing.T) {
 	r := newRig(t, NIXL)
 	for _, fault := range []script{endAfter(tokenEvent), breakAfter(tokenEvent + `data: {"choi`)} {
 		r.decode.follow(fault)
-		got := r.expect(streamRequest, http.StatusOK, tokenEvent+"\n"+`data: {"error":`)
+		got := r.expect(streamRequest, http.StatusOK, tokenEvent+`data: {"error":`)
 		if !strings.HasSuffix(got.body, "}}\n\ndata: [DONE]\n\n") {
 			t.Errorf("the stream is %q", got.body)
 		}

@@ -24,6 +24,7 @@ const (
 // relay is a request on its way through the pool.
 type relay struct {
 	*exchange.Exchange
+	dialect  *dialect
 	body     object
 	model    string
 	timeline metrics.Timeline
@@ -32,13 +33,29 @@ type relay struct {
 
 // Serve answers x from the workers that have the model. A request that generates
 // nothing, such as /tokenize, goes to one worker and is not counted in the metrics.
-func (p *Pool) Serve(x *exchange.Exchange, model string, body map[string]json.RawMessage, generates bool) error {
-	r := &relay{Exchange: x, body: body, model: model}
-	if !generates {
+func (p *Pool) Serve(x *exchange.Exchange, model string, body map[string]json.RawMessage) error {
+	r := &relay{Exchange: x, dialect: dialects[x.Route.Dialect], body: body, model: model}
+	if !x.Route.Generates {
 		return p.serve(r, &routeQuery{model: model})
+	}
+	if err := r.prepareBody(); err != nil {
+		return err
 	}
 	r.timeline = metrics.NewTimeline(&request.Request{Arrived: x.Arrived, Traceparent: x.Request.Header.Get("Traceparent")})
 	return p.generate(r)
+}
+
+// prepareBody makes the edits that both legs share.
+func (x *relay) prepareBody() error {
+	if check := x.dialect.check; check != nil {
+		if err := check(x.body); err != nil {
+			return err
+		}
+	}
+	if prefix := x.dialect.idPrefix; prefix != "" {
+		x.body.setText("request_id", prefix+x.ID.String())
+	}
+	return x.body.scopeSalt(exchange.TenantOf(x.Request.Context()))
 }
 
 func (p *Pool) generate(x *relay) error {
@@ -84,7 +101,7 @@ func (p *Pool) serve(x *relay, d *routeQuery) error {
 	return last
 }
 
-func (p *Pool) attempt(x *relay, d *routeQuery, r route) error {
+func (p *Pool) attempt(x *relay, d *routeQuery, r placement) error {
 	defer p.release(r.decode)
 	x.Header().Del(transferIDHeader)
 	ctx := x.Request.Context()

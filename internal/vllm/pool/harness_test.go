@@ -142,14 +142,15 @@ func (f *fakeWorker) stallAfter(events string) {
 type rig struct {
 	t               *testing.T
 	pool            *Pool
-	url             string
+	series          *prometheus.Registry
+	url, path, key  string
 	prefill, decode *fakeWorker
 	stop            context.CancelFunc
 }
 
 func newRig(t *testing.T, connector Connector, changes ...func(*Config, *timeouts)) *rig {
-	r := &rig{t: t, prefill: newFakeWorker(t, "vllm"), decode: newFakeWorker(t, "vllm")}
 	series := prometheus.NewRegistry()
+	r := &rig{t: t, series: series, path: "/v1/completions", key: "client-key", prefill: newFakeWorker(t, "vllm"), decode: newFakeWorker(t, "vllm")}
 	cfg := Config{
 		Connector: connector, Prefill: []string{r.prefill.URL}, Decode: []string{r.decode.URL}, WorkerKey: "worker-key",
 		Routing: routing.ByPrefix, Memory: membudget.New(membudget.Default),
@@ -169,14 +170,19 @@ func newRig(t *testing.T, connector Connector, changes ...func(*Config, *timeout
 	if r.pool, err = start(ctx, cfg, limits); err != nil {
 		t.Fatal(err)
 	}
-	mux := http.NewServeMux()
-	mux.Handle("/metrics", promhttp.HandlerFor(series, promhttp.HandlerOpts{}))
-	frontend.Register(mux, frontend.Config{Upstream: onlyPool{r.pool}, Memory: cfg.Memory, Log: cfg.Log})
-	server := httptest.NewServer(mux)
-	t.Cleanup(server.Close)
-	r.url = server.URL
+	r.serve(exchange.Keys{})
 	r.awaitMetric(len(cfg.Prefill)+len(cfg.Decode), "baton_proxy_vllm_workers")
 	return r
+}
+
+// serve puts a new server in front of the pool.
+func (r *rig) serve(keys exchange.Keys) {
+	mux := http.NewServeMux()
+	mux.Handle("/metrics", promhttp.HandlerFor(r.series, promhttp.HandlerOpts{}))
+	frontend.Register(mux, frontend.Config{Upstream: onlyPool{r.pool}, Keys: keys, Memory: r.pool.cfg.Memory, Log: r.pool.cfg.Log})
+	server := httptest.NewServer(mux)
+	r.t.Cleanup(server.Close)
+	r.url = server.URL
 }
 
 // onlyPool gives every request to the pool.
@@ -184,8 +190,8 @@ type onlyPool struct{ *Pool }
 
 func (onlyPool) Cards() ([]string, []json.RawMessage) { return nil, nil }
 
-func (p onlyPool) Select(x *exchange.Exchange, _ string, body map[string]json.RawMessage, generates bool) (func() error, error) {
-	return func() error { return p.Serve(x, "m", body, generates) }, nil
+func (p onlyPool) Select(x *exchange.Exchange, _ string, body map[string]json.RawMessage, _ bool) (func() error, error) {
+	return func() error { return p.Serve(x, "m", body) }, nil
 }
 
 func noFallback(cfg *Config, _ *timeouts) { cfg.NoFallback = true }
@@ -196,14 +202,14 @@ type reply struct {
 	body   string
 }
 
-// begin sends a completion. Its reply has status 0 if the client saw a broken connection.
+// begin sends a request. Its reply has status 0 if the client saw a broken connection.
 func (r *rig) begin(ctx context.Context, body string) <-chan reply {
 	done := make(chan reply, 1)
 	go func() {
 		var got reply
 		defer func() { done <- got }()
-		req, _ := http.NewRequestWithContext(ctx, http.MethodPost, r.url+"/v1/completions", strings.NewReader(body))
-		req.Header.Set("Authorization", "Bearer client-key")
+		req, _ := http.NewRequestWithContext(ctx, http.MethodPost, r.url+r.path, strings.NewReader(body))
+		req.Header.Set("Authorization", "Bearer "+r.key)
 		response, err := http.DefaultClient.Do(req)
 		if err != nil {
 			return

@@ -16,13 +16,23 @@ import (
 const (
 	transferField = "kv_transfer_params"
 	// oneToken has min_tokens because Mooncake keeps no blocks of a request that ends at a stop token.
-	oneToken = `"max_tokens":1,"min_tokens":1,"stream":false,"` + transferField + `":`
+	oneToken = `"min_tokens":1,"stream":false,"` + transferField + `":`
 
 	nixlPrefillParams = `{"do_remote_decode":true,"do_remote_prefill":false,` +
 		`"remote_engine_id":null,"remote_block_ids":null,"remote_host":null,"remote_port":null}`
 )
 
-var notForPrefill = []string{"max_tokens", "max_completion_tokens", "min_tokens", "stream", "stream_options", transferField}
+var notForPrefill = []string{"min_tokens", "stream", "stream_options", transferField}
+
+func prefillBody(x *relay, params string) []byte {
+	edits := oneToken + params
+	for i, limit := range x.dialect.limits {
+		if i == 0 || x.body.get(limit) != nil {
+			edits += `,"` + limit + `":1`
+		}
+	}
+	return x.body.rewrite(slices.Concat(notForPrefill, x.dialect.limits), edits)
+}
 
 func decodeBody(x *relay, params []byte) []byte {
 	return x.body.rewrite([]string{transferField}, `"`+transferField+`":`+string(params))
@@ -34,7 +44,7 @@ func (p *Pool) serveWhole(ctx context.Context, x *relay, s *assignment) error {
 }
 
 // handOffInTurn is NIXL's exchange.
-func (p *Pool) handOffInTurn(ctx context.Context, x *relay, r route) error {
+func (p *Pool) handOffInTurn(ctx context.Context, x *relay, r placement) error {
 	data, err := p.prefill(ctx, x, r.prefill, nixlPrefillParams, "")
 	if err != nil {
 		return err
@@ -65,7 +75,7 @@ type mooncakeParams struct {
 
 // handOffAtOnce is Mooncake's exchange. Decode would wait minutes for the KV of
 // a prefill leg that has failed, so that failure ends it, until it has a token.
-func (p *Pool) handOffAtOnce(ctx context.Context, x *relay, r route) error {
+func (p *Pool) handOffAtOnce(ctx context.Context, x *relay, r placement) error {
 	id := kvconnector.NewTransferID().String()
 	x.Header().Set(transferIDHeader, id)
 	ranks := slices.Collect(maps.Keys(r.prefill.info.engines))
@@ -99,11 +109,7 @@ func (p *Pool) handOffAtOnce(ctx context.Context, x *relay, r route) error {
 // prefill runs a prefill leg to its end, releases its assignment and returns its reply.
 func (p *Pool) prefill(ctx context.Context, x *relay, s *assignment, params, rank string) ([]byte, error) {
 	defer p.release(s)
-	edits := oneToken + params
-	if x.body.get("max_completion_tokens") != nil {
-		edits += `,"max_completion_tokens":1`
-	}
-	c, err := p.newCall(ctx, x, s, x.body.rewrite(notForPrefill, edits))
+	c, err := p.newCall(ctx, x, s, prefillBody(x, params))
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 // Package pool owns a proxy's pool of stock vLLM workers. It never tokenizes: both
 // legs are built from the bytes of the body's fields (body.go, legs.go), and
-// decode's reply is passed on as it comes (relay.go).
+// decode's reply is passed on as it comes (relay.go). What differs between
+// the APIs is data (dialect.go).
 //
 // Without the tokens a stream cannot be resumed, so a request is retried
 // only until its first byte has been sent to the client.

@@ -5,16 +5,14 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"io"
 	"net/http"
 	"time"
 
-	"github.com/baton-serving/baton/internal/api/sse"
 	"github.com/baton-serving/baton/internal/request"
 )
 
-// A worker's connection is kept if its reply ends within these limits after [DONE].
+// A worker's connection is kept if its reply ends within these limits after its last event.
 const (
 	lingerLimit = 100 * time.Millisecond
 	lingerBytes = 64 << 10
@@ -38,107 +36,72 @@ func (p *Pool) decode(ctx context.Context, x *relay, s *assignment, body []byte,
 	if err != nil {
 		return err
 	}
-	x.finish = finishIn(data)
+	x.finish = x.dialect.finishIn(data)
 	return x.SendEncoded(http.StatusOK, data)
 }
 
-// relayEvents passes on whole lines, all that have arrived in one write. vLLM
-// sends 200 before it has computed anything, so the status waits for an event.
+// relayEvents passes on whole events, all that have arrived in one write. vLLM sends 200, and in some
+// dialects a few events, before it has computed anything, so those wait for an event that is a result.
 func (p *Pool) relayEvents(x *relay, c *call, commit func() bool) error {
 	arrivals := bufio.NewScanner(c.response.Body)
 	arrivals.Buffer(nil, maxReplyBytes)
-	arrivals.Split(wholeLines)
+	arrivals.Split(x.readyEvents)
 	for arrivals.Scan() {
 		c.quiet.Reset(p.timeouts.quiet)
-		lines := arrivals.Bytes()
+		text := arrivals.Bytes()
 		if !x.Replied() {
-			first := firstEvent(lines)
-			switch {
-			case first == nil:
-				continue
-			case isError(first):
-				return refusalInEvent(c.assignment.worker, first)
+			switch first, _ := x.dialect.firstResult(text); {
+			case first.is(fails):
+				return x.dialect.refusalInEvent(c.assignment.worker, first.data)
 			case commit != nil && !commit():
 				return context.Canceled
 			}
 			x.BeginEvents()
 		}
-		if done := p.observe(x, lines); done {
-			// A client may hang up on [DONE], which would cost the worker's connection too.
-			last := bytes.Clone(lines)
+		if done := p.observe(x, text); done {
+			// A client may hang up on the last event, which would cost the worker's connection too.
+			last := bytes.Clone(text)
 			c.quiet.Reset(lingerLimit)
 			_, _ = io.CopyN(io.Discard, c.response.Body, lingerBytes)
 			return x.Write(last)
 		}
-		if err := x.Write(lines); err != nil {
+		if err := x.Write(text); err != nil {
 			return err
 		}
-	}
-	if x.Replied() {
-		_ = x.Write([]byte("\n")) // ends an event that lacks its blank line, before the error's
 	}
 	return c.broke(cmp.Or(arrivals.Err(), io.ErrUnexpectedEOF))
 }
 
-// wholeLines is a bufio.SplitFunc. It drops a line that was cut short.
-func wholeLines(data []byte, _ bool) (int, []byte, error) {
-	if end := bytes.LastIndexByte(data, '\n') + 1; end > 0 {
-		return end, data[:end], nil
+// readyEvents is a bufio.SplitFunc. It drops an event that was cut short.
+func (x *relay) readyEvents(data []byte, _ bool) (int, []byte, error) {
+	text := wholeEvents(data)
+	ready := len(text) > 0
+	if !x.Replied() {
+		_, ready = x.dialect.firstResult(text)
 	}
-	return 0, nil, nil
+	if !ready {
+		return 0, nil, nil
+	}
+	return len(text), text, nil
 }
 
-func firstEvent(lines []byte) []byte {
-	for line := range bytes.Lines(lines) {
-		if event := sse.Data(line); len(event) > 0 {
-			return event
-		}
-	}
-	return nil
-}
-
-// observe records the tokens in lines, and reports whether the stream has ended.
-// Events are searched, not parsed. No text can pass for a key, as its quotes are escaped.
-func (p *Pool) observe(x *relay, lines []byte) (done bool) {
+// observe records the tokens in text, and reports whether the stream has ended.
+func (p *Pool) observe(x *relay, text []byte) (done bool) {
 	now := time.Now()
-	for line := range bytes.Lines(lines) {
-		switch event := sse.Data(line); {
-		case len(event) == 0:
-		case string(event) == sse.Done:
-			return true
-		case isError(event):
+	for e := range x.dialect.events(text) {
+		x.Events++
+		switch {
+		case e.is(fails):
 			x.finish = request.FinishError
-		case bytes.Contains(event, []byte(`"choices":[]`)):
-		default:
-			if x.finish != request.FinishError {
-				x.finish = cmp.Or(finishIn(event), x.finish)
-			}
-			if !bytes.Contains(event, []byte(`{"role":"assistant","content":""}`)) {
-				p.cfg.Metrics.Token(&x.timeline, now)
-			}
+		case e.is(mayFinish) && x.finish != request.FinishError:
+			x.finish = cmp.Or(x.dialect.finishIn(e.data), x.finish)
+		}
+		if e.is(isToken) {
+			p.cfg.Metrics.Token(&x.timeline, now)
+		}
+		if e.is(ends) {
+			return true
 		}
 	}
 	return false
-}
-
-func isError(event []byte) bool { return bytes.HasPrefix(event, []byte(`{"error":`)) }
-
-func refusalInEvent(w *worker, event []byte) error {
-	var reply struct{ Error struct{ Code int } }
-	_ = json.Unmarshal(event, &reply) // with no code it counts as the worker's fault
-	return refusal(w, cmp.Or(reply.Error.Code, http.StatusInternalServerError), bytes.Clone(event))
-}
-
-// finishIn returns the first finish_reason in a reply or an event, as the metrics name it.
-func finishIn(data []byte) request.FinishReason {
-	_, value, _ := bytes.Cut(data, []byte(`"finish_reason":`))
-	switch value = bytes.TrimLeft(value, " "); {
-	case !bytes.HasPrefix(value, []byte(`"`)):
-		return request.NotFinished
-	case bytes.HasPrefix(value, []byte(`"length"`)):
-		return request.FinishLength
-	case bytes.HasPrefix(value, []byte(`"abort"`)), bytes.HasPrefix(value, []byte(`"error"`)):
-		return request.FinishError
-	}
-	return request.FinishStop
 }

@@ -38,15 +38,16 @@ type routeQuery struct {
 }
 
 func newRouteQuery(x *relay) *routeQuery {
-	prompt := x.body.get("messages")
-	if prompt == nil {
-		prompt = x.body.get("prompt")
+	var prompt []byte
+	for _, field := range x.dialect.prompt {
+		value := x.body.get(field)
+		prompt = append(prompt, value[:min(len(value), maxComparedBytes-len(prompt))]...)
 	}
-	tokens := make([]int32, min(len(prompt), maxComparedBytes)/bytesPerToken)
+	tokens := make([]int32, len(prompt)/bytesPerToken)
 	for i := range tokens {
 		tokens[i] = int32(binary.LittleEndian.Uint32(prompt[i*bytesPerToken:]))
 	}
-	salt := x.model + string(x.body.get("cache_salt"))
+	salt := x.model + string(x.body.get(saltField))
 	return &routeQuery{model: x.model, tokens: len(tokens), prefix: routing.NewPrefix(salt, tokens), split: x.body.canSplit()}
 }
 
@@ -59,9 +60,9 @@ type assignment struct {
 	toCompute, held int
 }
 
-// route has no prefill assignment if one worker serves the request whole, and none at
+// placement has no prefill assignment if one worker serves the request whole, and none at
 // all if its shape is Nowhere.
-type route struct {
+type placement struct {
 	shape           routing.Shape
 	prefill, decode *assignment
 }
@@ -78,7 +79,7 @@ func (p *Pool) fleet(split bool) routing.Fleet {
 	return fleet
 }
 
-func (p *Pool) choose(d *routeQuery) route {
+func (p *Pool) choose(d *routeQuery) placement {
 	fleet := p.fleet(d.split)
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -86,7 +87,7 @@ func (p *Pool) choose(d *routeQuery) route {
 		w := p.workers[i]
 		return w.down != nil || !slices.Contains(w.info.models, d.model) || slices.Contains(d.avoid, w)
 	}})
-	r := route{shape: chosen.Shape}
+	r := placement{shape: chosen.Shape}
 	if chosen.Prefill != routing.None {
 		r.prefill = p.workers[chosen.Prefill].assign(chosen.Uncached, d.tokens)
 	}
