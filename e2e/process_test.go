@@ -31,6 +31,8 @@ type setup struct {
 	binary, model string
 	env, flags    []string
 	clusterKey    trust.Key
+	// requestLimit extends waitLimit for the requests of a slow model.
+	requestLimit time.Duration
 }
 
 func (s setup) withFlags(flags ...string) setup {

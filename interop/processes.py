@@ -21,6 +21,8 @@ HERE = Path(__file__).resolve().parent
 BATON = HERE.parent / "bin" / "baton"
 QUICK_TOOLS = Path(sys.executable).parent
 TORCH_TOOLS = QUICK_TOOLS.parents[1] / "conda-interop" / "bin"
+FRAMEWORK_PYTHON = QUICK_TOOLS.parents[1] / "python-interop-frameworks" / "bin" / "python"
+NODE_ENV = QUICK_TOOLS.parents[1] / "conda-node"
 GO_CLIENT_TESTS = QUICK_TOOLS.parents[1] / "goclient.test"
 LOGS = HERE.parent / ".cache" / "interop-logs"
 
@@ -36,6 +38,8 @@ QUIET_ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_UPDATE_CHECK": "1",
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    "LANGSMITH_TRACING": "false",
     "AWS_EC2_METADATA_DISABLED": "true",  # NIXL has a plugin for S3
     "VLLM_HOST_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",
@@ -106,14 +110,15 @@ class Process:
         self.child.wait()
 
 
-def run(name: str, command: list[str], env: Mapping[str, str] | None = None) -> None:
-    """Runs a program to its end, which must be a good one."""
+def run(name: str, command: list[str], env: Mapping[str, str] | None = None) -> str:
+    """Runs a program to its end, which must be a good one, and returns what it printed."""
     process = Process(name, command, env)
     try:
         if status := process.child.wait(PATIENCE_SECONDS):
             raise process.failure(f"{name} ended with status {status}")
     finally:
         process.stop()
+    return process.log.read_text(errors="replace")
 
 
 @dataclass
