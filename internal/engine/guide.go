@@ -84,11 +84,19 @@ func awaitMasks(jobs []*Job) {
 	}
 }
 
-// startMask sets to work on the next mask if that is due, and reports whether it was.
+// startMask makes the next mask if that is due, and reports whether it is still at work on it.
 func (j *Job) startMask() bool {
 	g, output := &j.guide, j.output()
 	if g.working() || g.err != nil || g.done != nil && g.covered == len(output) {
 		return false
+	}
+	// The usual token costs far less than waking a goroutine, which a busy host may not run in time.
+	if g.matcher != nil && len(output) == g.covered+1 {
+		if mask, taken := g.matcher.TryAdvance(output[g.covered]); taken {
+			g.covered++
+			g.allow(j, mask)
+			return false
+		}
 	}
 	fresh, done := slices.Clone(output[g.covered:]), make(chan struct{})
 	g.covered, g.done = len(output), done
@@ -104,7 +112,7 @@ func (j *Job) startMask() bool {
 }
 
 func (g *guide) advance(j *Job, tokens []int32) error {
-	cfg, req, maskQueues := &j.engine.cfg, j.req, &j.engine.maskQueues
+	cfg, maskQueues := &j.engine.cfg, &j.engine.maskQueues
 	place := turn{ended: j.done}
 	defer place.leave()
 	if err := place.take(g.maskQueue(maskQueues)); err != nil {
@@ -128,14 +136,21 @@ func (g *guide) advance(j *Job, tokens []int32) error {
 			return err
 		}
 	}
-	allowed, err := g.matcher.Allowed()
-	switch {
-	case err != nil || !g.matcher.CanEnd():
-		g.allowed, g.widened = allowed, nil
-	case !slices.Equal(allowed, g.widened):
-		g.allowed, g.widened = withTokens(allowed, req.StopTokens, cfg.Limits.VocabSize), allowed
+	mask, err := g.matcher.Allowed()
+	if err == nil {
+		g.allow(j, mask)
 	}
 	return err
+}
+
+// allow takes the matcher's next mask.
+func (g *guide) allow(j *Job, mask grammar.Mask) {
+	switch {
+	case !g.matcher.CanEnd():
+		g.allowed, g.widened = mask, nil
+	case !slices.Equal(mask, g.widened):
+		g.allowed, g.widened = withTokens(mask, j.req.StopTokens, j.engine.cfg.Limits.VocabSize), mask
+	}
 }
 
 // compile gives up when the job ends.

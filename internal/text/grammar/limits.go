@@ -25,6 +25,8 @@ const (
 	maxCompileWork = 8_000_000
 	maxStepWork    = 4_000_000
 	costlyStepWork = maxStepWork / 16
+	// quickStepWork takes some tens of microseconds, and is enough for nearly every token.
+	quickStepWork = 2000
 
 	// These keep a weak model from filling its output with blanks or digits.
 	maxIndent = 40

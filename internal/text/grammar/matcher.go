@@ -22,8 +22,8 @@ type Matcher struct {
 	position   position
 	// spent is the tokens that have counted against the grammar's budget.
 	spent int
-	// mostWork is that of its hardest token or mask.
-	mostWork int
+	// mostWork is that of its hardest token or mask, and lastWork that of its last token.
+	mostWork, lastWork int
 	// bytes is the size of position when it was last measured, and unmeasured the work since.
 	bytes, unmeasured int
 }
@@ -31,12 +31,35 @@ type Matcher struct {
 // Matcher returns a matcher at the start of an output.
 func (g *Grammar) Matcher(vocabulary *Vocabulary) *Matcher {
 	// The first position holds each state at most once, so it cannot exhaust a stepper.
-	start := new(stepper).expand(&itemSet{items: []item{{at: g.root.start()}}})
-	return &Matcher{grammar: g, vocabulary: vocabulary, position: start, bytes: start.bytes()}
+	var s stepper
+	start := s.expand(&itemSet{items: []item{{at: g.root.start()}}})
+	return &Matcher{grammar: g, vocabulary: vocabulary, position: start, lastWork: s.work, bytes: start.bytes()}
 }
 
 // Advance takes the next token. After an error the matcher is as it was.
-func (m *Matcher) Advance(token int32) error {
+func (m *Matcher) Advance(token int32) error { return m.advance(token, m.stepper()) }
+
+// TryAdvance is Advance and then Allowed, for a caller that must not be held up. It
+// reports false, and leaves the matcher as it was, if the token is refused, takes
+// more than a little work, or leads to a mask that is not in the cache.
+func (m *Matcher) TryAdvance(token int32) (Mask, bool) {
+	// With sets, a cached mask still needs correcting.
+	if m.grammar.hasSets || m.lastWork > quickStepWork || m.bytes > leastMeasuredBytes || m.mustClose() {
+		return nil, false
+	}
+	next := *m
+	if next.advance(token, stepper{quick: true}) != nil || next.mustClose() {
+		return nil, false
+	}
+	_, key := next.maskKey()
+	mask, found := m.vocabulary.masks.get(key)
+	if found {
+		*m = next
+	}
+	return mask, found
+}
+
+func (m *Matcher) advance(token int32, s stepper) error {
 	text := m.vocabulary.text(token)
 	if text == "" {
 		return fmt.Errorf("token %d is not text, so the grammar does not allow it", token)
@@ -46,7 +69,6 @@ func (m *Matcher) Advance(token int32) error {
 			return fmt.Errorf("token %d is beyond the budget of %d tokens", token, m.grammar.maxTokens)
 		}
 	}
-	s := m.stepper()
 	p := m.position
 	for i := range len(text) {
 		next, allowed := s.advance(&p, text[i])
@@ -70,7 +92,7 @@ func (m *Matcher) Advance(token int32) error {
 	if m.position.closing != "" && p.closing != "" {
 		m.spent++
 	}
-	m.position, m.mostWork = p, max(m.mostWork, s.work)
+	m.position, m.mostWork, m.lastWork = p, max(m.mostWork, s.work), s.work
 	m.bytes, m.unmeasured = bytes, unmeasured
 	return nil
 }
@@ -96,9 +118,7 @@ func (m *Matcher) Allowed() (Mask, error) {
 	if m.mustClose() {
 		return v.longestPrefixOf(m.position.closing)
 	}
-	kernel := forgetDistantBounds(m.position.kernel, v.longestToken)
-	kernelDigest := kernel.digest()
-	key := sha256.Sum256(slices.Concat(m.grammar.digest[:], kernelDigest[:]))
+	kernel, key := m.maskKey()
 	mask, err := v.masks.load(key, func() (Mask, int, error) {
 		mask, work, err := v.mask(kernel)
 		m.mostWork = max(m.mostWork, work)
@@ -114,6 +134,13 @@ func (m *Matcher) Allowed() (Mask, error) {
 		return mask, err
 	}
 	return m.withoutRepeats(mask, kernel, key)
+}
+
+// maskKey returns the kernel that decides the next mask, and that mask's key in the cache.
+func (m *Matcher) maskKey() (*itemSet, digest) {
+	kernel := forgetDistantBounds(m.position.kernel, m.vocabulary.longestToken)
+	kernelDigest := kernel.digest()
+	return kernel, sha256.Sum256(slices.Concat(m.grammar.digest[:], kernelDigest[:]))
 }
 
 // forgetDistantBounds resets the counts that have passed their minimum and that

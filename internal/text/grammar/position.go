@@ -85,11 +85,13 @@ func (p *position) bytes() (size int) {
 // A stepper moves between positions, and counts its work.
 type stepper struct {
 	work int
+	// quick lowers its limit of work.
+	quick bool
 	// sets is nil where the elements of sets are not compared.
 	sets *setTracker
 }
 
-func (s *stepper) exhausted() bool { return s.work > maxStepWork }
+func (s *stepper) exhausted() bool { return s.work > maxStepWork || s.quick && s.work > quickStepWork }
 
 // expand follows every edge that reads no byte. The result is cut short if s is exhausted.
 func (s *stepper) expand(kernel *itemSet) position {

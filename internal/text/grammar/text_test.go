@@ -75,6 +75,15 @@ func checkResuming(t *testing.T, spec Spec, random *rand.Rand) {
 	}
 	randomFrame(t, mustCompile(t, spec), random, 30, func(m *Matcher, tokens []int32) {
 		checkMaskByTrial(t, m)
+		for _, token := range []int32{'a', '>'} {
+			tried, advanced := *m, *m
+			if mask, taken := tried.TryAdvance(token); taken {
+				advance(t, &advanced, token)
+				if !slices.Equal(mask, allowed(t, &advanced)) || tried.spent != advanced.spent {
+					t.Fatalf("%s differs by TryAdvance after %v", spec, tokens)
+				}
+			}
+		}
 		vocabulary := *frameVocabulary
 		vocabulary.masks = newLRU[Mask](0)
 		resumed := elsewhere.Matcher(&vocabulary)
@@ -272,4 +281,28 @@ func TestSpecsKeepTheirEncoding(t *testing.T) {
 	if got := Sequence(Literal("a"), JSONObject()); got != want {
 		t.Errorf("got %s", got)
 	}
+}
+
+func TestTryAdvanceTakesOnlyQuickTokensWithACachedMask(t *testing.T) {
+	vocabulary := *frameVocabulary
+	vocabulary.masks = newLRU[Mask](maskCacheBytes)
+	wide := Sequence(slices.Repeat([]Spec{Optional(Literal("c"))}, quickStepWork)...)
+	g := mustCompile(t, Sequence(Literal("ab"), wide))
+	first, second := g.Matcher(&vocabulary), g.Matcher(&vocabulary)
+	if _, taken := first.TryAdvance('a'); taken {
+		t.Fatal("it made a mask")
+	}
+	advance(t, first, 'a')
+	want := allowed(t, first)
+	if mask, taken := second.TryAdvance('a'); !taken || !slices.Equal(mask, want) {
+		t.Fatalf("taken: %t, with the mask %x", taken, mask)
+	}
+	advance(t, first, 'b')
+	allowed(t, first)
+	for _, token := range "xb" {
+		if _, taken := second.TryAdvance(token); taken {
+			t.Fatalf("it took %c", token)
+		}
+	}
+	advance(t, second, 'b')
 }
