@@ -2,7 +2,9 @@ package grammar
 
 import (
 	"math/big"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -21,7 +23,7 @@ func (d *document) readKeyword(s *schema, o *object, keyword string) {
 		cannotEnforce(path, "this keyword is not supported")
 	case readNumberKeyword(s, o, keyword):
 		s.hints |= typeNumber
-	case readStringKeyword(s, keyword, value):
+	case d.readStringKeyword(s, keyword, value):
 		s.hints |= typeString
 	case d.readArrayKeyword(s, o, keyword):
 		s.hints |= typeArray
@@ -117,12 +119,12 @@ func readNumberKeyword(s *schema, o *object, keyword string) bool {
 	return true
 }
 
-func readStringKeyword(s *schema, keyword string, value any) bool {
+func (d *document) readStringKeyword(s *schema, keyword string, value any) bool {
 	switch path := s.path + "." + keyword; keyword {
 	case "minLength", "maxLength":
 		s.length.read(path, keyword, value)
 	case "pattern":
-		s.pattern = as[string](path, value, "a string")
+		d.readPattern(s, as[string](path, value, "a string"))
 	case "format":
 		format := as[string](path, value, "a string")
 		if _, enforced := formats[format]; !enforced {
@@ -133,6 +135,27 @@ func readStringKeyword(s *schema, keyword string, value any) bool {
 		return false
 	}
 	return true
+}
+
+// lengthLookahead is how a pattern bounds the length of a text, perhaps without a final dot, as in zod's host names.
+var lengthLookahead = regexp.MustCompile(`^\^\(\?=\.\{(\d{1,6}),(\d{1,6})\}(\\\.\?)?\$\)([^|]*)$`)
+
+// readPattern turns such a lookahead into a count, since an automaton would need its states again for each length.
+func (d *document) readPattern(s *schema, pattern string) {
+	found := lengthLookahead.FindStringSubmatch(pattern)
+	if found == nil {
+		s.pattern = pattern
+		return
+	}
+	least, _ := strconv.Atoi(found[1]) // six digits at most
+	most, _ := strconv.Atoi(found[2])
+	s.pattern = `^(?=.*$)` + found[4]
+	within, dotted := d.typeSchema(s.path, anyType), d.typeSchema(s.path, 0)
+	within.hints, within.length = typeString, span{least, most}
+	if found[3] != "" {
+		dotted.types, dotted.length, dotted.pattern = typeString, span{most + 1, most + 1}, `\.$`
+	}
+	s.allOf = append(s.allOf, d.anyOf(s.path, within, dotted))
 }
 
 func (d *document) readArrayKeyword(s *schema, o *object, keyword string) bool {

@@ -16,7 +16,7 @@ const (
 	// exactDigits is how many digits always survive a trip through a float64.
 	exactDigits = 15
 	// maxModulus bounds the digits of multipleOf, read as a whole number with no zeros at its end.
-	maxModulus = 1000
+	maxModulus = 1024
 )
 
 // A bound keeps numbers on one side of limit.
