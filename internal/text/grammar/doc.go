@@ -8,6 +8,9 @@
 // Advance with any token but a stop token. A Matcher depends on its tokens alone,
 // so advancing a new one through the output so far resumes a sequence anywhere.
 //
+// A part of a schema that cannot be enforced matches nothing, so outputs leave it out,
+// and Compile fails only if they cannot. Grammar.Omission tells of such a part.
+//
 // Every allowed prefix can be completed. A Grammar and a Vocabulary are safe for
 // concurrent use; a Matcher belongs to one sequence.
 package grammar

@@ -140,14 +140,14 @@ func translatePiece(piece string, table map[string]string) string {
 var propertyPrefixes = strings.NewReplacer("{Script=", "{", "{sc=", "{", "{General_Category=", "{", "{gc=", "{")
 
 // emojiProperties holds the inside of a class for each property that zod's emoji needs and Go lacks.
-var emojiProperties = map[string]func() string{}
-
-func init() {
+var emojiProperties = func() map[string]func() string {
+	properties := map[string]func() string{}
 	for _, name := range []string{"Emoji", "Emoji_Component", "Emoji_Presentation", "Extended_Pictographic", "Regional_Indicator"} {
 		escape := `\p{` + name + `}`
-		emojiProperties[escape] = sync.OnceValue(func() string { return rangesOf(escape) })
+		properties[escape] = sync.OnceValue(func() string { return rangesOf(escape) })
 	}
-}
+	return properties
+}()
 
 func rangesOf(class string) string {
 	// Unicode's last plane with an emoji component ends here.

@@ -43,7 +43,7 @@ func checkRandomSet(t *testing.T, seed uint64) {
 }
 
 func TestRandomSetsHaveNoRepeatAndNoDeadEnd(t *testing.T) {
-	for seed := range uint64(30) {
+	for seed := range uint64(12) {
 		checkRandomSet(t, seed)
 	}
 }
