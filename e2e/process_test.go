@@ -31,8 +31,8 @@ type setup struct {
 	binary, model string
 	env, flags    []string
 	clusterKey    trust.Key
-	// requestLimit extends waitLimit for the requests of a slow model.
-	requestLimit time.Duration
+	// slowLimit extends waitLimit for the start and the requests of a slow model.
+	slowLimit time.Duration
 }
 
 func (s setup) withFlags(flags ...string) setup {
@@ -105,7 +105,7 @@ func (s setup) launch(t *testing.T, args ...string) *process {
 
 func (p *process) ready() *process {
 	p.t.Helper()
-	return p.readyWithin(waitLimit)
+	return p.readyWithin(max(waitLimit, p.setup.slowLimit))
 }
 
 func (p *process) readyWithin(limit time.Duration) *process {

@@ -63,7 +63,7 @@ func (p *process) postRaw(path, text string, headers ...string) reply {
 }
 
 func (p *process) do(ctx context.Context, method, path string, text []byte, headers ...string) *call {
-	ctx, cancel := context.WithTimeout(ctx, max(waitLimit, p.setup.requestLimit))
+	ctx, cancel := context.WithTimeout(ctx, max(waitLimit, p.setup.slowLimit))
 	req, _ := http.NewRequestWithContext(ctx, method, "http://"+p.HTTP+path, bytes.NewReader(text))
 	req.Close = true
 	for i := 0; i < len(headers); i += 2 {
