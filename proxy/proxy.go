@@ -120,6 +120,7 @@ func (s *server) routes(series *prometheus.Registry) (http.Handler, error) {
 	metrics.WatchRequestMemory(series, memory.Used)
 	api := frontend.Config{
 		Models: s.models, Absent: s.fleet.absent, Keys: s.keys, Memory: memory, Log: s.cfg.Log, OnRefused: s.recordRefusal,
+		OnOmission: metrics.CountSchemaOmissions(series),
 	}
 	if s.cfg.Backend.Connector != "" {
 		var err error

@@ -26,3 +26,10 @@ func WatchRequestMemory(registry prometheus.Registerer, used func() int) {
 		prometheus.GaugeOpts{Name: "baton_request_memory_bytes", Help: "Bytes that HTTP requests have claimed of --max-request-memory."},
 		func() float64 { return float64(used()) })
 }
+
+// CountSchemaOmissions returns a function that counts one.
+func CountSchemaOmissions(registry prometheus.Registerer) func() {
+	return promauto.With(registry).NewCounter(prometheus.CounterOpts{
+		Name: "baton_schema_omissions_total", Help: "Requests whose output leaves out a part of a schema that cannot be enforced.",
+	}).Inc
+}

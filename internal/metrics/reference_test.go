@@ -72,6 +72,7 @@ var exporters = []struct {
 		r.MustRegister(NewRegistry())
 		CountResponses(r, http.NotFoundHandler())
 		WatchRequestMemory(r, func() int { return 0 })
+		CountSchemaOmissions(r)
 	}},
 	{"Workers", "The `vllm:` series have vLLM's names and labels. An aborted request counts in each latency whose end it reached.\n" +
 		"On a prefill worker a request ends at its first token, so there are no samples of ITL or TPOT.\n" +

@@ -216,7 +216,8 @@ func (w *worker) mux() *http.ServeMux {
 	metrics.WatchRequestMemory(w.registry, memory.Used)
 	mux := httpserver.NewMux(httpserver.Config{
 		API: frontend.Config{
-			Keys: exchange.NewKeys(w.cfg.APIKeys...), Admit: w.admit, AcceptTransferParams: true, OnRefusedLeg: w.release, Memory: memory, Log: w.cfg.Log,
+			OnOmission: metrics.CountSchemaOmissions(w.registry),
+			Keys:       exchange.NewKeys(w.cfg.APIKeys...), Admit: w.admit, AcceptTransferParams: true, OnRefusedLeg: w.release, Memory: memory, Log: w.cfg.Log,
 			Models: func() []*generate.Model {
 				if served := w.served.Load(); served != nil {
 					return []*generate.Model{served}

@@ -42,6 +42,8 @@ type Config struct {
 	OnRefusedLeg func(context.Context, kvconnector.Params)
 	// OnRefused, if set, is told of each request that has an API key and gets an error status.
 	OnRefused func(context.Context, Refusal)
+	// OnOmission, if set, is told of each request whose output leaves out a part of its schema.
+	OnOmission func()
 	// Upstream, if set, may take requests from the front end.
 	Upstream Upstream
 	// Memory bounds what requests make the front end keep.

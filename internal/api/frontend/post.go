@@ -2,6 +2,7 @@ package frontend
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 
 	"github.com/baton-serving/baton/internal/api/exchange"
@@ -120,6 +121,13 @@ func (s *server) admit(x *exchange.Exchange, read reader, body *fields.Reader, m
 	job, err := generate.NewJob(x, model, req, s.Memory.MaxReply())
 	if err != nil {
 		return nil, err
+	}
+	if job.Omission != nil {
+		x.Header().Set("X-Baton-Schema-Omitted", fmt.Sprintf("%+.500q", job.Omission.Error()))
+		s.Log.Info("a part of a schema cannot be enforced, and is left out of the output", "id", x.ID.String())
+		if s.OnOmission != nil {
+			s.OnOmission()
+		}
 	}
 	return generate.NewReply(x, s.Memory, job, encoder)
 }

@@ -166,3 +166,28 @@ func TestJSONForTheTemplateIsLimitedBeforeItIsParsed(t *testing.T) {
 		}
 	}
 }
+
+func TestCallsAreWrittenIntoTheTextForATemplateThatLeavesThemOut(t *testing.T) {
+	const body = `{"messages":[{"role":"assistant","content":"Well.","tool_calls":[{"function":{"name":"weather","arguments":"{\"in\":\"Köln\"}"}},{"function":{"name":"weather"}}]}]}`
+	const contentOnly = `{% for m in messages %}{{ m.content }}{% endfor %}`
+	for template, want := range map[string]string{`{# <tool_call> #}` + contentOnly: twoCalls, contentOnly: "Well."} {
+		f := newToolFront(t, template, "")
+		f.post(chatPath, body).expect("error", "null")
+		equal(t, template, f.prompt(), want)
+	}
+}
+
+func TestAClientIsToldOfAPartOfItsSchemaThatIsLeftOut(t *testing.T) {
+	var counted int
+	f := newFront(t, says("{}"), func(s *server) { s.OnOmission = func() { counted++ } })
+	ask := func(member string) string {
+		return f.post(chatPath, `{`+hello+`,"structured_outputs":{"json":{"properties":{"sécret":`+member+`}}}}`).header.Get("X-Baton-Schema-Omitted")
+	}
+	equal(t, "the header for a schema that is enforced whole", ask(`{"type":"string"}`), "")
+	if header := ask(`{"type":"string","pattern":"(a)\\1"}`); !strings.Contains(header, `s\u00e9cret`) {
+		t.Errorf("the header is %q", header)
+	}
+	if log := f.log.String(); counted != 1 || strings.Count(log, "left out") != 1 || strings.Contains(log, "cret") {
+		t.Errorf("it was counted %d times, and the log is %s", counted, log)
+	}
+}

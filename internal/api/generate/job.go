@@ -31,6 +31,8 @@ type Job struct {
 	ID      string
 	Arrived time.Time
 	Prompts []Prompt
+	// Omission, if set, names a part of a schema that cannot be enforced and that outputs leave out. It quotes the client.
+	Omission error
 
 	// chat says that the input was a conversation.
 	chat bool
@@ -165,11 +167,14 @@ func (j *Job) constrain(ctx context.Context, f Format) error {
 	if len(j.Model.Text.EOS) == 0 {
 		return request.Invalid(f.Param, "%s needs an end-of-sequence token, and this model names none", f.Param)
 	}
-	if _, err := grammar.Compile(ctx, f.Spec); ctx.Err() != nil {
+	compiled, err := grammar.Compile(ctx, f.Spec)
+	if ctx.Err() != nil {
 		return context.Cause(ctx)
-	} else if err != nil {
+	}
+	if err != nil {
 		return request.Invalid(f.Param, "%s cannot be enforced: %.500s", f.Param, err)
 	}
+	j.Omission = compiled.Omission()
 	return nil
 }
 

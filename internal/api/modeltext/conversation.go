@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/baton-serving/baton/internal/request"
+	"github.com/baton-serving/baton/internal/text/output"
 )
 
 // MaxTemplateJSONBytes bounds each kind of JSON that is parsed value by value for
@@ -129,12 +130,15 @@ func (t *Text) templateMessages(c *Conversation) (json.RawMessage, error) {
 	var frames, arguments int
 	shown := make([]templateMessage, len(messages))
 	for i, m := range messages {
-		content, frameBytes := m.Content.in(t.contentForm(m.Role, withTools))
-		shown[i] = templateMessage{m.Role, content, &messages[i]}
-		frames += frameBytes
 		for _, call := range m.ToolCalls {
 			arguments += len(call.Function.Arguments)
 		}
+		if arguments <= MaxTemplateJSONBytes && !t.template.ShowsCalls(withTools) {
+			m.Content = t.contentWithCalls(&m)
+		}
+		content, frameBytes := m.Content.in(t.contentForm(m.Role, withTools))
+		shown[i] = templateMessage{m.Role, content, &messages[i]}
+		frames += frameBytes
 	}
 	switch {
 	case frames > MaxTemplateJSONBytes:
@@ -143,6 +147,18 @@ func (t *Text) templateMessages(c *Conversation) (json.RawMessage, error) {
 		return nil, c.invalid("have %d bytes of arguments in tool calls; the limit is %d", arguments, MaxTemplateJSONBytes)
 	}
 	return json.Marshal(shown)
+}
+
+// contentWithCalls is for a template that leaves calls out. A model that cannot see its call makes it again.
+func (t *Text) contentWithCalls(m *Message) Content {
+	calls := make([]output.PastCall, len(m.ToolCalls))
+	for i, call := range m.ToolCalls {
+		calls[i] = output.PastCall{Name: call.Function.Name, Arguments: call.Function.Arguments}
+	}
+	if spelled := t.Format.Spell(calls); spelled != "" {
+		return Content{Text: m.Content.Text + spelled}
+	}
+	return m.Content
 }
 
 func (m *Message) instructs() bool { return m.Role == System || m.Role == Developer }

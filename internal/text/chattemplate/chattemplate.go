@@ -42,6 +42,7 @@ type variant struct {
 	knowsDeveloper bool
 	forms          map[string]ContentForm // by role
 	showsLater     map[string]bool        // by role
+	showsCalls     bool
 	adaptations    []adaptation
 	// err says why this variant cannot be used.
 	err error
@@ -63,6 +64,9 @@ func (t *Template) KnowsDeveloper(withTools bool) bool { return t.choose(withToo
 func (t *Template) ShowsLater(role string, withTools bool) bool {
 	return t.choose(withTools).showsLater[role]
 }
+
+// ShowsCalls reports whether the template writes the tool calls of past turns.
+func (t *Template) ShowsCalls(withTools bool) bool { return t.choose(withTools).showsCalls }
 
 // Source returns the text of the template for requests without tools.
 func (t *Template) Source() string { return t.chat.source }

@@ -78,6 +78,14 @@ func (t *Template) findLaterInstructions(v *variant, tools []byte) map[string]bo
 	return shown
 }
 
+// findCalls is true of a template that raises an error on a call, which at least is not silent.
+func (t *Template) findCalls(v *variant) bool {
+	messages := probe("tool", probeContent(v.forms["tool"], "Done"), probeContent(v.forms["user"], "Hi"), probeContent(v.forms["assistant"], ""))
+	messages = strings.Replace(messages, `"arguments": {}`, `"arguments": {"a": "`+firstText+`"}`, 1)
+	text, err := t.render(v, Input{Messages: []byte(messages), Tools: []byte(probeTools), AddGenerationPrompt: true}, probeLimits)
+	return err != nil || strings.Contains(text, firstText)
+}
+
 func probeContent(form ContentForm, texts ...string) string {
 	if form == AsText || form == AsEither {
 		return `"` + texts[0] + `"`
