@@ -38,19 +38,19 @@ func (s *server) addAdmin(mux *http.ServeMux) {
 
 // admin guards a route, and reads the body of a POST as its order.
 func admin[Order any](s *server, carryOut func(context.Context, Order) (any, error)) http.Handler {
-	return httpserver.RequireAdmin(s.cfg.Trust, s.cfg.APIKey, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return httpserver.RequireAdmin(s.cfg.Trust, s.keys, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var order Order
 		if r.Method == http.MethodPost {
 			body := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxOrderBytes))
 			body.DisallowUnknownFields()
 			if err := body.Decode(&order); err != nil {
-				exchange.WriteError(w, request.Invalid("", "the body is not this route's JSON: %v", err))
+				exchange.WriteError(w, r, request.Invalid("", "the body is not this route's JSON: %v", err))
 				return
 			}
 		}
 		answer, err := carryOut(r.Context(), order)
 		if err != nil {
-			exchange.WriteError(w, err)
+			exchange.WriteError(w, r, err)
 			return
 		}
 		httpserver.WriteJSON(w, answer)

@@ -10,8 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/baton-serving/baton/internal/api/exchange"
+	"github.com/baton-serving/baton/internal/api/frontend"
 	"github.com/baton-serving/baton/internal/api/membudget"
-	"github.com/baton-serving/baton/internal/api/openai"
 	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/request"
@@ -35,7 +35,7 @@ type BackendConfig struct {
 // poolHeader tells the client which pool has answered.
 const poolHeader = "X-Baton-Pool"
 
-// poolSelector is the front end's [openai.Upstream]. It decides whether the vLLM pool or Baton's takes a request.
+// poolSelector is the front end's [frontend.Upstream]. It decides whether the vLLM pool or Baton's takes a request.
 type poolSelector struct {
 	proxy  *server
 	vllm   *pool.Pool
@@ -48,10 +48,13 @@ func (s *server) startVLLMPool(series prometheus.Registerer, memory *membudget.B
 	if err := backend.Weights.Check(); err != nil {
 		return nil, fmt.Errorf("--pool-weights: %w", err)
 	}
+	if len(s.cfg.APIKeys) == 1 { // one of several is a tenant's, and is not passed on
+		backend.APIKey = cmp.Or(backend.APIKey, s.cfg.APIKeys[0])
+	}
 	counts := metrics.NewPools(series)
 	vllm, err := pool.Start(s.life, pool.Config{
 		Connector: pool.Connector(backend.Connector), Prefill: backend.Prefill, Decode: backend.Decode,
-		WorkerKey: cmp.Or(backend.APIKey, s.cfg.APIKey), Routing: routing.Policy(s.cfg.Routing), Memory: memory, NoFallback: s.cfg.NoFallback,
+		WorkerKey: backend.APIKey, Routing: routing.Policy(s.cfg.Routing), Memory: memory, NoFallback: s.cfg.NoFallback,
 		Metrics: s.metrics, PoolMetrics: counts, Log: s.cfg.Log,
 	})
 	return &poolSelector{proxy: s, vllm: vllm, shares: newShares(backend.Weights), counts: counts}, err
@@ -80,7 +83,7 @@ func (p *poolSelector) Select(x *exchange.Exchange, model string, body map[strin
 			return err
 		}
 		defer p.proxy.streams.removeRelayed()
-		return p.vllm.Serve(x, model, body, generates)
+		return p.vllm.Serve(x, model, body)
 	}, nil
 }
 
@@ -112,7 +115,7 @@ func (p *poolSelector) choose(asked string, generates bool) (model, chosen strin
 		p.proxy.metrics.Refused(metrics.NoWorker)
 		return "", "", request.Errorf(request.KindUnavailable, "no worker is ready")
 	}
-	return "", "", openai.NoSuchModel(model, distinct)
+	return "", "", frontend.NoSuchModel(model, distinct)
 }
 
 func (p *poolSelector) showWeights(context.Context, struct{}) (any, error) {

@@ -16,9 +16,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/baton-serving/baton/internal/api/drain"
+	"github.com/baton-serving/baton/internal/api/exchange"
+	"github.com/baton-serving/baton/internal/api/frontend"
+	"github.com/baton-serving/baton/internal/api/generate"
 	"github.com/baton-serving/baton/internal/api/httpserver"
 	"github.com/baton-serving/baton/internal/api/membudget"
-	"github.com/baton-serving/baton/internal/api/openai"
 	"github.com/baton-serving/baton/internal/cluster/discovery"
 	"github.com/baton-serving/baton/internal/metrics"
 	"github.com/baton-serving/baton/internal/request"
@@ -31,13 +33,14 @@ import (
 type server struct {
 	cfg Config
 	// life ends when the proxy has drained, or has failed.
-	life     context.Context
-	metrics  *metrics.Proxy
-	tracer   *tracing.Tracer
-	fleet    *registry
-	streams  *streamTable
-	history  history.History
-	failover *coordinator
+	life      context.Context
+	metrics   *metrics.Proxy
+	tracer    *tracing.Tracer
+	fleet     *registry
+	streams   *streamTable
+	keys      exchange.Keys
+	histories map[exchange.Tenant]*history.History
+	failover  *coordinator
 	// pools is nil unless there is a vLLM pool.
 	pools *poolSelector
 }
@@ -51,7 +54,8 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	if err := cfg.complete(); err != nil {
 		return err
 	}
-	s := &server{cfg: cfg}
+	keys := exchange.NewKeys(cfg.APIKeys...)
+	s := &server{cfg: cfg, keys: keys, histories: newHistories(keys)}
 	if s.tracer, err = tracing.Open(ctx, cfg.TracesEndpoint, "baton-proxy", cfg.Version, cfg.Log); err != nil {
 		return err
 	}
@@ -118,8 +122,9 @@ func (s *server) drain(gate *drain.Gate) {
 func (s *server) routes(series *prometheus.Registry) (http.Handler, error) {
 	memory := membudget.New(s.cfg.RequestMemory)
 	metrics.WatchRequestMemory(series, memory.Used)
-	api := openai.Config{
-		Models: s.models, Absent: s.fleet.absent, APIKey: s.cfg.APIKey, Memory: memory, Log: s.cfg.Log, OnRefused: s.recordRefusal,
+	api := frontend.Config{
+		Models: s.models, Absent: s.fleet.absent, Keys: s.keys, Memory: memory, Log: s.cfg.Log, OnRefused: s.recordRefusal,
+		OnOmission: metrics.CountSchemaOmissions(series),
 	}
 	if s.cfg.Backend.Connector != "" {
 		var err error
@@ -143,14 +148,14 @@ func (s *server) ready() error {
 	return s.fleet.ready()
 }
 
-func (s *server) models() (models []*openai.Model) {
+func (s *server) models() (models []*generate.Model) {
 	for _, offered := range s.fleet.models() {
 		models = append(models, s.modelOf(offered))
 	}
 	return models
 }
 
-func (s *server) modelOf(offered *offer) *openai.Model {
+func (s *server) modelOf(offered *offer) *generate.Model {
 	model := offered.Model
 	model.Generator = &generator{s, offered.target}
 	if offered.larger != nil {
