@@ -155,9 +155,9 @@ func (t *translator) pass(flag *pflag.Flag, s setting) error {
 		t.Args = append(t.Args, "--"+s.name)
 	}
 	for _, value := range s.values {
-		if s.name == "load-format" && slices.Contains(autoLoadFormats, value) {
-			t.Idle = append(t.Idle, "--load-format "+value+": the format of the weights is detected")
-			value = "auto"
+		if other := substitutes[s.name]; slices.Contains(other.of, value) {
+			t.Idle = append(t.Idle, "--"+s.name+" "+value+": "+other.reason)
+			value = other.value
 		}
 		t.Args = append(t.Args, "--"+s.name+"="+value)
 	}

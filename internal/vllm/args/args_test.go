@@ -11,7 +11,7 @@ import (
 
 func testFlags() *pflag.FlagSet {
 	flags := pflag.NewFlagSet("serve", pflag.ContinueOnError)
-	for _, name := range []string{"port", "max-model-len", "load-format", "kv-transfer-config", "hf-overrides"} {
+	for _, name := range []string{"port", "max-model-len", "load-format", "block-size", "kv-transfer-config", "hf-overrides"} {
 		flags.String(name, "", "")
 	}
 	flags.StringSlice("served-model-name", nil, "")
@@ -32,14 +32,15 @@ func translate(t *testing.T, line, config string) (Translation, error) {
 
 func TestCommandLines(t *testing.T) {
 	for line, want := range map[string]string{
-		"m --max_model_len -1 --port=1":                                         "--max-model-len=-1 --port=1 -- m",
-		"--model m --served-model-name a b --port 1":                            "--served-model-name=a --served-model-name=b --port=1 -- m",
-		"m --max-model 1":                                                       "--max-model-len=1 -- m",
-		"m --api-key a b --api-key c":                                           "--api-key=a --api-key=b --api-key=c -- m",
-		"--api-key k m":                                                         "--api-key=k -- m",
-		"--no-enable-prefix-caching m":                                          "--enable-prefix-caching=false -- m",
-		"m --no-enable-prefix-caching=false":                                    "--enable-prefix-caching=true -- m",
-		"--trust-remote-code m -pp 1 -O3 -cc.mode=0":                            "-- m",
+		"m --max_model_len -1 --port=1":              "--max-model-len=-1 --port=1 -- m",
+		"--model m --served-model-name a b --port 1": "--served-model-name=a --served-model-name=b --port=1 -- m",
+		"m --max-model 1":                            "--max-model-len=1 -- m",
+		"m --api-key a b --api-key c":                "--api-key=a --api-key=b --api-key=c -- m",
+		"m --block-size 256":                         "--block-size=128 -- m",
+		"--api-key k m":                              "--api-key=k -- m",
+		"--no-enable-prefix-caching m":               "--enable-prefix-caching=false -- m",
+		"m --no-enable-prefix-caching=false":         "--enable-prefix-caching=true -- m",
+		"--trust-remote-code m -pp 1 -O3 -cc.mode=0": "-- m",
 		"m --hf_overrides.a_b.c 1 --hf-overrides.a_b.d=x --hf-overrides.e+ y,z": `--hf-overrides={"a_b":{"c":1,"d":"x"},"e":["y","z"]} -- m`,
 		"m --tokenizer m --no-enable-lora":                                      "-- m",
 		"m --load-format safetensors":                                           "--load-format=auto -- m",

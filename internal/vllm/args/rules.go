@@ -144,6 +144,15 @@ var (
 	wordLists = []string{"served-model-name", "api-key", "lora-modules", "cudagraph-capture-sizes"}
 	// jsonFlags are those of Baton's own that may be given key by key.
 	jsonFlags = []string{"hf-overrides", "override-generation-config", "default-chat-template-kwargs", "kv-transfer-config"}
-	// autoLoadFormats are ways to read the same files.
-	autoLoadFormats = []string{"safetensors", "pt", "hf", "fastsafetensors", "instanttensor", "runai_streamer"}
 )
+
+// A substitute stands in for values of one of Baton's own flags that only vLLM has, and gives the same answers.
+type substitute struct {
+	of            []string
+	value, reason string
+}
+
+var substitutes = map[string]substitute{
+	"load-format": {[]string{"safetensors", "pt", "hf", "fastsafetensors", "instanttensor", "runai_streamer"}, "auto", "the format of the weights is detected"},
+	"block-size":  {[]string{"256", "512"}, "128", "blocks have 128 tokens, which is Baton's most, and --num-gpu-blocks-override counts those"},
+}
