@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/baton-serving/baton/internal/routing"
 	pb "github.com/baton-serving/baton/proto"
 )
 
@@ -33,19 +34,19 @@ func (r *registry) warmUp(w *worker) {
 
 // passOn tells a worker that is draining which peers are to take its prefix cache.
 func (r *registry) passOn(w *worker) {
-	if !w.draining() || !w.kv.IsValid() {
+	if !w.draining() || w.view.Class == routing.NoFetch {
 		return
 	}
-	ask := &pb.PassOnRequest{Address: w.address, Peers: r.fetchPeers(w, (*worker).inService)}
+	ask := &pb.PassOnRequest{Address: w.grpc.String(), Peers: r.fetchPeers(w, (*worker).inService)}
 	go func() {
 		_, err := w.fetch.PassOn(w.life, ask)
 		r.logFetchCall(w, "a draining worker could not be told who takes its prefix cache", err)
 	}()
 }
 
-// logFetchCall passes over a worker that has left, or that does not fetch.
+// logFetchCall passes over a worker that has left.
 func (r *registry) logFetchCall(w *worker, what string, err error) {
-	if !slices.Contains([]codes.Code{codes.OK, codes.Canceled, codes.Unavailable, codes.Unimplemented}, status.Code(err)) {
+	if !slices.Contains([]codes.Code{codes.OK, codes.Canceled, codes.Unavailable}, status.Code(err)) {
 		r.log.Warn(what, "worker", w.http, "cause", err)
 	}
 }
@@ -53,7 +54,7 @@ func (r *registry) logFetchCall(w *worker, what string, err error) {
 // fetchPeers picks workers that can exchange KV with w. Those with its role come first, as they get the same kind of requests.
 func (r *registry) fetchPeers(w *worker, eligible func(*worker) bool) (addresses []string) {
 	peers := slices.DeleteFunc(slices.Clone(r.workers), func(peer *worker) bool {
-		return peer == w || !peer.joined || !eligible(peer) || !w.kv.IsValid() || !peer.kv.IsValid() || peer.model != w.model || mismatch(peer, w) != nil
+		return peer == w || !peer.joined || !eligible(peer) || w.view.Class == routing.NoFetch || peer.view.Class != w.view.Class || mismatch(peer, w) != nil
 	})
 	rand.Shuffle(len(peers), func(i, j int) { peers[i], peers[j] = peers[j], peers[i] })
 	distance := func(peer *worker) int {
@@ -64,7 +65,7 @@ func (r *registry) fetchPeers(w *worker, eligible func(*worker) bool) (addresses
 	}
 	slices.SortStableFunc(peers, func(a, b *worker) int { return cmp.Compare(distance(a), distance(b)) })
 	for _, peer := range peers[:min(len(peers), warmPeers)] {
-		addresses = append(addresses, peer.address)
+		addresses = append(addresses, peer.grpc.String())
 	}
 	return addresses
 }

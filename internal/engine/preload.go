@@ -29,8 +29,9 @@ func (r *recentPrefixes) add(prefix []blockname.Name) {
 	}
 }
 
-// RecentPrefixes returns what this worker still has of the prefixes that it used last, the
+// RecentPrefixes returns what the pool still has of the prefixes that it used last, the
 // latest first, with up to limit names in all. None is the start of an earlier one.
+// The tiers are left out, since lending from them would evict blocks from the pool.
 func (e *Engine) RecentPrefixes(limit int) (prefixes [][]blockname.Name, err error) {
 	err = e.call(func() {
 		listed := map[blockname.Name]bool{}
@@ -38,7 +39,7 @@ func (e *Engine) RecentPrefixes(limit int) (prefixes [][]blockname.Name, err err
 			if limit <= 0 || listed[prefix[len(prefix)-1]] {
 				continue
 			}
-			prefix = prefix[:e.scheduler.Holds(prefix[:min(len(prefix), limit)], e.inTiers)]
+			prefix = prefix[:e.scheduler.Cached(prefix[:min(len(prefix), limit)])]
 			if len(prefix) == 0 || listed[prefix[len(prefix)-1]] {
 				continue
 			}

@@ -15,6 +15,9 @@ import (
 	"github.com/baton-serving/baton/kvconnector"
 )
 
+// maxNames bounds a prefix, which the engine looks up between two steps. It is 2 million tokens in the smallest blocks.
+const maxNames = 1 << 18
+
 var errGivenUp = errors.New("the worker that was fetching gave up")
 
 // Prompt binds a transfer to a prefix. Its last name covers the model, the cache salt and every token.
@@ -55,6 +58,9 @@ func namesMessage(names []blockname.Name) [][]byte {
 }
 
 func namesOf(message [][]byte) ([]blockname.Name, error) {
+	if len(message) > maxNames {
+		return nil, fmt.Errorf("a prefix has %d blocks; the limit is %d", len(message), maxNames)
+	}
 	names := make([]blockname.Name, len(message))
 	for i, name := range message {
 		if len(name) != len(names[i]) {

@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/baton-serving/baton/internal/blockname"
 	"github.com/baton-serving/baton/internal/cluster/rpc"
@@ -114,14 +112,6 @@ func (p *Peers) dial(ctx context.Context, address string) (pb.FetchClient, netip
 	return pb.NewFetchClient(to.conn), to.host, err
 }
 
-// unlessOff describes a call's failure. A peer that has fetching turned off has not failed.
-func unlessOff(err error) error {
-	if err == nil || status.Code(err) == codes.Unimplemented {
-		return nil
-	}
-	return rpc.ErrorOf(err)
-}
-
 // store is a peer that is thought to have so many runs of a prefix.
 type store struct {
 	*Peers
@@ -180,11 +170,11 @@ func (s store) fetch(ctx context.Context, segment engine.Segment) (runs int, err
 		TransferId: id.String(), Names: namesMessage(segment.Names), First: uint32(segment.First), Numerics: s.cfg.Numerics,
 	})
 	if err != nil {
-		return 0, unlessOff(err)
+		return 0, rpc.ErrorOf(err)
 	}
 	loan, err := answers.Recv()
 	if err != nil {
-		return 0, unlessOff(err)
+		return 0, rpc.ErrorOf(err)
 	}
 	end := int(loan.GetEnd())
 	if end <= segment.First {

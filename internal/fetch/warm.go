@@ -76,7 +76,7 @@ func (s *Service) warmFrom(ctx context.Context, address string, runs, part, part
 	}
 	list, err := client.ListPrefixes(ctx, &pb.ListPrefixesRequest{MaxBlocks: uint32(runs * min(parts, maxPeers))})
 	if err != nil {
-		return 0, unlessOff(err)
+		return 0, rpc.ErrorOf(err)
 	}
 	for i, prefix := range list.GetPrefixes() {
 		names, err := namesOf(prefix.GetNames())
@@ -129,7 +129,7 @@ func (s *Service) PassOnPrefixes(ctx context.Context) {
 			if err == nil {
 				_, err = client.Warm(ctx, &pb.WarmRequest{Peers: []string{ask.GetAddress()}, Part: uint32(part), Parts: uint32(len(ask.GetPeers()))})
 			}
-			return unlessOff(err)
+			return err
 		})
 	}
 	if err := calls.Wait(); err != nil {

@@ -57,16 +57,14 @@ func (s *Scheduler) Loaded(seq *Sequence, got request.PromptSources) {
 	s.pool.Release(prefix...)
 }
 
-// Holds returns the length of the longest start of names that the pool and its tiers have between them.
-func (s *Scheduler) Holds(names []blockname.Name, inTiers Has) int {
-	return s.Reach(names, 0, s.inPoolOr(inTiers))
-}
+// Cached returns the length of the longest start of names that the pool has.
+func (s *Scheduler) Cached(names []blockname.Name) int { return s.Reach(names, 0, s.inPool) }
 
 // Lend pins the longest segment of names, from first on, that the pool and its tiers have
 // between them and that there is room for now. It returns nil if there is none. The
 // caller reads the parts that are missing from the tiers, and owes a Return.
 func (s *Scheduler) Lend(names []blockname.Name, first int, inTiers Has) (segment *Segment, missing []Part) {
-	for _, has := range []Has{s.inPoolOr(inTiers), s.inPool} {
+	for _, has := range []Has{func(name blockname.Name) bool { return s.inPool(name) || inTiers(name) }, s.inPool} {
 		end := s.Reach(names, first, has)
 		if end == first {
 			break
@@ -100,7 +98,7 @@ func (s *Scheduler) Preload(names []blockname.Name) *Segment {
 	if len(s.waiting) > 0 || !s.cfg.PrefixCaching {
 		return nil
 	}
-	first := s.Reach(names, 0, s.inPool)
+	first := s.Cached(names)
 	limit := (s.pool.Counts().Free - s.headroom()) / 2
 	end := len(names)
 	for end > first && s.cfg.segmentBlocks(first, end) > limit {

@@ -103,7 +103,3 @@ func (s *Scheduler) inPool(name blockname.Name) bool {
 	_, known := s.pool.Lookup(name)
 	return known
 }
-
-func (s *Scheduler) inPoolOr(other Has) Has {
-	return func(name blockname.Name) bool { return s.inPool(name) || other(name) }
-}

@@ -228,7 +228,7 @@ func (l *simLeg) pin(names []blockname.Name, first int) (segment *scheduler.Segm
 	try = func() {
 		s := l.engine.scheduler
 		segment, missing = s.Lend(names, first, l.tier.has)
-		if segment == nil && l.bug == lendsWaitForRoom && s.Holds(names, l.tier.has) > first {
+		if segment == nil && l.bug == lendsWaitForRoom && max(s.Cached(names), s.Reach(names, first, l.tier.has)) > first {
 			l.engine.afterCommands.post(try)
 			return
 		}
