@@ -1,6 +1,6 @@
-"""Write a Llama checkpoint as a GGUF file that llama-server can serve: f16, with its tokenizer.
+"""Write a Llama checkpoint as a GGUF file that llama-server can serve, with its tokenizer.
 
-python bench/gguf_for_server.py FOLDER FILE
+python bench/gguf_for_server.py FOLDER f16|bf16 FILE
 """
 
 import json
@@ -29,6 +29,6 @@ def add_tokenizer(writer: gguf.GGUFWriter, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3:
+    if len(sys.argv) != 4:
         sys.exit(__doc__)
-    gguf_weights.convert(Path(sys.argv[1]), "f16", Path(sys.argv[2]), add_tokenizer)
+    gguf_weights.convert(Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3]), add_tokenizer)

@@ -6,7 +6,7 @@ GGUF_ENV := $(TOOLS)/python-gguf
 # A load that a small model on a few cores can take.
 XPYD_LOAD ?= --input-len 256 --output-len 32 --random-range-ratio 0.5 --num-prompts 30 --goodput "ttft:3000 tpot:50"
 
-.PHONY: bench-xpyd bench-smoothness bench-agreement plan-check plan-speed record-results generate-results generate-docs
+.PHONY: bench-xpyd bench-smoothness bench-reuse bench-agreement plan-check plan-speed record-results generate-results generate-docs
 
 # A run's summary names the make command that gave it.
 bench-% plan-check chaos chaos-quick: export BENCH_COMMAND = \
@@ -30,6 +30,10 @@ bench-xpyd: build ## Sweep the rate on each layout, and write an HTML report [MO
 
 bench-smoothness: build $(GGUF_ENV)/installed ## Inter-token latency under long prompts, against undivided workers and llama.cpp [LLAMA_SERVER=]
 	go run ./bench/smoothness --python $(GGUF_ENV)/bin/python --llama-server "$(LLAMA_SERVER)" $(BENCH_ARGS)
+
+# The release's binary is a prerequisite in upgrade.mk.
+bench-reuse: build $(GGUF_ENV)/installed ## Multi-turn traffic that overflows the pools, against the last release and llama.cpp [LLAMA_SERVER=]
+	go run ./bench/reuse --release $(RELEASE_DIR)/baton --python $(GGUF_ENV)/bin/python --llama-server "$(LLAMA_SERVER)" $(BENCH_ARGS)
 
 bench-agreement: build interop-tools ## Check baton bench against vllm bench serve
 	go run ./bench/agreement --vllm $(INTEROP_TORCH_ENV)/bin/vllm $(BENCH_ARGS)

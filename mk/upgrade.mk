@@ -9,6 +9,8 @@ RELEASE_DIR := .cache/release-$(RELEASE)
 upgrade-check: setup $(RELEASE_DIR)/baton ## Upgrade a loaded cluster from the last release, and check its flags, routes, metrics and files [FLAGS=]
 	BATON_RELEASE_BINARY="$(CURDIR)/$(RELEASE_DIR)/baton" go test -tags upgrade -count=1 -parallel 4 -v -run 'TheRelease' ./e2e $(FLAGS)
 
+bench-reuse: $(RELEASE_DIR)/baton
+
 # The sources are removed afterwards, so that no search or linter finds two copies of the code.
 $(RELEASE_DIR)/baton: | setup
 	@git cat-file -e '$(RELEASE)^{commit}' 2>/dev/null || { \

@@ -7,13 +7,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
 	"time"
 
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/baton-serving/baton/bench/internal/harness"
+	"github.com/baton-serving/baton/bench/internal/llamaserver"
 	"github.com/baton-serving/baton/internal/load/loadgen"
 	"github.com/baton-serving/baton/internal/load/measure"
 	"github.com/baton-serving/baton/internal/load/workload"
@@ -61,9 +61,8 @@ type result struct {
 
 func main() {
 	var r result
-	var peer llamaServer
-	pflag.StringVar(&peer.program, "llama-server", "", "a llama-server that was compiled for this processor")
-	pflag.StringVar(&peer.python, "python", "python3", "a Python that has the gguf package")
+	var peer llamaserver.Peer
+	peer.Register(pflag.CommandLine)
 	tuned := pflag.StringSlice("tuned", []string{"2U:32", "2U:8", "1U:16"}, "undivided layouts with small chunks")
 	pflag.IntVar(&r.Rounds, "rounds", 3, "episodes for each system")
 	// With one prompt at a time, three streams fit the four slots that llama-server has by default.
@@ -83,19 +82,19 @@ func main() {
 		for i, l := range layouts {
 			r.Systems = append(r.Systems, batonSystem(host, l, i == 1))
 		}
-		if peer.program == "" {
+		if peer.Program == "" {
 			harness.Progress("No --llama-server was given, so llama.cpp is left out")
 		} else {
-			if err := peer.prepare(ctx, host.Model); err != nil {
+			if err := peer.Prepare(ctx, host.Model); err != nil {
 				return err
 			}
-			defer os.Remove(peer.weights)
-			r.Systems = append(r.Systems, &system{Name: "llama.cpp's server", Baseline: true, serve: peer.serve})
+			defer peer.Close()
+			r.Systems = append(r.Systems, peerSystem(&peer))
 		}
 		if err := r.measure(ctx); err != nil {
 			return err
 		}
-		r.PeerInfo = peer.info
+		r.PeerInfo = peer.Info
 		table, verdict := r.table()
 		return cmp.Or(harness.WriteJSON(setup.Path("smoothness.json"), r), setup.Publish("smoothness", host.Model, table), verdict)
 	})
@@ -104,6 +103,13 @@ func main() {
 func batonSystem(host layout.Host, l layout.Layout, baseline bool) *system {
 	return &system{Name: l.String(), Baseline: baseline, serve: func(ctx context.Context, use func(context.Context, *loadgen.Server) error) error {
 		return host.Run(ctx, l, func(ctx context.Context, c layout.Cluster) error { return use(ctx, c.Server) })
+	}}
+}
+
+// peerSystem runs at its defaults.
+func peerSystem(peer *llamaserver.Peer) *system {
+	return &system{Name: "llama.cpp's server", Baseline: true, serve: func(ctx context.Context, use func(context.Context, *loadgen.Server) error) error {
+		return peer.Run(ctx, func(ctx context.Context, r llamaserver.Running) error { return use(ctx, r.Server) })
 	}}
 }
 

@@ -24,6 +24,9 @@ type Options struct {
 	// CutAfter, if not 0, ends each stream at its first token from then on, as if
 	// it had asked for no more.
 	CutAfter time.Duration
+	// Answered, if set, has for each conversation the answers that its first turns got in an earlier
+	// run. Those turns are sent only as history, and have no outcome.
+	Answered [][]string
 	// OnOutcome, if set, is called as each request ends, from many goroutines.
 	OnOutcome func(measure.Outcome)
 }
@@ -93,7 +96,16 @@ func (r *run) sleepUntil(ctx context.Context, at time.Duration) bool {
 func (r *run) runConversation(ctx context.Context, number int, c workload.Conversation) (outcomes []measure.Outcome) {
 	var messages []message
 	due, history, failed := c.Due, 0, false
+	var answered []string
+	if r.Answered != nil {
+		answered = r.Answered[number]
+	}
 	for i, turn := range c.Turns {
+		if i < len(answered) {
+			messages = append(messages, message{"user", r.text(turn.Prompt)}, message{"assistant", answered[i]})
+			history += turn.PromptTokens() + turn.OutputTokens
+			continue
+		}
 		due += turn.Delay
 		o := measure.Outcome{Start: due, PromptTokens: history + turn.PromptTokens()}
 		if failed {

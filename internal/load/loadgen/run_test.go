@@ -124,6 +124,21 @@ func TestATurnCarriesTheHistoryAndWaitsForTheThinker(t *testing.T) {
 	})
 }
 
+func TestTurnsThatWereAnsweredAreOnlyHistory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var asked [][]message
+		s := scripted(t, Config{Endpoint: Chat}, func(c *call) {
+			asked = append(asked, c.body.Messages)
+			c.send(100, lastToken, done)
+		})
+		mustRun(t, s, madeUp(t, 1, 2), 0)
+		outcomes, err := s.Run(t.Context(), madeUp(t, 1, 2), Options{Answered: [][]string{{" z"}}})
+		if err != nil || len(outcomes) != 1 || len(asked) != 3 || !cmp.Equal(asked[1], asked[2]) {
+			t.Errorf("got %v and %+v, after the requests %v", err, outcomes, asked)
+		}
+	})
+}
+
 func TestAnInterruptKeepsWhatHadEnded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 550*ms)

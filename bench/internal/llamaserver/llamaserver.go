@@ -1,4 +1,6 @@
-package main
+// Package llamaserver owns running llama.cpp's server as a benchmark's peer, on the
+// checkpoint that Baton loads. Call Register, then Prepare, Run as often as needed, and Close.
+package llamaserver
 
 import (
 	"bytes"
@@ -15,6 +17,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/pflag"
+
 	"github.com/baton-serving/baton/internal/load/loadgen"
 	"github.com/baton-serving/baton/internal/worker"
 )
@@ -26,42 +30,59 @@ var vectorFeatures = map[string]string{
 	"avx": "AVX", "avx2": "AVX2", "fma": "FMA", "f16c": "F16C", "avx512f": "AVX512", "avx512_bf16": "AVX512_BF16", "asimd": "NEON", "asimdhp": "FP16_VA",
 }
 
-// llamaServer is the peer.
-type llamaServer struct {
-	program, python string
+// Peer is a build of the server.
+type Peer struct {
+	// Program is empty if the user has named none.
+	Program string
+	// Info is its own system-info line.
+	Info string
+
+	python, dtype string
 	// weights is a temporary GGUF file.
 	weights string
-	info    string
 }
 
-// prepare converts the checkpoint that Baton loads, and refuses a build that wastes this processor.
-func (l *llamaServer) prepare(ctx context.Context, model string) (err error) {
+// Running is a server that is up.
+type Running struct {
+	*loadgen.Server
+	PID int
+}
+
+// Register adds the flags that name the server.
+func (p *Peer) Register(flags *pflag.FlagSet) {
+	flags.StringVar(&p.Program, "llama-server", "", "a llama-server that was compiled for this processor")
+	flags.StringVar(&p.dtype, "llama-dtype", "f16", "f16 or bf16, for llama.cpp's weights")
+	flags.StringVar(&p.python, "python", "python3", "a Python that has the gguf package")
+}
+
+// Prepare converts the checkpoint that Baton loads, and refuses a build that wastes this processor.
+func (p *Peer) Prepare(ctx context.Context, model string) (err error) {
 	dir, err := worker.Locate(ctx, worker.ModelConfig{Name: model, Progress: os.Stderr})
 	if err != nil {
 		return err
 	}
-	file, err := os.CreateTemp("", "smoothness-*.gguf")
+	file, err := os.CreateTemp("", "baton-bench-*.gguf")
 	if err != nil {
 		return err
 	}
-	l.weights = file.Name()
+	p.weights = file.Name()
 	file.Close()
 	defer func() {
 		if err != nil {
-			os.Remove(l.weights)
+			p.Close()
 		}
 	}()
-	if out, err := exec.CommandContext(ctx, l.python, "bench/gguf_for_server.py", dir, l.weights).CombinedOutput(); err != nil {
+	if out, err := exec.CommandContext(ctx, p.python, "bench/gguf_for_server.py", dir, p.dtype, p.weights).CombinedOutput(); err != nil {
 		return fmt.Errorf("writing the GGUF file: %w: %s", err, out)
 	}
-	log, err := l.run(ctx, func(context.Context, *loadgen.Server) error { return nil }, "--verbose")
+	log, err := p.run(ctx, func(context.Context, Running) error { return nil }, "--verbose")
 	processor, readErr := os.ReadFile("/proc/cpuinfo")
 	if err := cmp.Or(err, readErr); err != nil {
 		return err
 	}
-	l.info = regexp.MustCompile(`system_info:.*`).FindString(log)
-	if missing := missingFeatures(l.info, string(processor)); missing != nil {
-		return fmt.Errorf("%s does not report %s, which this processor has: compile it here, with GGML_NATIVE=ON", l.program, strings.Join(missing, ", "))
+	p.Info = regexp.MustCompile(`system_info:.*`).FindString(log)
+	if missing := missingFeatures(p.Info, string(processor)); missing != nil {
+		return fmt.Errorf("%s does not report %s, which this processor has: compile it here, with GGML_NATIVE=ON", p.Program, strings.Join(missing, ", "))
 	}
 	return nil
 }
@@ -77,14 +98,17 @@ func missingFeatures(info, processor string) (missing []string) {
 	return missing
 }
 
-// serve runs it at its defaults.
-func (l *llamaServer) serve(ctx context.Context, use func(context.Context, *loadgen.Server) error) error {
-	_, err := l.run(ctx, use)
+// Close removes the converted weights.
+func (p *Peer) Close() { os.Remove(p.weights) }
+
+// Run starts the server with flags, calls use, and stops it.
+func (p *Peer) Run(ctx context.Context, use func(context.Context, Running) error, flags ...string) error {
+	_, err := p.run(ctx, use, flags...)
 	return err
 }
 
 // run returns the server's log.
-func (l *llamaServer) run(ctx context.Context, use func(context.Context, *loadgen.Server) error, flags ...string) (string, error) {
+func (p *Peer) run(ctx context.Context, use func(context.Context, Running) error, flags ...string) (string, error) {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return "", err
@@ -93,7 +117,7 @@ func (l *llamaServer) run(ctx context.Context, use func(context.Context, *loadge
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	var log bytes.Buffer
-	cmd := exec.CommandContext(ctx, l.program, append(flags, "--model", l.weights, "--host", "127.0.0.1", "--port", strconv.Itoa(free.Addr().(*net.TCPAddr).Port))...)
+	cmd := exec.CommandContext(ctx, p.Program, append(flags, "--model", p.weights, "--host", "127.0.0.1", "--port", strconv.Itoa(free.Addr().(*net.TCPAddr).Port))...)
 	cmd.Stdout, cmd.Stderr = &log, &log
 	if err := cmd.Start(); err != nil {
 		return "", err
@@ -106,7 +130,7 @@ func (l *llamaServer) run(ctx context.Context, use func(context.Context, *loadge
 	}()
 	server, err := awaitServer(ctx, "http://"+free.Addr().String())
 	if err == nil {
-		err = use(ctx, server)
+		err = use(ctx, Running{server, cmd.Process.Pid})
 		server.Close()
 	}
 	stop(nil)
