@@ -6,6 +6,8 @@ COMPOSE_VERSION := 5.5.1
 KUBE_TOOLS := $(TOOLS)/kubernetes-$(KUBERNETES_VERSION)-etcd-$(ETCD_VERSION)-compose-$(COMPOSE_VERSION)
 # Only the schemas of PodMonitor and PrometheusRule are read from it.
 PROMETHEUS_OPERATOR := github.com/prometheus-operator/prometheus-operator@v0.92.1
+# Only the schema of InferencePool is read from it.
+INFERENCE_EXTENSION := sigs.k8s.io/gateway-api-inference-extension@v1.6.2
 BROWSER_ENV := $(TOOLS)/python-browser
 PROMETHEUS_RULE := deploy/kubernetes/overlays/monitoring/prometheusrule.yaml
 
@@ -16,9 +18,10 @@ test-deploy: test-cluster test-statuspage ## Test deploy/ on a real control plan
 # The tests get namespaces of their own, so they reach no network and leave no process or mount.
 test-cluster: build $(KUBE_TOOLS)/installed
 	@scripts/setup_deploy.sh promtool=prometheus bwrap=bubblewrap ip=iproute2 curl=curl systemd-analyze=systemd
-	go mod download $(PROMETHEUS_OPERATOR)
+	go mod download $(PROMETHEUS_OPERATOR) $(INFERENCE_EXTENSION)
 	PATH="$(CURDIR)/$(KUBE_TOOLS)/bin:$$PATH" BATON_TEST_BINARY="$(CURDIR)/bin/baton" \
 	BATON_TEST_CRDS="$$(go env GOMODCACHE)/$(PROMETHEUS_OPERATOR)/example/prometheus-operator-crd" \
+	BATON_TEST_POOL_CRD="$$(go env GOMODCACHE)/$(INFERENCE_EXTENSION)/config/crd/bases/inference.networking.k8s.io_inferencepools.yaml" \
 		go test -tags deploy -count=1 -timeout 20m -exec "unshare --net --pid --fork --kill-child --mount-proc" ./deploy/test $(FLAGS)
 
 test-statuspage: build $(BROWSER_ENV)/installed ## Test the status page in headless Chromium [PICTURE= a file to save it in]

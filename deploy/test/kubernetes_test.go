@@ -15,11 +15,12 @@ func TestKubernetes(t *testing.T) {
 	api := startControlPlane(t)
 	t.Run("overlays", func(t *testing.T) {
 		t.Run("rdma", testRDMAOverlay)
-		for _, overlay := range []string{overlays + "cpu", overlays + "gpu", overlays + "tensor-parallel", "testdata/shared-cache"} {
+		for _, overlay := range []string{overlays + "cpu", overlays + "gpu", overlays + "tensor-parallel", "testdata/shared-cache", tiersExample} {
 			t.Run(overlay[strings.LastIndex(overlay, "/")+1:], func(t *testing.T) { testRestrictedOverlay(t, overlay, "baton-decode") })
 		}
 		t.Run("node", func(t *testing.T) { testRestrictedOverlay(t, overlays+"node", "baton-node") })
 		t.Run("existing-weights", testExistingWeightsExample)
+		t.Run("inference-pool", testInferencePoolOverlay)
 		t.Run("monitoring", testMonitoringOverlay)
 	})
 	t.Run("cluster", func(t *testing.T) {
@@ -39,6 +40,8 @@ func TestKubernetes(t *testing.T) {
 			{"Prometheus", c.testPrometheus},
 			{"several GPUs for each worker", c.testTensorParallelOverlay},
 			{"a node in one pod", c.testNodeOverlay},
+			{"a member of an InferencePool", c.testPoolMember},
+			{"a worker with tiers", c.testTiersExample},
 		} {
 			if !t.Run(step.name, step.run) || t.Failed() {
 				return

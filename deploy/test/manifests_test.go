@@ -21,7 +21,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 )
 
-const overlays = "../kubernetes/overlays/"
+const (
+	overlays     = "../kubernetes/overlays/"
+	tiersExample = "../kubernetes/examples/kv-tiers"
+)
 
 // render returns an overlay's resources of these kinds.
 func render(t *testing.T, overlay string, kinds ...string) (resources []string) {
