@@ -15,7 +15,7 @@ type Flags struct {
 
 	spec               Spec
 	random, repetition Lengths
-	input              int
+	input, laterInput  int
 	selfTimed          bool
 	arrivals           Arrivals
 }
@@ -30,6 +30,7 @@ func (f *Flags) Register(flags *pflag.FlagSet) {
 	flags.IntVar(&s.Turns, "turns", 1, "turns in a conversation; each carries the history before it")
 	flags.DurationVar(&s.ThinkTime, "think-time", 0, "pause between an answer and the next turn")
 	flags.IntVar(&f.input, "input-len", 0, "prompt tokens, in place of the dataset's own flag")
+	flags.IntVar(&f.laterInput, "later-input-len", 0, "new tokens in each made-up turn after the first (default: as in the first)")
 	flags.IntVar(&s.OutputTokens, "output-len", 0, "output tokens, in place of the dataset's own")
 	flags.IntVar(&s.OutputTokens, "sharegpt-output-len", 0, "the same as --output-len")
 
@@ -64,6 +65,7 @@ func (f *Flags) Build(countTokens func(string) (int, error)) (Workload, Arrivals
 		spec.Lengths = f.repetition
 	}
 	spec.Lengths.Input, spec.Lengths.Output = cmp.Or(f.input, spec.Lengths.Input), cmp.Or(spec.OutputTokens, spec.Lengths.Output)
+	spec.Lengths.LaterInput = f.laterInput
 	spec.CountTokens, spec.Untimed, arrivals.Seed = countTokens, spec.Untimed || !f.selfTimed, spec.Seed
 	if err := arrivals.Validate(); err != nil {
 		return Workload{}, arrivals, err

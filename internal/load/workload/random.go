@@ -10,6 +10,8 @@ import (
 // Lengths shape made-up requests, in tokens.
 type Lengths struct {
 	Input, Output int
+	// LaterInput, if not 0, replaces Input after a conversation's first turn.
+	LaterInput int
 	// RangeRatio r draws each of them evenly from (1-r) to (1+r) times its size.
 	RangeRatio float64
 	// Each conversation opens with one of Prefixes shared prefixes, of Prefix more tokens.
@@ -22,6 +24,7 @@ func (l Lengths) validate() error {
 	}
 	return cmp.Or(
 		within("the input length", l.Input, 1, maxTokens),
+		within("--later-input-len", l.LaterInput, 0, maxTokens),
 		within("the output length", l.Output, 1, maxTokens),
 		within("the prefix length", l.Prefix, 0, maxTokens),
 		within("the number of prefixes", l.Prefixes, min(1, l.Prefix), maxCount),
@@ -47,7 +50,11 @@ func (s Spec) makeUp() (w Workload, err error) {
 			if number == 0 && lengths.Prefix > 0 {
 				turn.Prompt = []Span{{Seed: firstPrefix + random.Uint64N(uint64(lengths.Prefixes)), Tokens: lengths.Prefix}}
 			}
-			turn.Prompt = append(turn.Prompt, Span{Seed: random.Uint64(), Tokens: near(lengths.Input)})
+			input := lengths.Input
+			if number > 0 {
+				input = cmp.Or(lengths.LaterInput, input)
+			}
+			turn.Prompt = append(turn.Prompt, Span{Seed: random.Uint64(), Tokens: near(input)})
 			turn.OutputTokens = near(lengths.Output)
 		}
 		w.Conversations[i].Turns = turns

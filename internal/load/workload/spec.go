@@ -73,6 +73,8 @@ func (s Spec) Build() (w Workload, err error) {
 		return w, fmt.Errorf("--dataset-name %s reads no file, so leave out --dataset-path", s.Dataset)
 	case made || (s.Dataset == "" && s.Path == ""):
 		w, err = s.makeUp()
+	case s.Lengths.LaterInput != 0:
+		return w, errors.New("--later-input-len applies only to made-up prompts")
 	case s.Path == "":
 		return w, fmt.Errorf("--dataset-name %s needs --dataset-path", s.Dataset)
 	default:

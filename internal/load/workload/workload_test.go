@@ -3,6 +3,7 @@ package workload
 import (
 	"math"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -30,6 +31,17 @@ func TestArrivalsHaveTheRateAndBurstinessAskedFor(t *testing.T) {
 		if variance := squares / count; last != count/rate*time.Second || math.Abs(variance-1/burstiness) > 0.1/burstiness+1e-9 {
 			t.Errorf("burstiness %v: the last is due at %v, and gaps have variance %v", burstiness, last, variance)
 		}
+	}
+}
+
+func TestLaterTurnsHaveTheirOwnLength(t *testing.T) {
+	spec := Spec{Count: 1, Turns: 2, Lengths: Lengths{Input: 100, LaterInput: 7, Output: 1}}
+	if turns := mustBuild(t, spec).Conversations[0].Turns; turns[0].PromptTokens() != 100 || turns[1].PromptTokens() != 7 {
+		t.Errorf("the turns are %+v", turns)
+	}
+	spec.Path = "trace.csv"
+	if _, err := spec.Build(); err == nil || !strings.Contains(err.Error(), "--later-input-len") {
+		t.Errorf("with a file, the error is %v", err)
 	}
 }
 

@@ -46,6 +46,7 @@ type Hardware struct {
 	Alone, Crowded Costs
 	// HandOff is what a hand-off adds to the second token, by the tokens that move.
 	HandOff Curve
+	Reuse   Reuse
 }
 
 // Costs are the times of one worker.

@@ -53,7 +53,7 @@ func (e Estimate) At(ranks int) (Hardware, error) {
 	costs := e.steps(float64(ranks))
 	costs.PerContextToken, costs.PerPair = kvBytes/g.bandwidth(), m.AttentionFLOPs(length)/float64(length*ranks)/g.flops()
 	return Hardware{
-		Model: e.Name, Description: g.Name, Ranks: ranks, Estimated: true,
+		Model: e.Name, Description: g.Name, Ranks: ranks, Estimated: true, Reuse: DefaultReuse,
 		MaxModelLen: m.Config.MaxPositions, PoolTokens: int(min(room/kvBytes, maxPoolTokens)), KVBytesPerToken: float64(ranks) * kvBytes,
 		LinkBytesPerSecond: g.link(), WorkersPerHost: 1, Alone: costs, Crowded: costs, HandOff: Curve{{1, handOffSeconds}},
 	}, nil

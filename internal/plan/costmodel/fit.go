@@ -32,7 +32,7 @@ func (c Calibration) Fit() (h Hardware, err error) {
 		return h, fmt.Errorf("sample %d has a size or a time that is out of range", i+1)
 	}
 	h = Hardware{
-		Model: c.Model, Description: c.Host, Ranks: ranks, WorkersPerHost: c.Workers,
+		Model: c.Model, Description: c.Host, Ranks: ranks, WorkersPerHost: c.Workers, Reuse: DefaultReuse,
 		MaxModelLen: c.MaxModelLen, PoolTokens: c.PoolTokens, KVBytesPerToken: c.KVBytesPerToken,
 	}
 	alone := c.medians(false)

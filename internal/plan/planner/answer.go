@@ -134,7 +134,7 @@ func (a Answer) WriteText(to io.Writer) error {
 	if a.searched {
 		heading = "max rate/s"
 	}
-	fmt.Fprintf(table, "layout\t%s\tgood\tfirst token\tper token\tinter-token\tbusy\tmisses\n", heading)
+	fmt.Fprintf(table, "layout\t%s\tgood\tfirst token\tper token\tinter-token\tbusy\treused\tmisses\n", heading)
 	for _, e := range a.Layouts {
 		rate, busy := e.Goodput, percent(e.DecodeBusy)
 		if a.searched {
@@ -146,7 +146,7 @@ func (a Answer) WriteText(to io.Writer) error {
 		if e.MemoryLimited {
 			e.Misses += " (memory)"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", e.Layout, measure.Brief(rate), percent(e.Attainment), e.TTFT, e.TPOT, e.ITL, busy, e.Misses)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", e.Layout, measure.Brief(rate), percent(e.Attainment), e.TTFT, e.TPOT, e.ITL, busy, percent(e.HitRate), e.Misses)
 	}
 	_ = table.Flush() // it writes to memory
 	fmt.Fprintf(&text, "\n%s\n", strings.Join(a.Why, "\n"))

@@ -71,6 +71,11 @@ func (e Entry) account() string {
 	if e.BatchWaitMs > e.HandOffMs/10 {
 		facts = append(facts, fmt.Sprintf("decode's batch is full (--max-num-seqs), so a request waits %s ms for a place in it", measure.Brief(e.BatchWaitMs)))
 	}
+	if e.LoadMs > 0 {
+		s := e.Sources
+		facts = append(facts, fmt.Sprintf("%s of prompt tokens come from the pool, %s from host memory, %s from disk and %s from peers, and a load takes %s ms",
+			percent(s.Pool), percent(s.Host), percent(s.Disk), percent(s.Peer), measure.Brief(e.LoadMs)))
+	}
 	if e.Preemptions > 0 {
 		facts = append(facts, fmt.Sprintf("the KV pool runs out, with %d preemptions", e.Preemptions))
 	}

@@ -17,6 +17,7 @@ import (
 func oneDevice() costmodel.Hardware {
 	costs := costmodel.Costs{Prompt: costmodel.Curve{{Size: 1, Seconds: 0.010}, {Size: 2, Seconds: 0.011}}, Streams: costmodel.Curve{{Size: 1, Seconds: 0.010}}}
 	return costmodel.Hardware{
+		Reuse: costmodel.DefaultReuse,
 		Ranks: 1, MaxModelLen: 4096, PoolTokens: 1 << 16, KVBytesPerToken: 1e5, WorkersPerHost: 1,
 		Alone: costs, Crowded: costs, HandOff: costmodel.Curve{{Size: 1, Seconds: 0.001}},
 	}

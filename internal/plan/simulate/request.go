@@ -15,6 +15,12 @@ import (
 // answerToken stands for every token that is generated.
 const answerToken = 1
 
+// A simulation has one model, and no salts.
+var (
+	fingerprint [32]byte
+	root        = blockname.Root(fingerprint, "")
+)
+
 // request is the first of turns. The others follow it.
 type request struct {
 	turns    []workload.Turn
@@ -22,6 +28,8 @@ type request struct {
 	// history is the earlier turns and their answers.
 	history []int32
 
+	// asked is what the router was told.
+	asked routing.Request
 	// prefill is nil unless the request is split.
 	prefill, decode *leg
 	// transferred is when the KV will have passed the link, or 0 until decode asks for it.
@@ -37,6 +45,7 @@ type leg struct {
 	seq    *scheduler.Sequence
 	// waiting and owed are its parts of the worker's counts.
 	waiting, owed int
+	loads         loads
 }
 
 func (r *request) outcome() *measure.Outcome { return &r.outcomes[0] }
@@ -53,18 +62,18 @@ func (c *cluster) arrive(r *request) {
 		return
 	}
 	tokens := slices.Grow(r.history, turn.PromptTokens()+turn.OutputTokens)
-	asked := routing.Request{Known: known, Total: known + turn.OutputTokens}
+	r.asked = routing.Request{Known: known, Total: known + turn.OutputTokens}
 	if c.caching {
 		for _, span := range turn.Prompt {
 			for draw := range span.Draws() {
 				tokens = append(tokens, int32(draw))
 			}
 		}
-		asked.Prefix = routing.NewPrefix("", tokens)
+		r.asked.Prefix, r.asked.Matches = routing.NewPrefix("", tokens), c.index.Lookup(fingerprint, "", tokens)
 	} else {
 		tokens = tokens[:known] // only a cache reads them
 	}
-	switch route := c.router.Choose(c.fleet, asked); {
+	switch route := c.router.Choose(c.fleet, r.asked); {
 	case route.Shape != routing.Split:
 		r.decode = c.workers[route.Decode].accept(r, tokens, scheduler.Compute, scheduler.Local, route.Uncached)
 	case turn.OutputTokens == 1:
@@ -76,7 +85,10 @@ func (c *cluster) arrive(r *request) {
 }
 
 func (w *worker) accept(r *request, tokens []int32, source scheduler.KVSource, destination scheduler.KVDestination, owed int) *leg {
-	l := &leg{r, w, scheduler.NewSequence(blockname.Name{}, tokens, source, destination), len(tokens), owed}
+	l := &leg{request: r, worker: w, seq: scheduler.NewSequence(root, tokens, source, destination), waiting: len(tokens), owed: owed}
+	if w.cluster.caching && source == scheduler.Compute {
+		l.loads.lenders = w.cluster.fleet.LendersTo(&w.routed, &r.asked, func(int) bool { return true })
+	}
 	w.legs[l.seq] = l
 	w.waitingTokens += l.waiting
 	w.owedTokens += l.owed
@@ -90,24 +102,17 @@ func (w *worker) accept(r *request, tokens []int32, source scheduler.KVSource, d
 	return l
 }
 
-// admitted is the offer on prefill, and the request for the KV on decode.
+// admitted starts a load if there is one. Otherwise it is the offer on prefill, and the request for the KV on decode.
 func (l *leg) admitted() {
-	w, c := l.worker, l.worker.cluster
+	w := l.worker
 	w.waitingTokens, l.waiting = w.waitingTokens-l.waiting, 0
 	switch {
+	case l.seq.Phase == scheduler.Loading:
+		l.startLoad()
 	case l == l.prefill:
 		l.decode.worker.post(func() { l.decode.worker.scheduler.Reserve(l.decode.seq) })
 	case l.seq.Phase == scheduler.Importing:
-		// KV goes from rank to rank, so all of a worker's links carry it. Each rank that holds a head is sent it.
-		bytes := float64(l.lacking()) * w.hardware.KVBytesPerToken
-		for _, end := range []*worker{l.prefill.worker, w} {
-			var wire time.Duration
-			if speed := end.hardware.LinkBytesPerSecond; speed > 0 {
-				wire = duration(bytes / (speed * float64(end.hardware.Ranks)))
-			}
-			end.linkFree = max(end.linkFree, c.now) + wire
-			l.transferred = max(l.transferred, end.linkFree, 1)
-		}
+		l.transferred = max(w.receive(l.prefill.worker, l.lacking()), 1)
 		l.handOff()
 	}
 }
@@ -144,7 +149,8 @@ func (l *leg) sampled() {
 	elapsed := c.now - o.Start
 	o.OutputTokens++
 	if o.OutputTokens == 1 {
-		o.TTFT, o.CachedTokens, o.Gaps = elapsed, l.seq.Counts.Cache, make([]time.Duration, 0, wanted-1)
+		o.TTFT, o.CachedTokens, o.Gaps = elapsed, l.seq.Counts.Reused(), make([]time.Duration, 0, wanted-1)
+		c.countSources(l.seq.Counts)
 		w.owedTokens -= l.owed
 	} else {
 		o.Gaps = append(o.Gaps, elapsed-o.E2E)

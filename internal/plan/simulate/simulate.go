@@ -1,6 +1,6 @@
 // Package simulate owns a discrete-event model of a cluster. The decisions in it are
-// the real scheduler's and the real router's; only the time that steps and hand-offs
-// take comes from a cost model. The same inputs give the same result.
+// those of the real scheduler, router and eviction policy; only the time that steps, hand-offs
+// and loads take comes from a cost model. The same inputs give the same result.
 package simulate
 
 import (
@@ -11,12 +11,18 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/baton-serving/baton/internal/blockname"
 	"github.com/baton-serving/baton/internal/load/measure"
 	"github.com/baton-serving/baton/internal/load/workload"
 	"github.com/baton-serving/baton/internal/plan/costmodel"
 	"github.com/baton-serving/baton/internal/plan/layout"
+	prompt "github.com/baton-serving/baton/internal/request"
 	"github.com/baton-serving/baton/internal/routing"
+	"github.com/baton-serving/baton/internal/routing/kvindex"
 )
+
+// indexBytes is so large that the index is never thinned, which it does at random.
+const indexBytes = 1 << 40
 
 // Result is a simulated run.
 type Result struct {
@@ -42,6 +48,19 @@ type Usage struct {
 	BatchWaitMs float64 `json:"mean_decode_batch_wait_ms"`
 	HandOffMs   float64 `json:"mean_hand_off_ms"`
 	Preemptions int     `json:"preemptions"`
+	// HitRate is the share of prompt tokens that nobody computed, and Sources are its parts.
+	HitRate float64 `json:"hit_rate"`
+	Sources Sources `json:"hit_rate_by_source"`
+	// LoadMs is the mean time of a load from the tiers or a peer.
+	LoadMs float64 `json:"mean_load_ms"`
+}
+
+// Sources are shares of the prompt tokens, by where their KV came from.
+type Sources struct {
+	Pool float64 `json:"pool"`
+	Host float64 `json:"host"`
+	Disk float64 `json:"disk"`
+	Peer float64 `json:"peer"`
 }
 
 type cluster struct {
@@ -53,6 +72,7 @@ type cluster struct {
 	busyOnHost []int
 	router     routing.Router
 	fleet      routing.Fleet
+	index      *kvindex.Index
 	thinkTime  time.Duration
 	caching    bool
 	longest    int
@@ -60,6 +80,9 @@ type cluster struct {
 	unfinished, preemptions, handOffs int
 	streaming, stalled, handingOff    float64
 	poolWait, batchWait               float64
+	loads                             int
+	loading                           float64
+	sources                           prompt.PromptSources
 }
 
 // Run plays a paced workload on a layout.
@@ -68,6 +91,7 @@ func Run(ctx context.Context, sizes costmodel.Sizes, l layout.Layout, w workload
 		room: math.MaxInt, busyOnHost: make([]int, l.Workers()), thinkTime: w.ThinkTime, unfinished: w.Requests(),
 		router: routing.Router{Policy: routing.ByPrefix, Rand: rand.New(rand.NewPCG(1, 1))},
 		fleet:  routing.Fleet{Link: func(int, int) routing.Link { return routing.Link{Usable: true} }},
+		index:  kvindex.New(indexBytes),
 	}
 	c.caching, c.longest = survey(w)
 	var hardware costmodel.Hardware
@@ -81,6 +105,10 @@ func Run(ctx context.Context, sizes costmodel.Sizes, l layout.Layout, w workload
 		c.workers = append(c.workers, newWorker(c, hardware, member.Role, i/hardware.WorkersPerHost, l.BatchTokens()))
 		c.room = min(c.room, hardware.MaxModelLen, c.workers[i].routed.PoolTokens)
 		c.fleet.Workers = append(c.fleet.Workers, &c.workers[i].routed)
+	}
+	c.fleet.Lenders = c.fleet.Workers
+	if c.caching {
+		c.addTiers()
 	}
 	outcomes := make([]measure.Outcome, c.unfinished)
 	rest := outcomes
@@ -99,6 +127,20 @@ func Run(ctx context.Context, sizes costmodel.Sizes, l layout.Layout, w workload
 		return Result{}, errors.New("the simulated cluster stopped with requests unanswered, which is a bug")
 	}
 	return Result{outcomes, c.usage(l)}, nil
+}
+
+func (c *cluster) addTiers() {
+	last := c.workers[len(c.workers)-1].hardware
+	disk := newTier(blockname.Disk, last.Reuse.Disk, last.KVBytesPerToken)
+	for _, w := range c.workers {
+		w.addTier(newTier(blockname.Host, w.hardware.Reuse.Host, w.hardware.KVBytesPerToken))
+		w.addTier(disk)
+	}
+}
+
+func (c *cluster) countSources(of prompt.PromptSources) {
+	all := &c.sources
+	all.Computed, all.Cache, all.Host, all.Disk, all.Peer = all.Computed+of.Computed, all.Cache+of.Cache, all.Host+of.Host, all.Disk+of.Disk, all.Peer+of.Peer
 }
 
 // survey reports whether one request could use another's cache, and the most tokens in
@@ -128,7 +170,10 @@ func (c *cluster) usage(l layout.Layout) Usage {
 	}
 	busy, full := func(w *worker) float64 { return w.busy }, func(w *worker) float64 { return w.full.read(c.now).pool.Seconds() }
 	prefill, decode := c.workers[:l.Prefill], c.workers[l.Prefill:]
+	ofPrompts := func(tokens int) float64 { return share(float64(tokens), float64(c.sources.Total())) }
 	return Usage{
+		HitRate: ofPrompts(c.sources.Reused()), LoadMs: share(1000*c.loading, float64(c.loads)),
+		Sources:     Sources{ofPrompts(c.sources.Cache), ofPrompts(c.sources.Host), ofPrompts(c.sources.Disk), ofPrompts(c.sources.Peer)},
 		PrefillBusy: ofRun(prefill, busy), DecodeBusy: ofRun(decode, busy), Preemptions: c.preemptions,
 		PrefillPoolFull: ofRun(prefill, full), DecodePoolFull: ofRun(decode, full),
 		Stalled: share(c.stalled, c.streaming), HandOffMs: share(1000*c.handingOff, float64(c.handOffs)),

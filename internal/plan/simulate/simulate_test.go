@@ -27,7 +27,7 @@ func plain() costmodel.Hardware {
 	step := costmodel.Curve{{Size: 1, Seconds: 0.010}, {Size: 2, Seconds: 0.011}}
 	costs := costmodel.Costs{Prompt: step, Streams: step}
 	return costmodel.Hardware{
-		Ranks: 1, MaxModelLen: 4096, PoolTokens: 1 << 14, KVBytesPerToken: 1000, WorkersPerHost: 1,
+		Ranks: 1, MaxModelLen: 4096, PoolTokens: 1 << 14, KVBytesPerToken: 1000, WorkersPerHost: 1, Reuse: costmodel.DefaultReuse,
 		Alone: costs, Crowded: costs, HandOff: costmodel.Curve{{Size: 1, Seconds: 0.003}},
 	}
 }
@@ -108,10 +108,11 @@ func TestALaterTurnIsRoutedToItsCache(t *testing.T) {
 }
 
 func TestEveryRequestEndsWhateverTheLayoutAndThePool(t *testing.T) {
-	preemptions := 0
+	var most Usage
 	for seed := range uint64(60) {
 		random, h := rand.New(rand.NewPCG(seed, 0)), plain()
 		h.PoolTokens, h.LinkBytesPerSecond, h.Alone.PerRequest = 150+random.IntN(400), 1e6*float64(random.IntN(2)), 0.001*float64(random.IntN(2))
+		h.Reuse.Host.GiB, h.Reuse.Disk.GiB = gibOf(300*random.IntN(3)), gibOf(1000*random.IntN(3))
 		l := layout.Layout{Prefill: 1 + random.IntN(3), Decode: 1 + random.IntN(3), Chunk: 8 << random.IntN(6)}
 		if seed%3 == 0 {
 			l = layout.Layout{Undivided: l.Workers(), Chunk: l.Chunk}
@@ -135,9 +136,11 @@ func TestEveryRequestEndsWhateverTheLayoutAndThePool(t *testing.T) {
 				t.Fatalf("seed %d: request %d wanted %d tokens and has %+v", seed, i, wanted, o)
 			}
 		}
-		preemptions += result.Preemptions
+		got, sources := result.Sources, &most.Sources
+		most.Preemptions = max(most.Preemptions, result.Preemptions)
+		sources.Host, sources.Disk, sources.Peer = max(sources.Host, got.Host), max(sources.Disk, got.Disk), max(sources.Peer, got.Peer)
 	}
-	if preemptions == 0 {
-		t.Error("no pool ever ran out, so this test is too easy")
+	if most.Preemptions == 0 || min(most.Sources.Host, most.Sources.Disk, most.Sources.Peer) == 0 {
+		t.Errorf("no pool ever ran out, or some source was never used, so this test is too easy: %+v", most)
 	}
 }

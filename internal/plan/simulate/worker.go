@@ -1,13 +1,15 @@
 package simulate
 
 import (
-	"time"
 
+	"github.com/baton-serving/baton/internal/blockname"
 	"github.com/baton-serving/baton/internal/cluster/defaults"
 	"github.com/baton-serving/baton/internal/cluster/discovery"
+	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/engine/scheduler"
 	"github.com/baton-serving/baton/internal/plan/costmodel"
 	"github.com/baton-serving/baton/internal/routing"
+	"github.com/baton-serving/baton/internal/routing/kvindex"
 )
 
 // worker follows the engine's loop: commands between steps, then plan, run, record.
@@ -25,10 +27,14 @@ type worker struct {
 	// waitingTokens are those of legs that have yet to get blocks. owedTokens are the
 	// prompts that the proxy has booked here, each until its first token.
 	waitingTokens, owedTokens int
-	// linkFree is when the transfers that have been asked for will have passed.
-	linkFree time.Duration
-	busy     float64
-	full     fullClock
+	link                      channel
+	busy                      float64
+	full                      fullClock
+
+	tiers []*tier
+	// pooled has the blocks in the prefix cache. With tiers, names has the last name of each block of the pool.
+	pooled map[blockname.Key]struct{}
+	names  map[device.BlockID]blockname.Name
 }
 
 func newWorker(c *cluster, hardware costmodel.Hardware, role discovery.Role, host, batchTokens int) *worker {
@@ -38,14 +44,20 @@ func newWorker(c *cluster, hardware costmodel.Hardware, role discovery.Role, hos
 	}
 	w := &worker{
 		cluster: c, hardware: hardware, host: host, batchTokens: batchTokens, legs: map[*scheduler.Sequence]*leg{},
-		scheduler: scheduler.New(scheduler.Config{
-			Blocks: blocks, BlockSize: defaults.BlockSize, MaxSequences: defaults.MaxSequences,
-			MaxBatchTokens: batchTokens, StepTarget: defaults.StepTarget, PrefixCaching: c.caching,
-		}),
+		pooled: map[blockname.Key]struct{}{}, names: map[device.BlockID]blockname.Name{},
 		routed: routing.Worker{
 			Exports: role.Exports(), Imports: role.Imports(), MaxModelLen: hardware.MaxModelLen,
 			PoolTokens: hardware.PoolTokens / defaults.BlockSize * defaults.BlockSize,
 		},
+	}
+	w.scheduler = scheduler.New(scheduler.Config{
+		Blocks: blocks, BlockSize: defaults.BlockSize, MaxSequences: defaults.MaxSequences,
+		MaxBatchTokens: batchTokens, StepTarget: defaults.StepTarget, PrefixCaching: c.caching,
+		Observer: w.poolChanged, OnCached: w.copyDown, PlanLoad: w.planLoad,
+	})
+	w.routed.Holder = c.index.Open(kvindex.Layout{BlockSize: defaults.BlockSize, Windows: []int{0}})
+	if role != discovery.Undivided && !hardware.Reuse.NoFetch { // an undivided worker has no KV socket
+		w.routed.Class = routing.ClassOf(hardware.Model)
 	}
 	w.reportLoad()
 	return w
@@ -78,6 +90,9 @@ func (w *worker) step() {
 	plan := w.scheduler.Plan()
 	w.full.planned(c.now, w.scheduler.Load(), w.spendsBudget(plan))
 	c.preemptions += len(plan.Preempted)
+	for _, seq := range plan.Preempted {
+		w.legs[seq].loads = loads{}
+	}
 	for _, seq := range plan.Admitted {
 		w.legs[seq].admitted()
 	}
