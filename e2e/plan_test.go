@@ -27,6 +27,10 @@ func TestPlanCalibratesAndRanks(t *testing.T) {
 	if stdout, stderr, err := (setup{}).run(t, append(plan, tinymodel.Name, "--gpu", "l4", "--layouts", "1P3D,4U")...); err != nil || !strings.Contains(stdout, "ESTIMATE") {
 		t.Errorf("with a data sheet: %v: %s%s", err, stdout, stderr)
 	}
+	tiered := append(plan, tinymodel.Name, "--gpu", "l4", "--layouts", "1P1D", "--turns", "2", "--later-input-len", "4", "--kv-offloading-size", "2")
+	if stdout, stderr, err := (setup{}).run(t, tiered...); err != nil || !strings.Contains(stdout, "--kv-offloading-size=2") {
+		t.Errorf("a plan with a tier gave %v: %s%s", err, stdout, stderr)
+	}
 	pinned := append(plan, tinymodel.Name, "--gpu", "b200", "--devices", "6", "-tp", "4", "--prefill-tp", "2")
 	if stdout := (setup{}).mustRun(t, pinned...); !strings.Contains(stdout, "--prefill 1 --prefill-tp 2 --decode 1 --decode-tp 4") {
 		t.Errorf("with pinned sizes: %s", stdout)

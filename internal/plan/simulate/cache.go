@@ -80,7 +80,7 @@ func (t *tier) store(name blockname.Name) (slot int32, stored bool) {
 
 func (t *tier) changed(name blockname.Name) {
 	for _, w := range t.workers {
-		w.reportBlock(name)
+		w.reportBlock(name, w.inPool(name))
 	}
 }
 
@@ -88,6 +88,7 @@ func (t *tier) changed(name blockname.Name) {
 func (w *worker) addTier(t *tier) {
 	if t != nil {
 		w.tiers, t.workers = append(w.tiers, t), append(t.workers, w)
+		w.names = make([]blockname.Name, w.routed.PoolTokens/defaults.BlockSize)
 	}
 }
 
@@ -104,15 +105,14 @@ func (w *worker) tierOf(name blockname.Name) *tier {
 func (w *worker) inTiers(name blockname.Name) bool { return w.tierOf(name) != nil }
 
 func (w *worker) poolChanged(change blockname.Change) {
-	if change.Removed {
-		delete(w.pooled, change.Prefix.Key())
-	} else {
-		w.pooled[change.Prefix.Key()] = struct{}{}
-		if w.tiers != nil {
-			w.names[device.BlockID(change.ID)] = change.Prefix
-		}
+	if w.tiers != nil {
+		w.names[change.ID] = change.Prefix
 	}
-	w.reportBlock(change.Prefix)
+	w.reportBlock(change.Prefix, !change.Removed)
+}
+
+func (w *worker) inPool(name blockname.Name) bool {
+	return w.scheduler.Holds([]blockname.Name{name}, func(blockname.Name) bool { return false }) == 1
 }
 
 // copyDown takes no time, since real copies are made beside the steps.
@@ -130,9 +130,9 @@ func (w *worker) copyDown(ids []device.BlockID) {
 }
 
 // reportBlock tells the router's index where the worker has a block now.
-func (w *worker) reportBlock(name blockname.Name) {
+func (w *worker) reportBlock(name blockname.Name, inPool bool) {
 	place := blockname.Placement{Key: name.Key(), Medium: blockname.Nowhere}
-	if _, pooled := w.pooled[place.Key]; pooled {
+	if inPool {
 		place.Medium = blockname.Pool
 	} else if t := w.tierOf(name); t != nil {
 		place.Medium = t.medium

@@ -5,7 +5,6 @@ import (
 	"github.com/baton-serving/baton/internal/blockname"
 	"github.com/baton-serving/baton/internal/cluster/defaults"
 	"github.com/baton-serving/baton/internal/cluster/discovery"
-	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/engine/scheduler"
 	"github.com/baton-serving/baton/internal/plan/costmodel"
 	"github.com/baton-serving/baton/internal/routing"
@@ -32,9 +31,8 @@ type worker struct {
 	full                      fullClock
 
 	tiers []*tier
-	// pooled has the blocks in the prefix cache. With tiers, names has the last name of each block of the pool.
-	pooled map[blockname.Key]struct{}
-	names  map[device.BlockID]blockname.Name
+	// names has the last name of each block of the pool, if there are tiers.
+	names []blockname.Name
 }
 
 func newWorker(c *cluster, hardware costmodel.Hardware, role discovery.Role, host, batchTokens int) *worker {
@@ -44,7 +42,6 @@ func newWorker(c *cluster, hardware costmodel.Hardware, role discovery.Role, hos
 	}
 	w := &worker{
 		cluster: c, hardware: hardware, host: host, batchTokens: batchTokens, legs: map[*scheduler.Sequence]*leg{},
-		pooled: map[blockname.Key]struct{}{}, names: map[device.BlockID]blockname.Name{},
 		routed: routing.Worker{
 			Exports: role.Exports(), Imports: role.Imports(), MaxModelLen: hardware.MaxModelLen,
 			PoolTokens: hardware.PoolTokens / defaults.BlockSize * defaults.BlockSize,
