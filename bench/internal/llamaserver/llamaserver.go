@@ -142,8 +142,11 @@ func (p *Peer) run(ctx context.Context, use func(context.Context, Running) error
 func awaitServer(ctx context.Context, url string) (*loadgen.Server, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, errors.New("llama-server did not come up in time"))
 	defer cancel()
+	// The server may close a connection after a stream with no notice, which fails a request that has just taken it.
+	transport := loadgen.NewTransport()
+	transport.DisableKeepAlives = true
 	for ctx.Err() == nil {
-		if server, err := loadgen.Connect(ctx, loadgen.Config{BaseURL: url}); err == nil && server.Notes == nil {
+		if server, err := loadgen.Connect(ctx, loadgen.Config{BaseURL: url, Transport: transport}); err == nil && server.Notes == nil {
 			return server, nil
 		}
 		time.Sleep(100 * time.Millisecond)
