@@ -32,7 +32,7 @@ type traffic struct {
 
 func (t *traffic) register(flags *pflag.FlagSet) {
 	flags.IntVar(&t.Conversations, "conversations", 14, "conversations, whose KV is three times the pools")
-	flags.IntVar(&t.Turns, "turns", 5, "turns in each")
+	flags.IntVar(&t.Turns, "turns", 4, "turns in each")
 	flags.IntVar(&t.Clients, "clients", 2, "requests under way at once")
 	flags.IntVar(&t.OpeningTokens, "opening-tokens", 2048, "tokens in a conversation's first message")
 	flags.IntVar(&t.MessageTokens, "message-tokens", 32, "tokens in each later message")

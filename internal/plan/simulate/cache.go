@@ -80,7 +80,7 @@ func (t *tier) store(name blockname.Name) (slot int32, stored bool) {
 
 func (t *tier) changed(name blockname.Name) {
 	for _, w := range t.workers {
-		w.reportBlock(name, w.inPool(name))
+		w.reportBlock(name, w.scheduler.Cached([]blockname.Name{name}) == 1)
 	}
 }
 
@@ -109,10 +109,6 @@ func (w *worker) poolChanged(change blockname.Change) {
 		w.names[change.ID] = change.Prefix
 	}
 	w.reportBlock(change.Prefix, !change.Removed)
-}
-
-func (w *worker) inPool(name blockname.Name) bool {
-	return w.scheduler.Holds([]blockname.Name{name}, func(blockname.Name) bool { return false }) == 1
 }
 
 // copyDown takes no time, since real copies are made beside the steps.
