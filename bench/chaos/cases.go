@@ -2,8 +2,11 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -18,6 +21,9 @@ const (
 	bulkyCases = 4
 	// crowdCase comes next. Its choices outgrow both decode workers' pools by themselves.
 	crowdCase = bulkyCases
+	// conversationCases come next. Each is the first of so many turns.
+	conversationCases, turns = 8, 4
+	firstPlainCase           = crowdCase + 1 + conversationCases
 )
 
 // testCase is a request and an undivided worker's answer to it.
@@ -25,6 +31,8 @@ type testCase struct {
 	number    int
 	body      rig.Body
 	reference rig.Answer
+	// next is the following turn, if there is one. Its prompt is this one's, the answer, and some more.
+	next *testCase
 }
 
 // prepareCases asks an undivided worker with a roomy pool and no prefix cache.
@@ -38,19 +46,41 @@ func prepareCases(ctx context.Context, r *rig.Rig, model servedModel, seed uint6
 	bodies := drawBodies(seed)
 	cases := make([]testCase, len(bodies))
 	for i, body := range bodies {
-		asking.Go(func() error {
-			answer := rig.Call{URL: reference.API.URL, Body: body}.Ask(ctx)
-			if answer.Err != nil || len(answer.Choices) == 0 || answer.Usage.CompletionTokens == 0 {
-				return fmt.Errorf("the reference has no answer to case %d: %v", i, answer.Err) //nolint:errorlint // it may be nil
-			}
-			cases[i] = testCase{i, body, answer}
-			return nil
-		})
+		cases[i] = testCase{number: i, body: body}
+		further := 0
+		if i > crowdCase && i < firstPlainCase {
+			further = turns - 1
+		}
+		asking.Go(func() error { return cases[i].prepare(ctx, reference.API.URL, further) })
 	}
 	if err := asking.Wait(); err != nil {
 		return nil, err
 	}
 	return cases, reference.Drain()
+}
+
+// prepare gets the case's answer, and adds further turns.
+func (c *testCase) prepare(ctx context.Context, url string, further int) error {
+	c.reference = rig.Call{URL: url, Body: c.body}.Ask(ctx)
+	if c.reference.Err != nil || len(c.reference.Choices) == 0 || c.reference.Usage.CompletionTokens == 0 {
+		return fmt.Errorf("the reference has no answer to case %d: %v", c.number, c.reference.Err) //nolint:errorlint // it may be nil
+	}
+	if further == 0 {
+		return nil
+	}
+	prompt := slices.Clone(c.body["prompt"].([]int))
+	for _, chunk := range c.reference.Choices[0] {
+		var choice struct {
+			Tokens []int `json:"token_ids"`
+		}
+		if err := json.Unmarshal([]byte(chunk), &choice); err != nil {
+			return err
+		}
+		prompt = append(prompt, choice.Tokens...)
+	}
+	c.next = &testCase{number: c.number, body: maps.Clone(c.body)}
+	c.next.body["prompt"] = append(prompt, prompt[:10]...)
+	return c.next.prepare(ctx, url, further-1)
 }
 
 func drawBodies(seed uint64) []rig.Body {
@@ -63,6 +93,10 @@ func drawBodies(seed uint64) []rig.Body {
 			bodies[i] = streamed(rig.Body{"prompt": rig.Tokens(random, 40), "max_tokens": 300, "ignore_eos": true, "logprobs": 20, "seed": i})
 		case i == crowdCase:
 			bodies[i] = streamed(rig.Body{"prompt": rig.Tokens(random, 15), "max_tokens": 240, "ignore_eos": true, "logprobs": 0, "seed": i, "n": 10})
+		case i < firstPlainCase:
+			bodies[i] = streamed(rig.Body{
+				"prompt": rig.Tokens(random, 20+random.IntN(60)), "max_tokens": 2*blockTokens + 4, "ignore_eos": true, "logprobs": 1, "seed": i, "return_token_ids": true,
+			})
 		default:
 			bodies[i] = drawBody(random, prefixes)
 		}

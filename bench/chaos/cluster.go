@@ -127,6 +127,7 @@ func (c *cluster) layOut() {
 		w.args = c.model.serveArgs("--role", w.role, "--host", c.back, "--advertise-host", c.front, "--port", http, "--grpc-port", grpc,
 			"--kv-port", kv, "--proxy", w.discovery.address(), "--drain-timeout", "10s",
 			"--num-gpu-blocks-override", strconv.Itoa(c.model.poolBlocks()), "--max-num-batched-tokens", strconv.Itoa(batchTokens))
+		w.args = append(w.args, c.tierArgs(w)...)
 		c.workers, listed = append(c.workers, w), append(listed, w.grpc[1].address())
 	}
 	c.proxies[1].args = append(c.proxies[1].args, "--workers", strings.Join(listed, ","))

@@ -69,6 +69,16 @@ type counters struct {
 	Moved   int `json:"moved"`
 	// TransfersBySize counts a hand-off at the tensor-parallel size of each of its ends.
 	TransfersBySize map[int]int `json:"transfers_by_size"`
+	reuse
+}
+
+// reuse is the prompt tokens that came from outside the pools, and what went wrong in the tiers.
+type reuse struct {
+	FromHost      int `json:"tokens_from_host"`
+	FromDisk      int `json:"tokens_from_disk"`
+	FromPeers     int `json:"tokens_from_peers"`
+	DamagedBlocks int `json:"damaged_blocks"`
+	DiskErrors    int `json:"disk_errors"`
 }
 
 func (t *counterTotals) counters() counters {
@@ -85,5 +95,12 @@ func (t *counterTotals) counters() counters {
 		Moved:       t.sum("baton_proxy_retries_total", `cause="drained"`),
 
 		TransfersBySize: t.transfersBySize(),
+		reuse: reuse{
+			FromHost:      t.sum("baton_prompt_tokens_total", `source="host"`),
+			FromDisk:      t.sum("baton_prompt_tokens_total", `source="disk"`),
+			FromPeers:     t.sum("baton_prompt_tokens_total", `source="peer"`),
+			DamagedBlocks: t.sum("baton_kv_tier_damaged_blocks_total"),
+			DiskErrors:    t.sum("baton_kv_tier_errors_total"),
+		},
 	}
 }

@@ -66,6 +66,8 @@ func (s *injector) faultWorker(ctx context.Context, f *fault, w *server) error {
 	case pause:
 		pauseFor(ctx, f.hold, w)
 		return nil
+	case killLender:
+		return s.killLender(ctx, f, w)
 	case freeze:
 		return s.freeze(ctx, f, w)
 	case closeLog:

@@ -55,7 +55,7 @@ func faultsDuring(o outcome, log []fault) []fault {
 
 func killsDuring(o outcome, log []fault) (kills int) {
 	for _, f := range faultsDuring(o, log) {
-		if (f.Kind == kill || f.Kind.endsOriginalWorkers()) && f.Start >= o.start-killTime {
+		if (f.Kind == kill || f.Kind == killLender || f.Kind.endsOriginalWorkers()) && f.Start >= o.start-killTime {
 			kills++ // workers that die at once count as one
 		}
 	}
@@ -184,6 +184,8 @@ func judgeCoverage(r *report, opts options) (problems []string) {
 	require(c.ZMQBytes > 0 && c.SHMBytes > 0, "zmq moved %d bytes and shm %d", c.ZMQBytes, c.SHMBytes)
 	require(!slices.ContainsFunc(sizeCycle, func(ranks int) bool { return c.TransfersBySize[ranks] == 0 }), "the transfers by tensor-parallel size are %v", c.TransfersBySize)
 	require(c.Preemptions > 0 && c.Recomputed > 0 && c.Resumed > 0 && c.Moved > 0, "a way to recover was never taken: %+v", c)
+	require(c.FromHost > 0 && c.FromDisk > 0 && c.FromPeers > 0, "%d tokens came from host memory, %d from disk and %d from peers", c.FromHost, c.FromDisk, c.FromPeers)
+	require(c.DamagedBlocks > 0 && c.DiskErrors > 0, "workers noticed %d damaged blocks and %d failed writes", c.DamagedBlocks, c.DiskErrors)
 	veterans := slices.DeleteFunc(slices.Clone(r.Idle), func(s idleServer) bool { return 2*s.Outlived < opts.faults })
 	require(len(veterans) >= 3, "only %d processes outlived half of the faults", len(veterans))
 	return problems

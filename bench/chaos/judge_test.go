@@ -98,6 +98,9 @@ func TestARunThatShowsTooLittleFails(t *testing.T) {
 		"no shared memory":     func(r *report) { r.Counters.SHMBytes = 0 },
 		"a size with no KV":    func(r *report) { r.Counters.TransfersBySize[4] = 0 },
 		"no preemption":        func(r *report) { r.Counters.Preemptions = 0 },
+		"nothing from disk":    func(r *report) { r.Counters.FromDisk = 0 },
+		"nothing from peers":   func(r *report) { r.Counters.FromPeers = 0 },
+		"no damage noticed":    func(r *report) { r.Counters.DamagedBlocks = 0 },
 		"none at a limit":      func(r *report) { r.Requests.AtLimits = 0 },
 		"no client hung up":    func(r *report) { r.Requests.Left = 0 },
 		"only young processes": func(r *report) { r.Idle[0].Outlived = 9 },
@@ -107,6 +110,7 @@ func TestARunThatShowsTooLittleFails(t *testing.T) {
 			Counters: counters{Attempts: 100, HandOffs: 51, Recomputed: 1, TokensMoved: 501, ZMQBytes: 1, SHMBytes: 1, Preemptions: 1, Resumed: 1, Moved: 1},
 			Idle:     slices.Repeat([]idleServer{{Outlived: 10}}, 3),
 		}
+		r.Counters.reuse = reuse{FromHost: 1, FromDisk: 1, FromPeers: 1, DamagedBlocks: 1, DiskErrors: 1}
 		r.Counters.TransfersBySize = map[int]int{1: 1, 2: 1, 4: 1}
 		for i, k := range kinds(false) {
 			r.Faults = append(r.Faults, logged(k, time.Duration(i), time.Duration(i+2)))

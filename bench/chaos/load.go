@@ -21,6 +21,8 @@ const (
 	clients = 32
 	// One request in limitEvery is at a limit.
 	limitEvery = 200
+	// One request in conversationEvery starts a conversation.
+	conversationEvery = 24
 	// retryAfter is how long a client rests after a failure.
 	retryAfter = time.Second
 )
@@ -72,8 +74,11 @@ func (l *load) start(ctx context.Context) (finish func()) {
 	wanted, stop := context.WithCancel(ctx)
 	for range clients {
 		running.Go(func() {
+			var next *turn
 			for wanted.Err() == nil {
-				if result := l.send(ctx, l.sent.Add(1)); result.failure != nil && !errors.Is(result.failure, errHungUp) {
+				var result outcome
+				result, next = l.send(ctx, l.sent.Add(1), next)
+				if result.failure != nil && !errors.Is(result.failure, errHungUp) {
 					rig.Sleep(wanted, retryAfter)
 				}
 			}
@@ -97,11 +102,17 @@ func (l *load) checkStalled(context.Context) error {
 	return nil
 }
 
-// send makes the request that the seed gives this number.
-func (l *load) send(life context.Context, number int64) outcome {
+// turn is a conversation's next request.
+type turn struct {
+	*testCase
+	salt string
+}
+
+// send makes the request that the seed gives this number, or else the turn that is due, and returns any that follows.
+func (l *load) send(life context.Context, number int64, due *turn) (outcome, *turn) {
 	random := rand.New(rand.NewPCG(l.seed, uint64(number)<<8))
 	result := outcome{id: fmt.Sprintf("chaos-%d", number), clientKind: reads}
-	chosen := l.cases[crowdCase+1+random.IntN(caseCount-crowdCase-1)]
+	chosen := l.cases[firstPlainCase+random.IntN(caseCount-firstPlainCase)]
 	ctx, hangUp := context.WithCancelCause(life)
 	defer hangUp(nil)
 	silence, react := time.AfterFunc(rig.Patience, func() { hangUp(errHang) }), func(int) {}
@@ -111,6 +122,8 @@ func (l *load) send(life context.Context, number int64) outcome {
 		react(count)
 	}}
 	switch {
+	case due != nil:
+		chosen = *due.testCase
 	case number%150 == 0:
 		result.clientKind, chosen = stopsReading, l.cases[random.IntN(bulkyCases)]
 		call.Via, react = narrow, stall(ctx, hangUp, random)
@@ -119,6 +132,8 @@ func (l *load) send(life context.Context, number int64) outcome {
 	case number%limitEvery == 1:
 		limits := l.cases[caseCount:]
 		result.atLimit, chosen = true, limits[int(number/limitEvery)%len(limits)]
+	case number%conversationEvery == 6:
+		chosen = l.cases[crowdCase+1+random.IntN(conversationCases)]
 	case number%24 == 0:
 		result.clientKind = hangsUp
 		defer time.AfterFunc(time.Duration(random.ExpFloat64()*float64(20*time.Millisecond)), func() { hangUp(errHungUp) }).Stop()
@@ -132,7 +147,9 @@ func (l *load) send(life context.Context, number int64) outcome {
 	}
 	// A salt of its own makes a request's KV travel. The others share prefixes.
 	call.Body = maps.Clone(chosen.body)
-	if random.IntN(4) > 0 {
+	if due != nil {
+		call.Body["cache_salt"] = due.salt
+	} else if chosen.next != nil || random.IntN(4) > 0 {
 		call.Body["cache_salt"] = result.id
 	}
 	result.prompt = fmt.Sprint(chosen.number, " ", call.Body["cache_salt"])
@@ -151,7 +168,10 @@ func (l *load) send(life context.Context, number int64) outcome {
 		defer l.mu.Unlock()
 		l.outcomes = append(l.outcomes, result)
 	}
-	return result
+	if chosen.next == nil {
+		return result, nil
+	}
+	return result, &turn{chosen.next, call.Body["cache_salt"].(string)}
 }
 
 // stall stops reading for some seconds, and then goes on or hangs up.

@@ -18,6 +18,8 @@ const (
 	drainTimeout kind = "drain timeout"
 	switchRole   kind = "role switch"
 	cordon       kind = "cordon"
+	// killLender kills a worker while a peer fetches from it.
+	killLender kind = "lender kill"
 	// outage kills every worker at once.
 	outage kind = "outage"
 	// massKill and massFreeze take all workers but one at once.
@@ -43,7 +45,7 @@ const (
 // kinds lists what a run must have. With no key only KV has a check against corruption.
 func kinds(keyless bool) []kind {
 	all := []kind{
-		kill, pause, freeze, drain, drainTimeout, switchRole, cordon, outage, massKill, massFreeze,
+		kill, killLender, pause, freeze, drain, drainTimeout, switchRole, cordon, outage, massKill, massFreeze,
 		pauseHost, smallWorker, blockLog, closeLog, killProxy, drainProxy, pauseProxy,
 	}
 	for _, link := range []string{kvLink, grpcLink, discoveryLink} {
@@ -67,7 +69,7 @@ func (k kind) link() (string, linkFault) {
 func (k kind) ofProxy() bool { return k == killProxy || k == drainProxy || k == pauseProxy }
 
 func (k kind) endsProcess() bool {
-	return slices.Contains([]kind{kill, drain, drainTimeout, outage, massKill, closeLog, killProxy, drainProxy}, k)
+	return slices.Contains([]kind{kill, killLender, drain, drainTimeout, outage, massKill, closeLog, killProxy, drainProxy}, k)
 }
 
 // endsOriginalWorkers reports whether the fault kills too many workers to spare any.
@@ -76,7 +78,7 @@ func (k kind) endsOriginalWorkers() bool { return k == outage || k == massKill }
 // disablesWorker reports whether a proxy may be unable to use the fault's targets.
 func (k kind) disablesWorker() bool {
 	link, h := k.link()
-	return (link == grpcLink && h != delay) || slices.Contains([]kind{kill, freeze, drain, drainTimeout, cordon, outage, massKill, massFreeze, closeLog}, k)
+	return (link == grpcLink && h != delay) || slices.Contains([]kind{kill, killLender, freeze, drain, drainTimeout, cordon, outage, massKill, massFreeze, closeLog}, k)
 }
 
 // fault is a line of the plan and, once it has run, of the fault log.
@@ -98,6 +100,9 @@ type fault struct {
 func (f fault) claims() []string {
 	if link, _ := f.Kind.link(); link == kvLink || link == discoveryLink {
 		return []string{f.Targets[0] + " " + link}
+	}
+	if f.Kind == killLender {
+		return []string{f.Targets[0], f.Targets[0] + " " + kvLink}
 	}
 	return f.Targets
 }
@@ -132,7 +137,7 @@ func (p *planner) plan(count int) (faults []fault) {
 			continue
 		}
 		if len(deck) == 0 {
-			deck = append(slices.DeleteFunc(slices.Clone(p.kinds), kind.endsOriginalWorkers), kill, kill, switchRole)
+			deck = append(slices.DeleteFunc(slices.Clone(p.kinds), kind.endsOriginalWorkers), kill, switchRole)
 			p.random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 		}
 		faults, deck = append(faults, p.draw(deck[0])), deck[1:]
@@ -178,6 +183,8 @@ func (p *planner) pickTarget(k kind) string {
 		candidates = slices.Clone(proxyNames)
 	case k == blockLog:
 		candidates = append(candidates, proxyNames...)
+	case k == killLender:
+		candidates = []string{workerNames[1], workerNames[3]} // decode has the last answer
 	case link == kvLink:
 		candidates = []string{workerNames[0], workerNames[2]} // decode dials prefill
 	}

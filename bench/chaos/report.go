@@ -29,6 +29,7 @@ type report struct {
 	Seconds  float64      `json:"seconds"`
 	Requests verdicts     `json:"requests"`
 	Counters counters     `json:"counters"`
+	Disks    diskFaults   `json:"disks"`
 	Idle     []idleServer `json:"idle"`
 	// Faults are in order of their start.
 	Faults []fault `json:"faults"`
@@ -54,7 +55,12 @@ func (r *report) totals() []summary.Table {
 		goroutines, descriptors = max(goroutines, s.After.Goroutines-s.Before.Goroutines), max(descriptors, s.After.Descriptors-s.Before.Descriptors)
 	}
 	growth.Add(goroutines, descriptors)
-	return []summary.Table{requests, excused, growth}
+	reused := summary.Table{Title: "Reused KV, and faults of the disks", Columns: []summary.Column{
+		{Label: "From host memory", Unit: "tokens"}, {Label: "From disk", Unit: "tokens"}, {Label: "From peers", Unit: "tokens"},
+		{Label: "Files damaged"}, {Label: "Damaged blocks found"}, {Label: "Times a disk was full"},
+	}}
+	reused.Add(r.Counters.FromHost, r.Counters.FromDisk, r.Counters.FromPeers, r.Disks.FilesDamaged, r.Counters.DamagedBlocks, r.Disks.TimesFull)
+	return []summary.Table{requests, excused, reused, growth}
 }
 
 func (r *report) print(out io.Writer) {
@@ -74,6 +80,9 @@ func (r *report) print(out io.Writer) {
 	for _, ranks := range slices.Sorted(maps.Keys(c.TransfersBySize)) {
 		fmt.Fprintf(table, "  %d sent or received at tensor-parallel size %d\n", c.TransfersBySize[ranks], ranks)
 	}
+	fmt.Fprintf(table, "Reuse: %d tokens from host memory, %d from disk and %d from peers.\n", c.FromHost, c.FromDisk, c.FromPeers)
+	fmt.Fprintf(table, "Disks: %d files damaged and %d damaged blocks found; full %d times, with %d errors.\n",
+		r.Disks.FilesDamaged, c.DamagedBlocks, r.Disks.TimesFull, c.DiskErrors)
 	fmt.Fprintf(table, "Recovery: %d resumed, %d moved by a drain, %d transfers recomputed, %d preemptions, %d stalled readers.\n",
 		c.Resumed, c.Moved, c.Recomputed, c.Preemptions, v.Stalled)
 	fmt.Fprintf(table, "Faults: %d, of which %d began during another. Hit work, of all:\n", len(r.Faults), overlapping(r.Faults))

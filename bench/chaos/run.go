@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/baton-serving/baton/bench/internal/rig"
 	"github.com/baton-serving/baton/internal/cluster/clusterapi"
 )
@@ -23,6 +25,7 @@ type trial struct {
 	load     *load
 	injector *injector
 	idle     []idleServer
+	disks    diskFaults
 }
 
 // run returns an error only if it could not begin. All else is in the report.
@@ -49,7 +52,7 @@ func run(ctx context.Context, r *rig.Rig, model servedModel, opts options) (*rep
 		c.readCounters()
 	}
 
-	result := &report{FormatVersion: formatVersion, Seed: opts.seed, Keyless: opts.keyless, Began: began, Idle: t.idle, Counters: c.counterTotals.counters()}
+	result := &report{FormatVersion: formatVersion, Seed: opts.seed, Keyless: opts.keyless, Began: began, Idle: t.idle, Disks: t.disks, Counters: c.counterTotals.counters()}
 	result.Faults = slices.SortedFunc(slices.Values(t.injector.log), func(a, b fault) int { return cmp.Compare(a.Start, b.Start) })
 	for i := range result.Idle {
 		result.Idle[i].Outlived = outlived(result.Idle[i].Name, result.Faults)
@@ -102,8 +105,22 @@ func (t *trial) underLoad(ctx context.Context, do func(context.Context) error) e
 	return rig.AwaitFree(ctx, t.cluster.processes()...)
 }
 
-// injectFaults runs the plan, and goes on until the run has all that it was asked for.
 func (t *trial) injectFaults(ctx context.Context) error {
+	both, ctx := errgroup.WithContext(ctx)
+	planned, end := context.WithCancel(ctx)
+	both.Go(func() error {
+		defer end()
+		return t.runPlan(ctx)
+	})
+	both.Go(func() (err error) {
+		t.disks, err = t.cluster.faultDisks(planned, t.opts.seed)
+		return err
+	})
+	return both.Wait()
+}
+
+// runPlan goes on until the run has all that it was asked for.
+func (t *trial) runPlan(ctx context.Context) error {
 	planner := newPlanner(t.opts.seed, t.opts.keyless)
 	faults := planner.plan(t.opts.faults)
 	for round := 0; len(faults) > 0 && round <= secondChances; round++ {

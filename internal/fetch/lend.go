@@ -78,6 +78,7 @@ func (s *Service) lend(ask *pb.LendRequest, answers pb.Fetch_LendServer) (report
 		return kvconnector.Report{Outcome: metrics.Declined}, answers.Send(&pb.LendResponse{})
 	}
 	defer loan.Return()
+	defer cfg.Metrics.Lending()()
 	prompt := Prompt(names[:loan.End], cfg.Format.BlockSize)
 	export, err := cfg.Connector.Export(id, prompt)
 	if err != nil {
