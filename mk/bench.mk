@@ -10,7 +10,7 @@ XPYD_LOAD ?= --input-len 256 --output-len 32 --random-range-ratio 0.5 --num-prom
 
 # A run's summary names the make command that gave it.
 bench-% plan-check chaos chaos-quick: export BENCH_COMMAND = \
-	$(strip make $@ $(foreach name,MODEL ROWS ROUNDS SEED FLAGS,$(if $($(name)),$(name)="$($(name))")))
+	$(strip make $@ $(foreach name,MODEL ROWS ROUNDS SEED TRACE FLAGS,$(if $($(name)),$(name)="$($(name))")))
 
 # Only a summary that is already published is replaced, so the page has a method for each.
 PUBLISHED = $(wildcard $(patsubst %,bench/results/%.yaml,$(or $(NAMES),*)))

@@ -2,7 +2,7 @@
 
 CHAOS = go run ./bench/chaos $(if $(SEED),--seed $(SEED))
 
-.PHONY: chaos chaos-quick chaos-netns bench-failover bench-routing bench-routing-scale
+.PHONY: chaos chaos-quick chaos-netns bench-failover bench-eviction bench-routing bench-routing-scale
 
 chaos: build ## Over 10,000 requests through 220 faults, every answer checked [SEED= FLAGS=]
 	$(CHAOS) $(FLAGS)
@@ -16,6 +16,9 @@ chaos-netns: build ## A cluster across network namespaces, with links taken down
 
 bench-failover: build ## Time the recovery from a kill, a freeze, a proxy's restart and a hang-up [MODEL= FLAGS=]
 	go run ./bench/failover $(BENCH_ARGS)
+
+bench-eviction: setup ## Count cache hits under the eviction policy and under LRU [TRACE=]
+	go run ./bench/eviction $(if $(TRACE),--trace "$(TRACE)")
 
 bench-routing: build ## Count prefill's work under each routing policy [SEED=]
 	go run ./bench/routing $(if $(SEED),--seed $(SEED))

@@ -64,6 +64,14 @@ func (c *cluster) footprint(ctx context.Context, s *server) (footprint, error) {
 		Ranks: ranks, Goroutines: int(series.Sum("go_goroutines")) - max(0, ranks-1), Descriptors: int(series.Sum("process_open_fds")),
 		HeapMiB: int(series.Sum("go_memstats_next_gc_bytes")) / 2 >> 20, PrivateMiB: max(0, privateKiB<<10-freeHeap) >> 20,
 	}
+	// Workers dial each other only once they fetch, so they have more gRPC connections as a run goes on.
+	const clientGoroutines, serverGoroutines = 6, 3
+	dialled, accepted := int(series.Sum("baton_kv_peer_connections")), 0
+	for _, r := range s.grpc {
+		accepted += r.connections()
+	}
+	f.Goroutines -= clientGoroutines*dialled + serverGoroutines*accepted
+	f.Descriptors -= dialled + accepted
 	if f.Goroutines <= 0 || f.Descriptors == 0 || f.HeapMiB == 0 {
 		return f, fmt.Errorf("%s does not export its runtime's metrics", s.name)
 	}

@@ -57,6 +57,12 @@ func startRelay(listener net.Listener, target string) *relay {
 
 func (r *relay) address() string { return r.listener.Addr().String() }
 
+func (r *relay) connections() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.open) / 2
+}
+
 func (r *relay) close() {
 	r.listener.Close()
 	r.inject(cut, 0)

@@ -91,6 +91,7 @@ func (p *peer) forget() {
 func (p *peer) hangUpLocked() {
 	if p.conn != nil {
 		_ = p.conn.Close() // it fails only if it is closed already
+		p.cfg.Metrics.Connected(-1)
 	}
 	p.conn = nil
 }
@@ -108,6 +109,9 @@ func (p *Peers) dial(ctx context.Context, address string) (pb.FetchClient, netip
 		to.hangUpLocked()
 		to.host = resolved.Addr()
 		to.conn, err = rpc.Dial(resolved, p.cfg.Trust)
+		if err == nil {
+			p.cfg.Metrics.Connected(1)
+		}
 	}
 	return pb.NewFetchClient(to.conn), to.host, err
 }

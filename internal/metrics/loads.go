@@ -71,8 +71,8 @@ func (l loads) Preloaded(tokens int) { l.preloaded.Add(float64(tokens)) }
 
 // Fetches holds the series of the transfers that fetch and lend, which are apart from those of hand-offs.
 type Fetches struct {
-	lends, bytes *prometheus.CounterVec
-	lending      prometheus.Gauge
+	lends, bytes         *prometheus.CounterVec
+	lending, connections prometheus.Gauge
 }
 
 // NewFetches registers the series.
@@ -82,10 +82,14 @@ func NewFetches(registry prometheus.Registerer) *Fetches {
 		lends: counterBy(with, "baton_kv_lends_total", "Times that a peer asked for a cached prefix. "+
 			"declined: this worker no longer had it, had no room to pin it, or has other numerics. The rest are as for a transfer.", "outcome",
 			string(kvconnector.OK), string(Declined), string(kvconnector.Aborted), string(kvconnector.Expired), string(kvconnector.Rejected)),
-		bytes:   counterBy(with, "baton_kv_fetch_bytes_total", "Bytes of cached KV that were fetched from peers or lent to them.", "direction", "fetched", "lent"),
-		lending: with.NewGauge(prometheus.GaugeOpts{Name: "baton_kv_lends_in_flight", Help: "Cached prefixes that are on offer to a peer, or on their way to one."}),
+		bytes:       counterBy(with, "baton_kv_fetch_bytes_total", "Bytes of cached KV that were fetched from peers or lent to them.", "direction", "fetched", "lent"),
+		connections: with.NewGauge(prometheus.GaugeOpts{Name: "baton_kv_peer_connections", Help: "gRPC connections that this worker keeps to peers that it has fetched from."}),
+		lending:     with.NewGauge(prometheus.GaugeOpts{Name: "baton_kv_lends_in_flight", Help: "Cached prefixes that are on offer to a peer, or on their way to one."}),
 	}
 }
+
+// Connected counts connections to peers as they are opened, or with a negative change closed.
+func (f *Fetches) Connected(change int) { f.connections.Add(float64(change)) }
 
 // Lending counts a loan as in flight until done is called.
 func (f *Fetches) Lending() (done func()) {
