@@ -15,6 +15,7 @@ import (
 // injector runs faults in their order, each as soon as its target is free, so that they overlap.
 type injector struct {
 	*cluster
+	load  *load
 	began time.Time
 
 	mu    sync.Mutex

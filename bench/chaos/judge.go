@@ -54,8 +54,15 @@ func faultsDuring(o outcome, log []fault) []fault {
 }
 
 func killsDuring(o outcome, log []fault) (kills int) {
+	// A proxy that has just been paused has yet to notice the kills of that time.
+	since := o.start - killTime
+	for _, f := range log {
+		if f.Kind == pauseProxy && slices.Contains(f.Targets, o.proxy) && f.End >= o.start-killTime {
+			since = min(since, f.Start-killTime)
+		}
+	}
 	for _, f := range faultsDuring(o, log) {
-		if (f.Kind == kill || f.Kind == killLender || f.Kind.endsOriginalWorkers()) && f.Start >= o.start-killTime {
+		if (f.Kind == kill || f.Kind == killLender || f.Kind.endsOriginalWorkers()) && f.Start >= since {
 			kills++ // workers that die at once count as one
 		}
 	}

@@ -15,6 +15,7 @@ func logged(k kind, from, to time.Duration, targets ...string) fault {
 func TestWhatExcusesAFailure(t *testing.T) {
 	const unserved, banned, reset = "no worker is ready", "3 workers in a row died", "connection reset"
 	threeOut := []fault{logged(kill, 10, 14, "prefill-1"), logged(freeze, 5, 14, "prefill-2"), logged(cordon, 5, 14, "decode-1")}
+	lateKills := []fault{logged(kill, 7, 12, "decode-1"), logged(kill, 13, 14, "decode-2"), logged(kill, 15, 16, "decode-1")}
 	with := func(last fault) []fault { return append(slices.Clone(threeOut), last) }
 	for name, c := range map[string]struct {
 		log     []fault
@@ -22,23 +23,25 @@ func TestWhatExcusesAFailure(t *testing.T) {
 		failure string
 		want    excuse
 	}{
-		"no fault":                   {nil, 503, unserved, ""},
-		"its proxy killed":           {[]fault{logged(killProxy, 15, 30, "proxy-1")}, 200, reset, proxyKilled},
-		"the other proxy killed":     {[]fault{logged(killProxy, 15, 30, "proxy-2")}, 200, reset, ""},
-		"its proxy killed earlier":   {[]fault{logged(killProxy, 1, 9, "proxy-1")}, 0, reset, ""},
-		"its proxy paused":           {[]fault{logged(pauseProxy, 15, 30, "proxy-1")}, 0, reset, ""},
-		"refused in a drain":         {[]fault{logged(drainProxy, 9, 30, "proxy-1")}, 503, "shutting down", proxyDrained},
-		"broken off by a drain":      {[]fault{logged(drainProxy, 9, 30, "proxy-1")}, 200, reset, ""},
-		"one worker left":            {threeOut, 503, unserved, ""},
-		"none left":                  {with(logged("grpc cut", 12, 13, "decode-2")), 503, unserved, noWorker},
-		"none left, another error":   {with(logged("grpc cut", 12, 13, "decode-2")), 500, "panic", ""},
-		"never all at once":          {with(logged(kill, 15, 18, "decode-2")), 503, unserved, ""},
-		"the last only slow":         {with(logged("grpc delay", 12, 13, "decode-2")), 503, unserved, ""},
-		"the last without KV":        {with(logged("kv cut", 12, 13, "decode-2")), 503, unserved, ""},
-		"banned after cut links":     {with(logged("grpc cut", 15, 18, "decode-2")), 503, banned, ""},
-		"banned after three kills":   {[]fault{logged(kill, 11, 12, "decode-1"), logged(kill, 13, 14, "decode-2"), logged(kill, 15, 16, "decode-1")}, 503, banned, threeKills},
-		"blamed after three kills":   {[]fault{logged(kill, 11, 12, "decode-1"), logged(kill, 13, 14, "decode-2"), logged(kill, 15, 16, "decode-1")}, 400, banned, ""},
-		"banned after one mass kill": {[]fault{logged(massKill, 11, 12, workerNames[:3]...)}, 503, banned, ""},
+		"no fault":                    {nil, 503, unserved, ""},
+		"its proxy killed":            {[]fault{logged(killProxy, 15, 30, "proxy-1")}, 200, reset, proxyKilled},
+		"the other proxy killed":      {[]fault{logged(killProxy, 15, 30, "proxy-2")}, 200, reset, ""},
+		"its proxy killed earlier":    {[]fault{logged(killProxy, 1, 9, "proxy-1")}, 0, reset, ""},
+		"its proxy paused":            {[]fault{logged(pauseProxy, 15, 30, "proxy-1")}, 0, reset, ""},
+		"refused in a drain":          {[]fault{logged(drainProxy, 9, 30, "proxy-1")}, 503, "shutting down", proxyDrained},
+		"broken off by a drain":       {[]fault{logged(drainProxy, 9, 30, "proxy-1")}, 200, reset, ""},
+		"one worker left":             {threeOut, 503, unserved, ""},
+		"none left":                   {with(logged("grpc cut", 12, 13, "decode-2")), 503, unserved, noWorker},
+		"none left, another error":    {with(logged("grpc cut", 12, 13, "decode-2")), 500, "panic", ""},
+		"never all at once":           {with(logged(kill, 15, 18, "decode-2")), 503, unserved, ""},
+		"the last only slow":          {with(logged("grpc delay", 12, 13, "decode-2")), 503, unserved, ""},
+		"the last without KV":         {with(logged("kv cut", 12, 13, "decode-2")), 503, unserved, ""},
+		"banned after cut links":      {with(logged("grpc cut", 15, 18, "decode-2")), 503, banned, ""},
+		"banned after three kills":    {[]fault{logged(kill, 11, 12, "decode-1"), logged(kill, 13, 14, "decode-2"), logged(kill, 15, 16, "decode-1")}, 503, banned, threeKills},
+		"blamed after three kills":    {[]fault{logged(kill, 11, 12, "decode-1"), logged(kill, 13, 14, "decode-2"), logged(kill, 15, 16, "decode-1")}, 400, banned, ""},
+		"a kill was long known":       {lateKills, 503, banned, ""},
+		"a kill in its proxy's pause": {append(lateKills, logged(pauseProxy, 6, 11, "proxy-1")), 503, banned, threeKills},
+		"banned after one mass kill":  {[]fault{logged(massKill, 11, 12, workerNames[:3]...)}, 503, banned, ""},
 	} {
 		failed := outcome{proxy: "proxy-1", start: 10 * time.Second, end: 20 * time.Second, status: c.status, failure: errors.New(c.failure)}
 		if got := excuseFor(failed, []outcome{failed}, c.log); got != c.want {

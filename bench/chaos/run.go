@@ -44,6 +44,7 @@ func run(ctx context.Context, r *rig.Rig, model servedModel, opts options) (*rep
 		opts: opts, cluster: c, injector: &injector{cluster: c, began: began, taken: map[string]bool{}},
 		load: &load{cases: cases, seed: opts.seed, began: began, target: c.balance},
 	}
+	t.injector.load = t.load
 	watched, stopWatching := watchForCrashes(ctx, r)
 	err = t.play(watched)
 	err = cmp.Or(context.Cause(watched), err)

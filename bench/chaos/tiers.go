@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -111,11 +113,24 @@ func damageFile(folder string, random *rand.Rand) error {
 }
 
 // killLender kills a worker while a peer fetches from it. The KV link is held first, since a fetch is over in milliseconds.
+// So that a fetch comes, the worker alone is given a conversation's first turn, and then a proxy the second.
 func (s *injector) killLender(ctx context.Context, f *fault, w *server) error {
 	const lendTime = 3 * time.Second
 	process := w.process.Load()
+	first, salt := s.load.cases[crowdCase+1], fmt.Sprint("lent-", f.seed)
+	body := maps.Clone(first.body)
+	body["cache_salt"] = salt
+	priming, cancel := context.WithTimeout(ctx, rig.Patience)
+	defer cancel()
+	if answer := (rig.Call{URL: "http://" + w.http, Body: body}).Ask(priming); answer.Err != nil {
+		return fmt.Errorf("%s does not answer by itself: %w", w.name, answer.Err)
+	}
+	var asking sync.WaitGroup
+	defer asking.Wait()
 	w.kv.inject(blackhole, f.seed)
+	asking.Go(func() { s.load.send(ctx, s.load.sent.Add(1), &turn{first.next, salt}) })
 	f.Hit = s.awaitMetrics(ctx, process, lendTime, func(series clusterapi.Series) bool { return series.Sum("baton_kv_lends_in_flight") > 0 })
+	f.Start = time.Since(s.began)
 	process.Kill()
 	w.kv.restore(true)
 	return s.start(ctx, w)
