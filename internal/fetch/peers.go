@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/baton-serving/baton/internal/blockname"
 	"github.com/baton-serving/baton/internal/cluster/rpc"
@@ -93,6 +91,7 @@ func (p *peer) forget() {
 func (p *peer) hangUpLocked() {
 	if p.conn != nil {
 		_ = p.conn.Close() // it fails only if it is closed already
+		p.cfg.Metrics.Connected(-1)
 	}
 	p.conn = nil
 }
@@ -110,16 +109,11 @@ func (p *Peers) dial(ctx context.Context, address string) (pb.FetchClient, netip
 		to.hangUpLocked()
 		to.host = resolved.Addr()
 		to.conn, err = rpc.Dial(resolved, p.cfg.Trust)
+		if err == nil {
+			p.cfg.Metrics.Connected(1)
+		}
 	}
 	return pb.NewFetchClient(to.conn), to.host, err
-}
-
-// unlessOff describes a call's failure. A peer that has fetching turned off has not failed.
-func unlessOff(err error) error {
-	if err == nil || status.Code(err) == codes.Unimplemented {
-		return nil
-	}
-	return rpc.ErrorOf(err)
 }
 
 // store is a peer that is thought to have so many runs of a prefix.
@@ -180,11 +174,11 @@ func (s store) fetch(ctx context.Context, segment engine.Segment) (runs int, err
 		TransferId: id.String(), Names: namesMessage(segment.Names), First: uint32(segment.First), Numerics: s.cfg.Numerics,
 	})
 	if err != nil {
-		return 0, unlessOff(err)
+		return 0, rpc.ErrorOf(err)
 	}
 	loan, err := answers.Recv()
 	if err != nil {
-		return 0, unlessOff(err)
+		return 0, rpc.ErrorOf(err)
 	}
 	end := int(loan.GetEnd())
 	if end <= segment.First {
