@@ -142,7 +142,7 @@ func (t *Template) variables(v *variant, in Input) (map[string]any, error) {
 	}
 	toolList, _ := tools.([]any)
 	for _, adapt := range v.adaptations {
-		adapt(messages, toolList)
+		messages = adapt(messages, toolList)
 	}
 	if in.Untrusted != nil {
 		tools = editStrings(tools, in.Untrusted)

@@ -55,6 +55,7 @@ func TestConstructsMatchReference(t *testing.T) {
 
 func (g *golden) checkConversations(t *testing.T, template *Template, outcomes map[string]outcome) {
 	t.Helper()
+	template.chat.adaptations, template.toolUse.adaptations = nil, nil // transformers has none
 	for name := range g.Conversations {
 		text, err := template.Render(g.input(name))
 		outcomes[name].check(t, name, text, err)

@@ -1,0 +1,42 @@
+package chattemplate
+
+import "testing"
+
+func TestAHistoryIsAdaptedOnlyForATemplateThatWouldRefuseOrLoseIt(t *testing.T) {
+	const (
+		messages = `[{"role":"system","content":"s"},{"role":"user","content":"u"},{"role":"user","content":"v"},
+			{"role":"assistant","content":"p","tool_calls":[{"id":"1","function":{"arguments":{"a":"x"}}},{"id":"2","function":{"arguments":{"a":"y"}}}]},
+			{"role":"tool","tool_call_id":"2","content":"Y"},{"role":"tool","tool_call_id":"1","content":"X"},
+			{"role":"user","content":"w"},{"role":"assistant","content":"z"}]`
+		each  = `{% for m in messages %}`
+		calls = `{% for c in m.tool_calls %}({{ c.function.arguments.a }}){% endfor %}`
+		shows = `{{ m.content }}` + calls + `;{% endfor %}`
+	)
+	refuseAfter := func(role string) string {
+		return `{% if m.role == 'user' and not loop.first and messages[loop.index0 - 1].role == '` + role + `' %}{{ raise_exception('no') }}{% endif %}`
+	}
+	for _, test := range []struct{ name, source, want string }{
+		{"takes all", each + shows, "s;u;v;p(x)(y);Y;X;w;z;"},
+		{"refuses two users", each + refuseAfter("user") + shows, "s;u\n\nv;p(x)(y);Y;X;w;z;"},
+		{"refuses a user after a tool", each + refuseAfter("tool") + shows, "s;u;v;p(x)(y);Y;X\n\nw;z;"},
+		{"shows one call", each + `{{ m.content }}{% if m.tool_calls %}({{ m.tool_calls[0].function.arguments.a }}){% endif %};{% endfor %}`, "s;u;v;p(x);X;(y);Y;w;z;"},
+		{"shows the system only before a question", `{% for m in messages if m.role != 'system' or messages[-1].role == 'user' %}` + shows, "u;v;p(x)(y);Y;X;s\n\nw;z;"},
+		{
+			"puts a preamble last",
+			each + `{{ m.thinking }}{{ m.content if not m.tool_calls }}` + calls + `;{% endfor %}{% for m in messages if m.tool_calls %}{{ m.content }}{% endfor %}`,
+			"s;u;v;p(x)(y);Y;X;w;z;",
+		},
+	} {
+		if got, err := render(test.source, Input{Messages: []byte(messages)}); err != nil || got != test.want {
+			t.Errorf("a template that %s gave %q and %v, want %q", test.name, got, err, test.want)
+		}
+	}
+}
+
+func TestJoinedMessagesKeepTheFormOfTheirContent(t *testing.T) {
+	const source = `{{ raise_exception('no') if messages | length > 1 }}{{ messages[0].content[0].text }}`
+	const user = `{"role":"user","content":[{"type":"text","text":"a"}]}`
+	if got, err := render(source, Input{Messages: []byte("[" + user + "," + user + "]")}); err != nil || got != "a\n\na" {
+		t.Errorf("got %q and %v", got, err)
+	}
+}
