@@ -42,7 +42,7 @@ var dialects = map[route.Dialect]*dialect{
 		finishes:    map[string]request.FinishReason{`"length"`: request.FinishLength, `"abort"`: request.FinishError, `"error"`: request.FinishError},
 	},
 	route.Responses: {
-		prompt: []string{"tools", "instructions", "input"}, limits: []string{"max_output_tokens"}, idPrefix: "resp_", check: refuseState,
+		prompt: []string{"tools", "instructions", "input"}, limits: []string{"max_output_tokens"}, idPrefix: "resp_", check: refuseResponsesState,
 		signs: []sign{
 			{nameEnds: ".delta", kind: isToken},
 			{nameEnds: "response.created", kind: opens},
@@ -56,7 +56,7 @@ var dialects = map[route.Dialect]*dialect{
 		finishes:  map[string]request.FinishReason{`{`: request.FinishLength},
 	},
 	route.Anthropic: {
-		prompt: []string{"tools", "system", "messages"}, limits: []string{"max_tokens"},
+		prompt: []string{"tools", "system", "messages"}, limits: []string{"max_tokens"}, check: refuseMessagesState,
 		signs: []sign{
 			{has: `"type":"signature_delta"`},
 			{nameEnds: "content_block_delta", kind: isToken},

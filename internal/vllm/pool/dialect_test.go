@@ -100,12 +100,14 @@ func TestNamedStreamsFailInTheirOwnShape(t *testing.T) {
 	}
 }
 
-func TestStatefulResponsesReachNoWorker(t *testing.T) {
+func TestStatefulRequestsReachNoWorker(t *testing.T) {
 	r := newRig(t, NIXL)
 	r.path = route.CreateResponse.Path
 	for field, value := range map[string]string{"previous_response_id": `"resp_1"`, "background": "true", "conversation": `"c"`, "tools": `[{"type":"web_search"}]`} {
 		r.expect(`{"input":"a","`+field+`":`+value+`}`, http.StatusBadRequest, field)
 	}
+	r.path = route.Messages.Path
+	r.expect(`{"messages":[],"thread":{"type":"create"}}`, http.StatusBadRequest, "thread_unsupported_request")
 	assert.Equal(t, len(r.prefill.legs)+len(r.decode.legs), 0)
 }
 
