@@ -31,6 +31,7 @@ func TestDetect(t *testing.T) {
 		{"<｜tool▁calls▁begin｜>```json", Parsers{}, Parsers{}},
 		{"<tool_call><invoke name=", Parsers{}, Parsers{}},
 		{thinking, Parsers{}, Parsers{"deepseek_r1", "hermes"}},
+		{"<tool_call>{{ '<think>' if add_generation_prompt }}", Parsers{}, Parsers{"deepseek_r1", "hermes"}},
 		{thinking, Parsers{"gemma4", "qwen3_xml"}, Parsers{"gemma4", "qwen3_coder"}},
 		{"", Parsers{Reasoning: "qwen3"}, Parsers{Reasoning: "deepseek_r1"}},
 		{"", Parsers{Tools: "openai"}, Parsers{"openai_gptoss", "openai"}},

@@ -46,6 +46,8 @@ var reasoningFormats = []*reasoningFormat{
 		open:     "Here is my thought process:", close: "Here is my response:",
 	},
 	think,
+	// A template that opens reasoning, and shows past turns as they are, never spells the closing tag.
+	{identity: identity{names: think.names, signs: []string{think.open}}, open: think.open, close: think.close},
 }
 
 func (f *reasoningFormat) tags() []string { return findTags(f.open, f.close) }
