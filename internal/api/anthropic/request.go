@@ -14,7 +14,11 @@ import (
 	"github.com/baton-serving/baton/internal/text/output"
 )
 
-var unsupportedFields = []fields.Unsupported{fields.Only("container"), fields.Only("mcp_servers", fields.EmptyArray)}
+var unsupportedFields = []fields.Unsupported{
+	fields.Only("container"),
+	fields.Only("mcp_servers", fields.EmptyArray),
+	fields.Only("stop", fields.EmptyArray),
+}
 
 // RefuseState records a fault if a body needs earlier messages to be stored.
 func RefuseState(f *fields.Reader) {
@@ -81,6 +85,7 @@ func readToolChoice(f *fields.Reader) generate.Tools {
 // readInput reads all that the prompt depends on.
 func readInput(f *fields.Reader) (generate.Input, []output.Function) {
 	f.Refuse(unsupportedFields...)
+	f.Refuse(options.ChatOnly...)
 	refuseEdits(f.Object("context_management"))
 	c := readConversation(f)
 	c.Effort = options.Effort(f.Object("output_config"), "effort")

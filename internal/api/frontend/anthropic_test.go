@@ -131,3 +131,17 @@ func TestMessagesFailInAnthropicsShape(t *testing.T) {
 	equal(t, "events", broken.eventTypes(), "message_start content_block_start content_block_delta error")
 	broken.expect("3.error", `{"type":"overloaded_error","message":"gone"}`)
 }
+
+func TestAChatsOwnFieldsAreRefusedInOtherDialects(t *testing.T) {
+	f := newFront(t, says(""))
+	shared := []string{
+		`"n":2`, `"echo":true`, `"logprobs":true`, `"prompt_logprobs":0`, `"return_token_ids":true`, `"add_special_tokens":true`,
+		`"max_completion_tokens":1`, `"reasoning_effort":"low"`, `"response_format":{"type":"json_object"}`,
+	}
+	for path, own := range map[string][2]string{responsesPath: {`"input":"hi"`, `"max_tokens":1`}, messagesPath: {anthropicHello, `"stop":"x"`}} {
+		for _, field := range append(shared, own[1]) {
+			name := strings.Split(field, `"`)[1]
+			f.post(path, `{`+own[0]+`,`+field+`}`).expect("error.message", quoted(name+" is not supported; leave it out"))
+		}
+	}
+}

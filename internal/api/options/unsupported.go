@@ -38,3 +38,18 @@ var unsupportedStructuredOutputs = []fields.Unsupported{
 	fields.Only("structural_tag"),
 	fields.Only("whitespace_pattern"),
 }
+
+// ChatOnly are the fields of a chat that Responses and Messages do not have, or spell in their own way.
+var ChatOnly = []fields.Unsupported{
+	fields.Only("add_special_tokens", false),
+	fields.Only("best_of", 1.0),
+	fields.Only("echo", false),
+	fields.Only("logprobs", false),
+	fields.Only("max_completion_tokens"),
+	fields.Only("n", 1.0),
+	fields.Only("prompt_logprobs"),
+	fields.Only("reasoning_effort"),
+	fields.Only("response_format", map[string]any{"type": "text"}),
+	fields.Only("return_token_ids", false),
+	fields.Only("top_logprobs", 0.0),
+}

@@ -29,10 +29,9 @@ var statefulFields = []fields.Unsupported{
 }
 
 var unsupportedFields = []fields.Unsupported{
+	fields.Only("max_tokens"),
 	fields.Only("moderation"),
-	fields.Only("n", 1.0),
 	fields.Only("previous_input_messages", fields.EmptyArray),
-	fields.Only("top_logprobs", 0.0),
 	fields.Only("truncation", "disabled"),
 }
 
@@ -52,6 +51,7 @@ type Dialect struct{ recent itemCache }
 func (d *Dialect) Read(f *fields.Reader, header http.Header, model *generate.Model) (generate.Request, generate.Encoder) {
 	RefuseState(f)
 	f.Refuse(unsupportedFields...)
+	f.Refuse(options.ChatOnly...)
 	req := options.Read(f, header, model)
 	req.IDPrefix, req.StreamRepeats = "resp_", true
 	req.MaxTokens = int(f.Integer("max_output_tokens", 0, 1, math.MaxInt32))
