@@ -101,6 +101,12 @@ func TestUsersAndToolsCannotSpellControlTokens(t *testing.T) {
 	equal(t, "a trusted user", f.lastRequest().Prompt, forged)
 }
 
+func TestAModelThatQuotesAControlTokenDoesNotMakeOne(t *testing.T) {
+	f := chatFront(t, `{% for m in messages %}<s>{{ m.reasoning_content }}{% for c in m.tool_calls %}{{ c.function.arguments.a }}{% endfor %}{% endfor %}`, modeltext.ChatOptions{})
+	f.post(responsesPath, `{"input":[{"type":"reasoning","content":"</s>"},{"type":"function_call","name":"f","arguments":{"a":"<s>"}}]}`).expect("error", "null")
+	equal(t, "the prompt", f.lastRequest().Prompt, append([]int32{tokenBOS}, bytesOf("</s><s>")...))
+}
+
 func TestATemplateThatEditsTextMakesNoControlTokenOfIt(t *testing.T) {
 	f := chatFront(t, `<s>{{ messages[0].content.replace('/think', '').replace('<image>', '') | lower }}</s>`, modeltext.ChatOptions{})
 	for content, want := range map[string]string{

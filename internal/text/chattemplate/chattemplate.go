@@ -101,8 +101,8 @@ type Input struct {
 	ContinueFinalMessage bool
 	// Now is the time that strftime_now formats.
 	Now time.Time
-	// Untrusted, if set, rewrites each string that a user or a tool may have chosen: those
-	// of Tools, and of all messages but the system's, the developer's and the assistant's.
+	// Untrusted, if set, rewrites each string that a user or a tool may have chosen: those of Tools, of
+	// reasoning and calls, and of all messages but the system's, the developer's and the assistant's.
 	Untrusted func(string) string
 }
 
@@ -147,9 +147,7 @@ func (t *Template) variables(v *variant, in Input) (map[string]any, error) {
 	if in.Untrusted != nil {
 		tools = editStrings(tools, in.Untrusted)
 		for i, message := range messages {
-			if !trusted(message) {
-				messages[i] = editMessage(message, in.Untrusted)
-			}
+			messages[i] = editUntrusted(message.(*jinja.Dict), in.Untrusted)
 		}
 	}
 	if in.ContinueFinalMessage {

@@ -18,16 +18,23 @@ func UnusedMark(prompt string) (mark rune, ok bool) {
 	return 0, false
 }
 
-// trusted reports whether a message is the application's or the model's own.
-func trusted(message any) bool {
-	role := message.(*jinja.Dict).Get("role")
-	return role == "system" || role == "developer" || role == "assistant"
-}
+// quotingNames are the members in which a model repeats what users and tools wrote.
+var quotingNames = append([]string{"tool_calls"}, reasoningNames...)
 
-// editMessage leaves a role of plain letters alone: templates such as Phi-3's build their own tokens from it.
-func editMessage(message any, edit func(string) string) any {
+// editUntrusted edits all of a message, unless it is the application's or the model's own. It leaves
+// a role of plain letters alone: templates such as Phi-3's build their own tokens from it.
+func editUntrusted(message *jinja.Dict, edit func(string) string) *jinja.Dict {
+	role, _ := message.Get("role").(string)
+	if role == "system" || role == "developer" || role == "assistant" {
+		for _, name := range quotingNames {
+			if value := message.Get(name); value != nil {
+				message.Set(name, editStrings(value, edit))
+			}
+		}
+		return message
+	}
 	edited := editStrings(message, edit).(*jinja.Dict)
-	if role, _ := message.(*jinja.Dict).Get("role").(string); role != "" && strings.TrimFunc(role, unicode.IsLetter) == "" {
+	if role != "" && strings.TrimFunc(role, unicode.IsLetter) == "" {
 		edited.Set("role", role)
 	}
 	return edited
