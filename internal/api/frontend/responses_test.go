@@ -125,9 +125,9 @@ func TestAnItemCanBeSentBackAsItsID(t *testing.T) {
 
 func TestAFunctionKeepsItsNamespace(t *testing.T) {
 	f := newToolFront(t, agentTemplate, call("fs__read", "{}"))
-	a := f.post(responsesPath, `{"tools":[{"type":"namespace","name":"fs","tools":[{"type":"function","name":"read"}]}],
+	a := f.post(responsesPath, `{"tools":[{"type":"namespace","name":"fs","description":"Files.","tools":[{"type":"function","name":"read","description":"d"}]}],
 		"input":[{"type":"function_call","namespace":"fs","name":"read","call_id":"c","arguments":"{}"}]}`)
-	equal(t, "the prompt", f.prompt(), "fs__read()assistant:c=fs__read{};>")
+	equal(t, "the prompt", f.prompt(), "fs__read(Files.\nd)assistant:c=fs__read{};>")
 	a.expect("output.0.namespace", `"fs"`)
 	a.expect("output.0.name", `"read"`)
 }

@@ -52,6 +52,13 @@ func (l *ToolList) Add(f *fields.Reader, name, parameters string) {
 	l.descriptions = append(l.descriptions, f.Text("description"))
 }
 
+// Introduce puts text before the description of the function at index, if there is one. Templates have no place for what describes a group.
+func (l *ToolList) Introduce(index int, text string) {
+	if index < len(l.descriptions) {
+		l.descriptions[index] = modeltext.Joined(text, l.descriptions[index]).Text
+	}
+}
+
 // ForTemplate returns the tools as OpenAI's chat spells them, which is what templates read, or nil if there are none.
 func (l *ToolList) ForTemplate() json.RawMessage {
 	type function struct {

@@ -28,9 +28,11 @@ func readTools(f *fields.Reader) *toolList {
 			tools.add(tool, "")
 			continue
 		}
+		namespace, first := options.ToolName(tool), len(tools.Functions)
 		for member := range tool.Objects("tools", options.MaxTools) {
-			tools.add(member, options.ToolName(tool))
+			tools.add(member, namespace)
 		}
+		tools.Introduce(first, tool.Text("description"))
 	}
 	return tools
 }
