@@ -70,7 +70,8 @@ func Register(mux *http.ServeMux, cfg Config) {
 
 type server struct {
 	Config
-	timeouts exchange.Timeouts
+	timeouts  exchange.Timeouts
+	responses responses.Dialect
 }
 
 // A handler that returns an error leaves it to the caller to tell the client.
@@ -80,7 +81,7 @@ func (s *server) register(mux *http.ServeMux) {
 	handlers := map[route.Route]handler{
 		route.Completions:    s.generate(openai.ReadCompletion),
 		route.Chat:           s.generate(openai.ReadChat),
-		route.CreateResponse: s.generate(new(responses.Dialect).Read),
+		route.CreateResponse: s.generate(s.responses.Read),
 		route.Messages:       s.generate(anthropic.Read),
 		route.CountTokens:    s.answer(anthropic.CountTokens),
 		route.Models:         s.listModels,

@@ -9,6 +9,7 @@ import (
 	"github.com/baton-serving/baton/internal/api/fields"
 	"github.com/baton-serving/baton/internal/api/generate"
 	"github.com/baton-serving/baton/internal/api/options"
+	"github.com/baton-serving/baton/internal/api/route"
 	"github.com/baton-serving/baton/internal/request"
 	"github.com/baton-serving/baton/kvconnector"
 )
@@ -35,7 +36,7 @@ func (s *server) prepare(x *exchange.Exchange, data []byte, prepare preparer) (f
 	if err != nil {
 		return nil, err
 	}
-	defer done()
+	defer func() { done() }()
 	body, err := fields.Parse(data)
 	if err != nil {
 		return nil, err
@@ -55,7 +56,22 @@ func (s *server) prepare(x *exchange.Exchange, data []byte, prepare preparer) (f
 			return relay, err
 		}
 	}
+	if referred := s.referredBytes(x, body); referred > 0 {
+		// A small body may stand for much text. Waiting with a turn in hand could deadlock.
+		done()
+		if done, err = s.Memory.Turn(x.Request.Context(), len(data)+referred); err != nil {
+			done = func() {}
+			return nil, err
+		}
+	}
 	return prepare(body)
+}
+
+func (s *server) referredBytes(x *exchange.Exchange, body *fields.Reader) int {
+	if x.Route != route.CreateResponse {
+		return 0
+	}
+	return s.responses.ReferredBytes(body)
 }
 
 // modelFor finds the model that a body names.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"regexp"
 	"slices"
 	"strings"
@@ -121,6 +122,21 @@ func TestAnItemCanBeSentBackAsItsID(t *testing.T) {
 	again(first, true).expect("error", "null")
 	equal(t, "the prompt", f.prompt(), want)
 	again(f.post(responsesPath, `{"input":"hi","store":false}`), true).expect("error.param", `"input[0].id"`)
+}
+
+func TestItemsThatAreSentAsIDsWaitForMemoryAsTheirTextWould(t *testing.T) {
+	mux := http.NewServeMux()
+	f := newFront(t, says("x"), func(s *server) { s.register(mux) })
+	reference := fmt.Sprintf(`{"id":%q}`, pick(f.post(responsesPath, `{"input":"hi"}`).value(), "output.0.id"))
+	// A client that has left gets no turn, so only a request that needs none is read.
+	left, leave := context.WithCancel(t.Context())
+	leave()
+	for items, want := range map[int]int{1: http.StatusBadRequest, 200: http.StatusServiceUnavailable} {
+		body := `{"n":2,"input":[` + strings.Join(slices.Repeat([]string{reference}, items), ",") + `]}`
+		reply := httptest.NewRecorder()
+		mux.ServeHTTP(reply, httptest.NewRequestWithContext(left, http.MethodPost, responsesPath, strings.NewReader(body)))
+		equal(t, fmt.Sprint(items, " items"), reply.Code, want)
+	}
 }
 
 func TestAFunctionKeepsItsNamespace(t *testing.T) {

@@ -39,10 +39,28 @@ func readInput(f *fields.Reader, recent *itemCache) *modeltext.Conversation {
 	return c
 }
 
+// ReferredBytes returns the size of the items that a body sends as ids, which reading it adds to its own.
+func (d *Dialect) ReferredBytes(body *fields.Reader) (size int) {
+	for item := range body.Afresh().Objects("input", options.MaxMessages) {
+		if isReference(item) {
+			earlier, _ := d.recent.get(item.Text("id"))
+			size = min(size+earlier.bytes(), exchange.MaxBodyBytes)
+		}
+	}
+	return size
+}
+
+func isReference(f *fields.Reader) bool {
+	kind := f.Text("type")
+	return kind == "item_reference" || kind == "" && f.Has("id") && !f.Has("role")
+}
+
 func (h *history) read(f *fields.Reader) {
 	kind := f.Text("type")
 	switch {
-	case kind == "message", kind == "" && (f.Has("role") || !f.Has("id")):
+	case isReference(f):
+		h.readReference(f)
+	case kind == "message", kind == "":
 		h.readMessage(f)
 	case kind == "reasoning":
 		h.Reason(readReasoning(f))
@@ -52,8 +70,6 @@ func (h *history) read(f *fields.Reader) {
 	case kind == "function_call_output":
 		f.Require("output")
 		h.Add(modeltext.Message{Role: modeltext.Tool, ToolCallID: f.Text("call_id"), Content: modeltext.Joined(options.Texts(f, "output", textParts...)...)})
-	case kind == "item_reference", kind == "":
-		h.readReference(f)
 	default:
 		f.Invalid("type", "%.40q is not supported; only messages, reasoning, function calls and their outputs are", kind)
 	}
