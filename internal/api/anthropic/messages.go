@@ -30,12 +30,12 @@ func readConversation(f *fields.Reader) *modeltext.Conversation {
 		default:
 			readUser(message, &turns)
 		}
+		if turns.Len() > options.MaxMessages {
+			f.Invalid("messages", "have more than the limit of %d messages and tool results", options.MaxMessages)
+		}
 	}
 	c.Messages = turns.Messages()
-	options.NeedMessages(f, c)
-	if len(c.Messages) > options.MaxMessages {
-		f.Invalid("messages", "have more than the limit of %d messages and tool results", options.MaxMessages)
-	}
+	options.CheckMessages(f, c)
 	// An assistant's text at the end is the start of the answer.
 	if last := len(c.Messages) - 1; last >= 0 && c.Messages[last].Role == modeltext.Assistant && c.Messages[last].ToolCalls == nil && !f.Has("add_generation_prompt") {
 		c.Ending = modeltext.Continue

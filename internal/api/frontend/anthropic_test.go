@@ -126,6 +126,12 @@ func TestMessagesFailInAnthropicsShape(t *testing.T) {
 			t.Errorf("%s gave %d: %s", fields, a.status, a.body)
 		}
 	}
+	calls := strings.Repeat(`,{"type":"tool_use","name":"f"}`, 1025)[1:]
+	f.post(messagesPath, `{"max_tokens":1,"messages":[{"role":"assistant","content":[`+calls+`]}]}`).
+		expect("error.message", `"messages must not have more than the limit of 1024 calls in one turn"`)
+	results := `{"role":"user","content":[` + strings.Repeat(`,{"type":"tool_result"}`, 4096)[1:] + `]},`
+	f.post(messagesPath, `{"max_tokens":1,"messages":[`+strings.Repeat(results, 5)+`"is never read"]}`).
+		expect("error.message", `"messages have more than the limit of 16384 messages and tool results"`)
 	f.post(messagesPath, `{`+anthropicHello+`,"model":"other"}`).expect("error.type", `"not_found_error"`)
 	broken := f.post(messagesPath, `{`+anthropicHello+`,"stream":true}`)
 	equal(t, "events", broken.eventTypes(), "message_start content_block_start content_block_delta error")

@@ -110,6 +110,8 @@ func TestContinueFinalMessage(t *testing.T) {
 		equal(t, shown, f.prompt(), want)
 	}
 	chatFront(t, `{{ messages[0].content }}`, modeltext.ChatOptions{}).post(chatPath, body).refused(400, "messages", "cannot be continued")
+	withCall := strings.Replace(body, `"a "}]`, `"a ","tool_calls":[{"function":{"name":"f"}}]}]`, 1)
+	chatFront(t, agentTemplate, modeltext.ChatOptions{}).post(chatPath, withCall).refused(400, "continue_final_message", "tool calls")
 }
 
 func TestLaterInstructionsAreNeverLost(t *testing.T) {

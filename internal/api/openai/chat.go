@@ -45,7 +45,7 @@ func readConversation(f *fields.Reader) (generate.Input, []output.Function) {
 	for message := range f.Objects("messages", options.MaxMessages) {
 		c.Messages = append(c.Messages, readMessage(message))
 	}
-	options.NeedMessages(f, c)
+	options.CheckMessages(f, c)
 	var tools options.ToolList
 	for tool := range options.EachTool(f) {
 		function := details(tool, "function")

@@ -3,6 +3,7 @@ package options
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 
 	"github.com/baton-serving/baton/internal/api/fields"
 	"github.com/baton-serving/baton/internal/api/modeltext"
@@ -31,10 +32,15 @@ func Conversation(f *fields.Reader, param string) *modeltext.Conversation {
 	return c
 }
 
-// NeedMessages refuses an empty conversation.
-func NeedMessages(f *fields.Reader, c *modeltext.Conversation) {
-	if len(c.Messages) == 0 {
+// CheckMessages refuses a conversation that is empty, has too many calls in a turn, or cannot be continued.
+func CheckMessages(f *fields.Reader, c *modeltext.Conversation) {
+	switch {
+	case len(c.Messages) == 0:
 		f.Invalid(c.Param, "must have at least one message")
+	case slices.ContainsFunc(c.Messages, func(m modeltext.Message) bool { return len(m.ToolCalls) > MaxTools }):
+		f.Invalid(c.Param, "must not have more than the limit of %d calls in one turn", MaxTools)
+	case c.Ending == modeltext.Continue && c.Messages[len(c.Messages)-1].ToolCalls != nil:
+		f.Invalid("continue_final_message", "cannot continue a message that has tool calls, since they follow its text")
 	}
 }
 

@@ -32,6 +32,9 @@ func (t *Turns) Call(call modeltext.PastCall) { t.open, t.calls = true, append(t
 // Add ends the assistant's turn, and adds somebody else's message.
 func (t *Turns) Add(m modeltext.Message) { t.messages = append(t.Messages(), m) }
 
+// Len counts the messages that have ended.
+func (t *Turns) Len() int { return len(t.messages) }
+
 // Messages ends the assistant's turn, and returns all messages.
 func (t *Turns) Messages() []modeltext.Message {
 	if t.open {

@@ -35,7 +35,7 @@ func readInput(f *fields.Reader, recent *itemCache) *modeltext.Conversation {
 		c.Messages = []modeltext.Message{{Role: modeltext.System, Content: modeltext.Joined(instructions)}}
 	}
 	c.Messages = append(c.Messages, h.Messages()...)
-	options.NeedMessages(f, c)
+	options.CheckMessages(f, c)
 	return c
 }
 
