@@ -126,8 +126,28 @@ func TestMessagesFailInAnthropicsShape(t *testing.T) {
 			t.Errorf("%s gave %d: %s", fields, a.status, a.body)
 		}
 	}
+	calls := strings.Repeat(`,{"type":"tool_use","name":"f"}`, 1025)[1:]
+	f.post(messagesPath, `{"max_tokens":1,"messages":[{"role":"assistant","content":[`+calls+`]}]}`).
+		expect("error.message", `"messages must not have more than the limit of 1024 calls in one turn"`)
+	results := `{"role":"user","content":[` + strings.Repeat(`,{"type":"tool_result"}`, 4096)[1:] + `]},`
+	f.post(messagesPath, `{"max_tokens":1,"messages":[`+strings.Repeat(results, 5)+`"is never read"]}`).
+		expect("error.message", `"messages have more than the limit of 16384 messages and tool results"`)
 	f.post(messagesPath, `{`+anthropicHello+`,"model":"other"}`).expect("error.type", `"not_found_error"`)
 	broken := f.post(messagesPath, `{`+anthropicHello+`,"stream":true}`)
 	equal(t, "events", broken.eventTypes(), "message_start content_block_start content_block_delta error")
 	broken.expect("3.error", `{"type":"overloaded_error","message":"gone"}`)
+}
+
+func TestAChatsOwnFieldsAreRefusedInOtherDialects(t *testing.T) {
+	f := newFront(t, says(""))
+	shared := []string{
+		`"n":2`, `"echo":true`, `"logprobs":true`, `"prompt_logprobs":0`, `"return_token_ids":true`, `"add_special_tokens":true`,
+		`"max_completion_tokens":1`, `"reasoning_effort":"low"`, `"response_format":{"type":"json_object"}`,
+	}
+	for path, own := range map[string][2]string{responsesPath: {`"input":"hi"`, `"max_tokens":1`}, messagesPath: {anthropicHello, `"stop":"x"`}} {
+		for _, field := range append(shared, own[1]) {
+			name := strings.Split(field, `"`)[1]
+			f.post(path, `{`+own[0]+`,`+field+`}`).expect("error.message", quoted(name+" is not supported; leave it out"))
+		}
+	}
 }
