@@ -58,14 +58,11 @@ func (p *plainHolder) match(keys []blockname.Key) (m Match) {
 		end--
 	}
 	m.Tokens = int32(end * size)
+	var in [blockname.Media]int32
 	for ; end > 0 && p.has(keys[end-1].Within(p.layout.Windows[0])); end-- {
-		medium := p.media[keys[end-1].Within(p.layout.Windows[0])]
-		if medium == blockname.Host {
-			m.Host += int32(size)
-		} else if medium == blockname.Disk {
-			m.Disk += int32(size)
-		}
+		in[p.media[keys[end-1].Within(p.layout.Windows[0])]] += int32(size)
 	}
+	m.Host, m.Disk = in[blockname.Host], in[blockname.Disk]
 	return m
 }
 
