@@ -225,14 +225,10 @@ func (d *disk) indexLocked(f *file, block blockname.Block, known bool) {
 	f.blocks = append(f.blocks, block)
 }
 
-// indexesLocked reports whether a record is the one by which its block is found.
-func (d *disk) indexesLocked(r record) bool {
-	at, found := d.byName[r.blocks[r.slot].Name()]
-	return found && d.files[at.file] == r.file && int(at.slot) == r.slot
-}
-
+// dropLocked does nothing unless the record is the one by which its block is found.
 func (d *disk) dropLocked(r record) (dropped bool) {
-	if !d.indexesLocked(r) {
+	at, found := d.byName[r.blocks[r.slot].Name()]
+	if !found || d.files[at.file] != r.file || int(at.slot) != r.slot {
 		return false
 	}
 	delete(d.byName, r.blocks[r.slot].Name())
@@ -351,21 +347,6 @@ func (d *disk) release(blocks []blockname.Block) {
 		}
 	}
 	d.order.Add(uses...)
-}
-
-func (d *disk) list(visit func(blockname.Block)) {
-	for id, more := 0, true; more; id++ {
-		d.mu.Lock()
-		more = id < len(d.files)
-		if more && d.files[id] != nil {
-			for slot, block := range d.files[id].blocks {
-				if d.indexesLocked(record{d.files[id], slot}) {
-					visit(block)
-				}
-			}
-		}
-		d.mu.Unlock()
-	}
 }
 
 func (d *disk) usage() (blocks int, bytes, limit int64) {

@@ -84,7 +84,7 @@ func TestDamageIsCountedAndRepaired(t *testing.T) {
 			assert.Assert(t, w.Stats()[0].Damaged > 0)
 			w.serve(names)
 			w.folder.poll()
-			w.checkList()
+			w.checkObserver()
 			assert.Equal(t, newStepped(t, cfg).prefix(names), len(names))
 		})
 	}
@@ -115,7 +115,7 @@ func TestWorkersShareAFolderWithinItsLimit(t *testing.T) {
 		assert.Assert(t, size <= cfg.DiskBytes)
 	}
 	for _, w := range workers {
-		w.checkList()
+		w.checkObserver()
 		assert.Equal(t, w.Stats()[0].Damaged, int64(0))
 		assert.Assert(t, w.Stats()[0].Evicted > 0)
 	}

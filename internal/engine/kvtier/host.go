@@ -37,8 +37,9 @@ type hostSlot struct {
 	block blockname.Block
 	sum   uint64
 	// generation rises when the block goes, which tells a reader that its copy may be torn.
-	generation    uint32
-	stored, known bool // known: a sequence has been done with it before
+	generation uint32
+	// known says that a sequence has been done with the block before.
+	known bool
 }
 
 func newHost(layout *device.KVLayout, bytes int64, book *ledger) (*host, error) {
@@ -144,7 +145,7 @@ func (h *host) commit(block blockname.Block, good bool) {
 		return
 	}
 	s := &h.slots[slot]
-	s.block, s.sum, s.stored, h.byName[name] = block, sum, true, slot
+	s.block, s.sum, h.byName[name] = block, sum, slot
 	h.ledger.stored.Add(1)
 	h.ledger.report(block, false)
 }
@@ -164,19 +165,6 @@ func (h *host) release(blocks []blockname.Block) {
 		}
 	}
 	h.order.Add(uses...)
-}
-
-func (h *host) list(visit func(blockname.Block)) {
-	const atOnce = 1024 // the scheduler's lookups wait for the lock
-	for first := 0; first < h.memory.slots; first += atOnce {
-		h.mu.Lock()
-		for slot := first; slot < min(first+atOnce, len(h.slots)); slot++ {
-			if h.slots[slot].stored {
-				visit(h.slots[slot].block)
-			}
-		}
-		h.mu.Unlock()
-	}
 }
 
 func (h *host) usage() (blocks int, bytes, limit int64) {

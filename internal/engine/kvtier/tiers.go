@@ -42,7 +42,7 @@ type Config struct {
 	Identity string
 	// Key seals the files. Without one they are only checked.
 	Key []byte
-	// Observer, if set, is told of each block that a tier gains or loses.
+	// Observer, if set, is told of each block that a tier gains or loses, starting with those that Open finds on disk.
 	Observer blockname.Observer
 	Log      *slog.Logger
 }
@@ -58,7 +58,6 @@ type store interface {
 	commit(block blockname.Block, good bool)
 	// release notes that a sequence is done with blocks, which are listed from its start.
 	release(blocks []blockname.Block)
-	list(visit func(blockname.Block))
 	usage() (blocks int, bytes, limit int64)
 }
 
@@ -200,12 +199,4 @@ func (t *Tiers) Read(ctx context.Context, name blockname.Name, dst []byte) error
 		}
 	}
 	return err
-}
-
-// List calls visit for each block in each tier, which must not call the tiers. A block that
-// comes or goes meanwhile may or may not be visited, but never after the observer has heard that it went.
-func (t *Tiers) List(visit func(blockname.Change)) {
-	for _, tier := range t.tiers {
-		tier.list(func(block blockname.Block) { visit(blockname.Change{Block: block, Medium: tier.medium}) })
-	}
 }

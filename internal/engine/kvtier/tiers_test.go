@@ -24,7 +24,7 @@ func TestEachTierKeepsItsShareOfHitsWhenConversationsTakeTurns(t *testing.T) {
 				}
 				assert.Check(t, turn < 2 || hits >= capacity*8/10, "%s: turn %d of %d conversations has %d hits", name, turn, conversations, hits)
 			}
-			w.checkList()
+			w.checkObserver()
 		}
 	}
 }
@@ -46,7 +46,7 @@ func TestABlockThatIsDamagedInMemoryComesFromDisk(t *testing.T) {
 	medium, _ := w.Locate(names[0])
 	assert.Equal(t, medium, blockname.Disk)
 	assert.Equal(t, w.Stats()[0].Damaged, int64(1))
-	w.checkList()
+	w.checkObserver()
 }
 
 func TestOnlyTheWindowsThatMayBeReusedAreCopied(t *testing.T) {

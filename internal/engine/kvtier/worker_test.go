@@ -86,7 +86,7 @@ type worker struct {
 
 type holding struct {
 	blockname.Block
-	Medium blockname.Medium
+	medium blockname.Medium
 }
 
 func diskOf(dir string, blocks int) Config {
@@ -180,10 +180,17 @@ func (w *worker) readable(names []blockname.Name) (count int) {
 	return count
 }
 
-func (w *worker) checkList() {
-	listed := map[holding]bool{}
-	w.List(func(change blockname.Change) { listed[holding{change.Block, change.Medium}] = true })
-	assert.DeepEqual(w.t, listed, w.observed)
+// checkObserver compares what the observer has heard with what the tiers hold.
+func (w *worker) checkObserver() {
+	held := 0
+	for _, tier := range w.tiers {
+		blocks, _, _ := tier.usage()
+		held += blocks
+		for heard := range w.observed {
+			assert.Assert(w.t, heard.medium != tier.medium || tier.has(heard.Name()))
+		}
+	}
+	assert.Equal(w.t, len(w.observed), held)
 }
 
 func filesIn(t testing.TB, dir string) []string {
