@@ -65,13 +65,13 @@ func (p *poolSelector) Cards() ([]string, []json.RawMessage) {
 	return catalog.Ready, catalog.Cards
 }
 
-func (p *poolSelector) Select(x *exchange.Exchange, model string, body map[string]json.RawMessage, generates bool) (func() error, error) {
-	model, chosen, err := p.choose(model, generates)
+func (p *poolSelector) Select(x *exchange.Exchange, model string, body map[string]json.RawMessage) (func() error, error) {
+	model, chosen, err := p.choose(model, x.Route.Generates)
 	if err != nil {
 		return nil, err
 	}
 	x.Header().Set(poolHeader, chosen)
-	if generates {
+	if x.Route.Generates {
 		p.counts.Assigned(chosen)
 	}
 	if chosen == clusterapi.BatonPool {

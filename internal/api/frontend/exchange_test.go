@@ -107,7 +107,7 @@ func (takeAll) Cards() ([]string, []json.RawMessage) {
 	return []string{"alias"}, []json.RawMessage{[]byte(`{"id":"alias","owned_by":"other"}`)}
 }
 
-func (takeAll) Select(x *exchange.Exchange, _ string, body map[string]json.RawMessage, _ bool) (func() error, error) {
+func (takeAll) Select(x *exchange.Exchange, _ string, body map[string]json.RawMessage) (func() error, error) {
 	return func() error { return x.SendEncoded(http.StatusOK, body["novel"]) }, nil
 }
 

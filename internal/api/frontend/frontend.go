@@ -56,7 +56,7 @@ type Config struct {
 type Upstream interface {
 	// Select is asked about each POST once its body is parsed. It returns a function that
 	// serves the request, or nil to leave it to the front end. It must not block.
-	Select(x *exchange.Exchange, model string, body map[string]json.RawMessage, generates bool) (serve func() error, err error)
+	Select(x *exchange.Exchange, model string, body map[string]json.RawMessage) (serve func() error, err error)
 	// Cards returns the names that it serves now, each with its entry for /v1/models.
 	Cards() (names []string, cards []json.RawMessage)
 }

@@ -52,7 +52,7 @@ func (s *server) prepare(x *exchange.Exchange, data []byte, prepare preparer) (f
 		if err := body.Err(); err != nil {
 			return nil, err
 		}
-		if relay, err := s.Upstream.Select(x, model, body.Members(), x.Route.Generates); relay != nil || err != nil {
+		if relay, err := s.Upstream.Select(x, model, body.Members()); relay != nil || err != nil {
 			return relay, err
 		}
 	}

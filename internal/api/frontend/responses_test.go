@@ -2,6 +2,7 @@ package frontend
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -121,7 +122,10 @@ func TestAnItemCanBeSentBackAsItsID(t *testing.T) {
 	want := f.prompt()
 	again(first, true).expect("error", "null")
 	equal(t, "the prompt", f.prompt(), want)
-	again(f.post(responsesPath, `{"input":"hi","store":false}`), true).expect("error.param", `"input[0].id"`)
+
+	unstored := f.post(responsesPath, `{"input":"hi","store":false}`)
+	unstored.expect("output.0.encrypted_content", quoted("baton1:"+base64.StdEncoding.EncodeToString([]byte(thought))))
+	again(unstored, true).expect("error.param", `"input[0].id"`)
 }
 
 func TestItemsThatAreSentAsIDsWaitForMemoryAsTheirTextWould(t *testing.T) {

@@ -76,6 +76,8 @@ func (d *Dialect) Read(f *fields.Reader, header http.Header, model *generate.Mod
 	}
 	if f.Boolean("store", true) {
 		e.recent = &d.recent
+	} else {
+		e.packs = true // or Vercel's SDK leaves the reasoning out of its history
 	}
 	s := &e.settings
 	req.RepeatedBytes = len(s.Instructions) + len(s.Tools) + len(s.ToolChoice) + len(s.Text) + len(s.Reasoning) + len(s.Metadata)

@@ -190,7 +190,7 @@ type onlyPool struct{ *Pool }
 
 func (onlyPool) Cards() ([]string, []json.RawMessage) { return nil, nil }
 
-func (p onlyPool) Select(x *exchange.Exchange, _ string, body map[string]json.RawMessage, _ bool) (func() error, error) {
+func (p onlyPool) Select(x *exchange.Exchange, _ string, body map[string]json.RawMessage) (func() error, error) {
 	return func() error { return p.Serve(x, "m", body) }, nil
 }
 
