@@ -86,7 +86,7 @@ func (c *cluster) arrive(r *request) {
 
 func (w *worker) accept(r *request, tokens []int32, source scheduler.KVSource, destination scheduler.KVDestination, owed int) *leg {
 	l := &leg{request: r, worker: w, seq: scheduler.NewSequence(root, tokens, source, destination), waiting: len(tokens), owed: owed}
-	if w.cluster.caching && source == scheduler.Compute {
+	if source == scheduler.Compute {
 		l.loads.lenders = w.cluster.fleet.LendersTo(&w.routed, &r.asked, func(int) bool { return true })
 	}
 	w.legs[l.seq] = l

@@ -106,8 +106,8 @@ func Run(ctx context.Context, sizes costmodel.Sizes, l layout.Layout, w workload
 		c.room = min(c.room, hardware.MaxModelLen, c.workers[i].routed.PoolTokens)
 		c.fleet.Workers = append(c.fleet.Workers, &c.workers[i].routed)
 	}
-	c.fleet.Lenders = c.fleet.Workers
 	if c.caching {
+		c.fleet.Lenders = c.fleet.Workers
 		c.addTiers()
 	}
 	outcomes := make([]measure.Outcome, c.unfinished)

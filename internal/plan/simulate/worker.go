@@ -1,7 +1,6 @@
 package simulate
 
 import (
-
 	"github.com/baton-serving/baton/internal/blockname"
 	"github.com/baton-serving/baton/internal/cluster/defaults"
 	"github.com/baton-serving/baton/internal/cluster/discovery"
