@@ -6,8 +6,12 @@ import (
 	"unique"
 )
 
-// maxLenders is how many peers a worker is told of.
-const maxLenders = 3
+const (
+	// maxLenders is how many peers a worker is told of.
+	maxLenders = 3
+	// unreportedTokens is above what a large fleet has been sent and has yet to compute.
+	unreportedTokens = 1 << 22
+)
 
 // FetchClass is equal for workers that can fetch KV from each other.
 type FetchClass unique.Handle[any]
@@ -54,7 +58,10 @@ func (r *Request) reported(w *Worker) int { return int(r.Matches.Of(w.Holder).To
 // held joins the two sources: what a worker has reported, and beyond that what it was sent.
 func (c *choice) held(w *Worker) held {
 	match := c.req.Matches.Of(w.Holder)
-	h := held{own: w.Sent.Match(c.req.Prefix, int(match.Tokens)), host: int(match.Host), disk: int(match.Disk)}
+	h := held{own: int(match.Tokens), host: int(match.Host), disk: int(match.Disk)}
+	if w.Holder == nil || c.unreported.goesOn(c.req.Prefix, h.own) {
+		h.own = w.Sent.Match(c.req.Prefix, h.own)
+	}
 	for _, l := range c.longest {
 		if l.class == w.Class {
 			h.peer = max(0, l.tokens-h.own)
@@ -63,13 +70,14 @@ func (c *choice) held(w *Worker) held {
 	return h
 }
 
-// sentTokens is how much of what it was sent a worker is taken to hold. One that
-// reports needs the guess only for the requests that it still has.
-func (w *Worker) sentTokens() int {
-	if w.Holder == nil {
-		return w.PoolTokens
+// noteSent adds to the guess. A worker that reports needs it only for the requests that it still has.
+func (r *Router) noteSent(w *Worker, req *Request) {
+	capacity := w.PoolTokens
+	if w.Holder != nil {
+		capacity -= max(0, w.Load.FreeTokens)
+		r.unreported.Add(req.Prefix, req.reported(w), unreportedTokens)
 	}
-	return min(w.PoolTokens, w.PoolTokens-w.Load.FreeTokens)
+	w.Sent.Add(req.Prefix, req.reported(w), capacity)
 }
 
 // Lender is a worker that has reported the first Tokens of a prompt.

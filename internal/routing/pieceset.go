@@ -6,7 +6,7 @@ import (
 	"sort"
 )
 
-// pieceSet is a set of hashes, by linear probing. Each route looks in the sets of all
+// pieceSet is a set of hashes, by linear probing. A route may look in the sets of all
 // workers, where a Go map would cost several cache misses and this costs one.
 type pieceSet struct {
 	// An empty slot is 0, so hashes are stored with their lowest bit set.
@@ -26,6 +26,8 @@ func (s *pieceSet) find(hash uint64) *uint64 {
 	}
 	return &s.slots[i]
 }
+
+func (s *pieceSet) has(hash uint64) bool { return s.count > 0 && *s.find(hash) != 0 }
 
 func (s *pieceSet) add(hashes []uint64) {
 	if needed := 2 * (s.count + len(hashes)); needed > len(s.slots) {
@@ -47,8 +49,8 @@ func (s *pieceSet) add(hashes []uint64) {
 
 // longest counts the leading pieces of prefix that the set has.
 func (s *pieceSet) longest(prefix Prefix) int {
-	lacks := func(i int) bool { return *s.find(prefix[i]) == 0 }
-	if s.count == 0 || len(prefix) == 0 || lacks(0) {
+	lacks := func(i int) bool { return !s.has(prefix[i]) }
+	if len(prefix) == 0 || lacks(0) {
 		return 0
 	}
 	return sort.Search(len(prefix), lacks)

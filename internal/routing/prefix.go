@@ -53,4 +53,10 @@ func (s *Sent) Match(prefix Prefix, reported int) int {
 	return max(reported, PieceTokens*(len(prefix)-len(rest)+max(s.recent.longest(rest), s.older.longest(rest))))
 }
 
+// goesOn reports whether a prompt that was sent has the piece of prefix that follows its first tokens.
+func (s *Sent) goesOn(prefix Prefix, tokens int) bool {
+	rest := prefix.after(tokens)
+	return len(rest) > 0 && (s.recent.has(rest[0]) || s.older.has(rest[0]))
+}
+
 func (p Prefix) after(tokens int) Prefix { return p[min(len(p), tokens/PieceTokens):] }

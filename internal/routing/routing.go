@@ -128,6 +128,8 @@ type Router struct {
 	SplitAuto bool
 	Rand      *rand.Rand
 	picks     uint64
+	// unreported joins the Sent of all workers that report. Most prompts are in none, which one look here shows.
+	unreported Sent
 }
 
 // Choose is Consider and then Commit.
@@ -191,7 +193,7 @@ func (r *Router) Commit(fleet Fleet, req Request, route Route) {
 			w := fleet.Workers[i]
 			r.picks++
 			w.turn = r.picks
-			w.Sent.Add(req.Prefix, req.reported(w), w.sentTokens())
+			r.noteSent(w, &req)
 		}
 	}
 }
