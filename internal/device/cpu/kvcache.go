@@ -11,6 +11,7 @@ import (
 	"unsafe"
 
 	"github.com/baton-serving/baton/internal/device"
+	"github.com/baton-serving/baton/internal/host/hugepages"
 )
 
 var errCacheClosed = errors.New("the KV cache is closed")
@@ -41,7 +42,7 @@ func (p *processor) NewKVCache(shape device.KVShape) (device.KVCache, error) {
 	if err != nil {
 		return nil, fmt.Errorf("KV cache: %w", err)
 	}
-	adviseHugePages(memory.data)
+	hugepages.Advise(memory.data)
 	_ = p.place.bind(memory.data) // OpenGroup has warned if this fails
 	return &kvCache{layout: layout, memory: memory}, nil
 }

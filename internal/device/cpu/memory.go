@@ -11,6 +11,7 @@ import (
 	"unsafe"
 
 	"github.com/baton-serving/baton/internal/device"
+	"github.com/baton-serving/baton/internal/host/hugepages"
 )
 
 // maxDimension keeps the kernels' int arithmetic on one dimension in range.
@@ -34,7 +35,7 @@ func (p *processor) NewBuffer(rows, width int) (device.Buffer, error) {
 	if err != nil {
 		return nil, err
 	}
-	adviseHugePages(memory.data)
+	hugepages.Advise(memory.data)
 	return &buffer{memory, rows, width, stride}, nil
 }
 

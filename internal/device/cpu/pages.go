@@ -6,6 +6,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/baton-serving/baton/internal/host/hugepages"
 )
 
 const (
@@ -100,7 +102,7 @@ func (a *arena) allocate(size int) (region, error) {
 		}
 		// The pages before the first huge one serve models too small to fill it.
 		aligned := hugePage + int(-uintptr(whole.pointer())%hugePage)
-		adviseHugePages(whole.data[aligned:])
+		hugepages.Advise(whole.data[aligned:])
 		_ = a.place.bind(whole.data) // OpenGroup has warned if this fails
 		a.current = &slab{region: whole, free: whole.data[aligned-hugePage/2:]}
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/baton-serving/baton/internal/device"
+	"github.com/baton-serving/baton/internal/host/hugepages"
 	"github.com/baton-serving/baton/internal/sampler"
 )
 
@@ -58,7 +59,7 @@ func (q *queue) fit(room *region, size int) region {
 	if size > len(room.data) {
 		q.flush() // queued work still needs the old room
 		if q.Check(room.growTo(size)) {
-			adviseHugePages(room.data)
+			hugepages.Advise(room.data)
 		}
 	}
 	return *room

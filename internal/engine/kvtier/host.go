@@ -11,6 +11,7 @@ import (
 	"github.com/baton-serving/baton/internal/blockname"
 	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/engine/eviction"
+	"github.com/baton-serving/baton/internal/host/hugepages"
 )
 
 // maxBlocks bounds a tier's accounts, which take about 200 bytes of heap for each block.
@@ -184,6 +185,7 @@ func newSlab(slots, slotBytes int) (slab, error) {
 	if err != nil {
 		return slab{}, fmt.Errorf("allocating %d bytes: %w", slots*slotBytes, err)
 	}
+	hugepages.Advise(data)
 	return slab{data, slots, slotBytes}, nil
 }
 
