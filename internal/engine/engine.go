@@ -189,22 +189,34 @@ func (e *Engine) post(command func()) {
 	}
 }
 
-// call waits until command has run between steps, unless the engine has stopped.
-func (e *Engine) call(command func()) error {
-	ran := make(chan struct{})
+// call runs command between steps and waits for it. If it returns an error, because the
+// engine has stopped or ctx ended during a step, the command never runs.
+func (e *Engine) call(ctx context.Context, command func()) error {
+	// The command runs only if the caller is still there to take this.
+	turn, ran := make(chan struct{}), make(chan struct{})
 	e.mu.Lock()
 	stopped := e.stopped
 	if stopped == nil {
 		e.postLocked(func() {
-			command()
-			close(ran)
+			select {
+			case turn <- struct{}{}:
+				command()
+				close(ran)
+			case <-ctx.Done():
+			}
 		})
 	}
 	e.mu.Unlock()
-	if stopped == nil {
-		<-ran
+	if stopped != nil {
+		return stopped
 	}
-	return stopped
+	select {
+	case <-turn:
+		<-ran
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 func (e *Engine) postLocked(command func()) {

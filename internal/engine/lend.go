@@ -18,12 +18,12 @@ type Loan struct {
 }
 
 // Lend pins as much of a prefix, from its run first on, as this worker has in its pool and
-// tiers. It waits for the step under way and never for room. The loan is nil if there is
-// nothing to lend.
+// tiers. It waits for the step under way, until ctx ends, and never for room. The loan is nil
+// if there is nothing to lend.
 func (e *Engine) Lend(ctx context.Context, names []blockname.Name, first int) (*Loan, error) {
 	var pinned *scheduler.Segment
 	var missing []scheduler.Part
-	if err := e.call(func() { pinned, missing = e.scheduler.Lend(names, first, e.inTiers) }); err != nil || pinned == nil {
+	if err := e.call(ctx, func() { pinned, missing = e.scheduler.Lend(names, first, e.inTiers) }); err != nil || pinned == nil {
 		return nil, err
 	}
 	unpin, segment := func() { e.post(func() { e.scheduler.Return(pinned, 0) }) }, e.segment(pinned)

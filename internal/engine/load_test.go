@@ -136,7 +136,7 @@ func TestACancelledLoadKeepsItsBlocksUntilItHasStopped(t *testing.T) {
 		return ctx.Err()
 	}})
 	held := func() (blocks int) {
-		if err := e.call(func() { blocks = e.scheduler.Load().Blocks.Held }); err != nil {
+		if err := e.call(t.Context(), func() { blocks = e.scheduler.Load().Blocks.Held }); err != nil {
 			t.Fatal(err)
 		}
 		return blocks

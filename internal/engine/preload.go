@@ -32,8 +32,8 @@ func (r *recentPrefixes) add(prefix []blockname.Name) {
 // RecentPrefixes returns what the pool still has of the prefixes that it used last, the
 // latest first, with up to limit names in all. None is the start of an earlier one.
 // The tiers are left out, since lending from them would evict blocks from the pool.
-func (e *Engine) RecentPrefixes(limit int) (prefixes [][]blockname.Name, err error) {
-	err = e.call(func() {
+func (e *Engine) RecentPrefixes(ctx context.Context, limit int) (prefixes [][]blockname.Name, err error) {
+	err = e.call(ctx, func() {
 		listed := map[blockname.Name]bool{}
 		for _, prefix := range slices.Backward(e.recent.prefixes) {
 			if limit <= 0 || listed[prefix[len(prefix)-1]] {
@@ -57,7 +57,7 @@ func (e *Engine) RecentPrefixes(limit int) (prefixes [][]blockname.Name, err err
 func (e *Engine) Preload(ctx context.Context, store Store, names []blockname.Name) (tokens int, err error) {
 	var room *scheduler.Segment
 	var deadline time.Duration
-	if err := e.call(func() {
+	if err := e.call(ctx, func() {
 		room = e.scheduler.Preload(names)
 		if room != nil {
 			deadline = e.computeCost(room.First, len(room.Names)) + loadGrace
@@ -66,15 +66,13 @@ func (e *Engine) Preload(ctx context.Context, store Store, names []blockname.Nam
 		return 0, err
 	}
 	_, load := e.fill(ctx, store, e.segment(room), deadline)
-	if err := e.call(func() {
+	e.post(func() {
 		runs := load.Tokens / e.cfg.Scheduler.BlockSize
 		e.scheduler.Return(room, runs)
 		if runs > 0 {
 			e.recent.add(names[:room.First+runs])
 		}
-	}); err != nil {
-		return 0, err
-	}
+	})
 	e.cfg.Metrics.Preloaded(load.Tokens)
 	return load.Tokens, load.Cause
 }

@@ -22,8 +22,8 @@ const (
 )
 
 // ListPrefixes implements pb.FetchServer.
-func (s *Service) ListPrefixes(_ context.Context, ask *pb.ListPrefixesRequest) (*pb.ListPrefixesResponse, error) {
-	prefixes, err := s.engine.RecentPrefixes(int(ask.GetMaxBlocks()))
+func (s *Service) ListPrefixes(ctx context.Context, ask *pb.ListPrefixesRequest) (*pb.ListPrefixesResponse, error) {
+	prefixes, err := s.engine.RecentPrefixes(ctx, int(ask.GetMaxBlocks()))
 	if err != nil {
 		return nil, rpc.StatusOf(err)
 	}
@@ -113,7 +113,7 @@ func (s *Service) PassOn(_ context.Context, ask *pb.PassOnRequest) (*pb.PassOnRe
 func (s *Service) PassOnPrefixes(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, passOnTimeout)
 	defer cancel()
-	if prefixes, _ := s.engine.RecentPrefixes(s.poolRuns); len(prefixes) == 0 {
+	if prefixes, _ := s.engine.RecentPrefixes(ctx, s.poolRuns); len(prefixes) == 0 {
 		return
 	}
 	var ask *pb.PassOnRequest
