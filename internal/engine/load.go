@@ -108,11 +108,11 @@ func (e *Engine) computeCost(first, end int) time.Duration {
 func (e *Engine) startLoad(job *Job) {
 	state, segment := &job.loads, e.segment(job.seq.Segment)
 	store := state.chosen
-	limit := e.computeCost(segment.First, len(segment.Names)) + loadGrace - state.overrun
+	segment.TimeLimit = e.computeCost(segment.First, len(segment.Names)) + loadGrace - state.overrun
 	var ctx context.Context
 	ctx, state.cancel = context.WithCancel(context.Background())
 	go func() {
-		got, load := e.fill(ctx, store, segment, limit)
+		got, load := e.fill(ctx, store, segment)
 		if load.Cause != nil && load.Outcome != metrics.LoadAborted {
 			job.log.Warn("a load of cached KV failed, so those tokens are computed",
 				"peer", load.Peer, "outcome", load.Outcome, "loaded", load.Tokens, "cause", load.Cause)
@@ -121,11 +121,11 @@ func (e *Engine) startLoad(job *Job) {
 	}()
 }
 
-// fill runs a load under a deadline, and counts it.
-func (e *Engine) fill(ctx context.Context, store Store, segment Segment, limit time.Duration) (request.PromptSources, Loaded) {
+// fill runs a load under its time limit, and counts it.
+func (e *Engine) fill(ctx context.Context, store Store, segment Segment) (request.PromptSources, Loaded) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	defer awake.AfterFunc(limit, func() { stop(ErrLoadExpired) }).Stop()
+	defer awake.AfterFunc(segment.TimeLimit, func() { stop(ErrLoadExpired) }).Stop()
 	load := Loaded{Peer: store.Peer(), Began: time.Now(), Outcome: metrics.LoadOK}
 	got, err := store.Fill(ctx, segment)
 	load.Ended, load.Tokens, load.Cause = time.Now(), got.Total(), err

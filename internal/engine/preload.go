@@ -3,10 +3,8 @@ package engine
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/baton-serving/baton/internal/blockname"
-	"github.com/baton-serving/baton/internal/engine/scheduler"
 )
 
 // An engine remembers the prefixes of up to maxRecent requests, with up to maxRecentNames names in all.
@@ -55,20 +53,19 @@ func (e *Engine) RecentPrefixes(ctx context.Context, limit int) (prefixes [][]bl
 // Preload fills the prefix cache with what it lacks of a prefix, for no request. It takes
 // only blocks that are free and not waited for. It returns the tokens that it has loaded.
 func (e *Engine) Preload(ctx context.Context, store Store, names []blockname.Name) (tokens int, err error) {
-	var room *scheduler.Segment
-	var deadline time.Duration
+	var room Segment
 	if err := e.call(ctx, func() {
-		room = e.scheduler.Preload(names)
-		if room != nil {
-			deadline = e.computeCost(room.First, len(room.Names)) + loadGrace
+		room = e.segment(e.scheduler.Preload(names))
+		if room.Segment != nil {
+			room.TimeLimit = e.computeCost(room.First, len(room.Names)) + loadGrace
 		}
-	}); err != nil || room == nil {
+	}); err != nil || room.Segment == nil {
 		return 0, err
 	}
-	_, load := e.fill(ctx, store, e.segment(room), deadline)
+	_, load := e.fill(ctx, store, room)
 	e.post(func() {
 		runs := load.Tokens / e.cfg.Scheduler.BlockSize
-		e.scheduler.Return(room, runs)
+		e.scheduler.Return(room.Segment, runs)
 		if runs > 0 {
 			e.recent.add(names[:room.First+runs])
 		}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"time"
 
 	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/engine/scheduler"
@@ -17,10 +18,15 @@ type PromptKV interface {
 // Segment is blocks of the pool that a Store fills.
 type Segment struct {
 	*scheduler.Segment
+	// TimeLimit is how long its load is given.
+	TimeLimit time.Duration
+
 	kv device.KVCache
 }
 
-func (e *Engine) segment(blocks *scheduler.Segment) Segment { return Segment{blocks, e.cfg.KV} }
+func (e *Engine) segment(blocks *scheduler.Segment) Segment {
+	return Segment{Segment: blocks, kv: e.cfg.KV}
+}
 
 // KV returns the segment as the end of a prompt of so many runs.
 func (s Segment) KV(end int) PromptKV {

@@ -14,7 +14,7 @@ import (
 	pb "github.com/baton-serving/baton/proto"
 )
 
-// maxLoanTime frees blocks that a peer neither takes nor gives up.
+// maxLoanTime bounds a loan whatever deadline its call has.
 const maxLoanTime = time.Minute
 
 // Service is a worker's gRPC API for fetching.

@@ -25,7 +25,7 @@ import (
 const (
 	// peerLife is how long a peer that nobody names is remembered. It is above maxBackoff.
 	peerLife = 10 * time.Minute
-	// closeTimeout bounds the wait for a holder to close its call after a transfer.
+	// closeTimeout is how long a call may outlast its load's time limit, for the holder to close it.
 	closeTimeout = 2 * time.Second
 )
 
@@ -154,7 +154,8 @@ func (s store) fetch(ctx context.Context, segment engine.Segment) (runs int, err
 		return 0, err
 	}
 	// Hanging up aborts the holder's export, so after a good transfer that would overtake the ack.
-	call, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	// gRPC tells the holder of the deadline, which frees its blocks even if this worker freezes.
+	call, hangUp := context.WithTimeout(context.WithoutCancel(ctx), segment.TimeLimit+closeTimeout)
 	keepCall := context.AfterFunc(ctx, hangUp)
 	var answers pb.Fetch_LendClient
 	defer func() {
@@ -164,7 +165,6 @@ func (s store) fetch(ctx context.Context, segment engine.Segment) (runs int, err
 			return
 		}
 		go func() {
-			defer time.AfterFunc(closeTimeout, hangUp).Stop()
 			defer hangUp()
 			_, _ = answers.Recv() // only the end of the call can follow
 		}()
