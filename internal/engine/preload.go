@@ -16,11 +16,12 @@ type recentPrefixes struct {
 	names    int
 }
 
+// add copies prefix, which may be a small part of the names of a long prompt.
 func (r *recentPrefixes) add(prefix []blockname.Name) {
 	if len(prefix) == 0 {
 		return
 	}
-	r.prefixes, r.names = append(r.prefixes, prefix), r.names+len(prefix)
+	r.prefixes, r.names = append(r.prefixes, slices.Clone(prefix)), r.names+len(prefix)
 	for len(r.prefixes) > maxRecent || r.names > maxRecentNames {
 		r.names -= len(r.prefixes[0])
 		r.prefixes[0], r.prefixes = nil, r.prefixes[1:]
