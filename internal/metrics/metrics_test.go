@@ -28,6 +28,7 @@ func latenciesOf(t *testing.T, delay time.Duration) map[string]*dto.Histogram {
 	}
 	worker.Finished(&onWorker, request.FinishStop, start.Add(3*delay))
 	proxy.Finished(&onProxy, request.FinishStop, start.Add(3*delay))
+	worker.LoadEnded(true, LoadOK, delay)
 	transfers.Opened()
 	transfers.Ended(kvconnector.Report{Outcome: kvconnector.OK, Connector: kvconnector.ZMQ, Duration: delay})
 
@@ -71,6 +72,7 @@ var expected = func() map[string]struct {
 		"vllm:time_to_first_token_seconds":                  {2, first},
 		"vllm:inter_token_latency_seconds":                  {1, gap},
 		"vllm:request_time_per_output_token_seconds":        {1, gap},
+		"baton_kv_load_seconds":                             {1, nil},
 		"baton_kv_transfer_seconds":                         {1, nil},
 		"baton_proxy_e2e_request_latency_seconds":           {3, request},
 		"baton_proxy_time_to_first_token_seconds":           {2, first},
