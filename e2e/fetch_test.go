@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"slices"
 	"syscall"
 	"testing"
@@ -14,10 +15,13 @@ import (
 	pb "github.com/baton-serving/baton/proto"
 )
 
+const fetchTrace = "44444444444444444444444444444444"
+
 // generate has a worker compute one token of a prompt, as a proxy would that names these holders of all of it.
 func (p *process) generate(prompt []int, salt string, holders ...*process) *pb.Token {
 	p.t.Helper()
 	start := &pb.Start{ExternalId: "a", Name: "a", MaxTokens: 1, CacheSalt: salt, Sampling: &pb.Sampling{TopP: 1, RepetitionPenalty: 1, Logprobs: true}}
+	start.Traceparent = "00-" + fetchTrace + "-" + callerSpan + "-01"
 	for _, id := range prompt {
 		start.Prompt = append(start.Prompt, int32(id))
 	}
@@ -29,7 +33,8 @@ func (p *process) generate(prompt []int, salt string, holders ...*process) *pb.T
 
 func TestAFetchThatFailsOnlyCostsTime(t *testing.T) {
 	t.Parallel()
-	s := setup{}.withClusterKey(ourKey).withFlags("--role", "both")
+	traces := startCollector(t)
+	s := setup{}.withClusterKey(ourKey).withEnv("OTEL_BSP_SCHEDULE_DELAY=20").withFlags("--role", "both", "--otlp-traces-endpoint", traces.byHTTP)
 	holder, worker, other := s.launchWorker(t), s.launchWorker(t), s.launchWorker(t, "--kv-cache-dtype", "fp8")
 	holder, worker, other = holder.ready(), worker.ready(), other.ready()
 	seed := uint64(0)
@@ -50,6 +55,13 @@ func TestAFetchThatFailsOnlyCostsTime(t *testing.T) {
 	}
 	nothing := func() {}
 	expect(100, 96, "", "ok", nothing, holder)
+	eventually(t, func() error {
+		paths, attributes := traces.paths(fetchTrace)
+		if !slices.Contains(paths, callerSpan+"/whole request/load") || !slices.Contains(attributes, "baton.prompt.peer=96") {
+			return fmt.Errorf("no trace shows the fetch: there are the spans %q with %q", paths, attributes)
+		}
+		return nil
+	})
 	expect(40, 32, "", "ok", nothing, holder) // a stale report
 	expect(100, 0, "another tenant", "missed", nothing, holder)
 	expect(100, 96, "", "failed", nothing, other, holder)

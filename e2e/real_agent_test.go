@@ -14,7 +14,7 @@ func TestAgentWithRealWeightsThinksCallsAToolAndUsesItsResult(t *testing.T) {
 	s.slowLimit = 10 * time.Minute
 	c := startCluster(t, s, s, "--fallback=false")
 	// Without a system message, the template adds a long one.
-	question := turn{system: "Be brief.", question: "What is the temperature in Oslo now?", tool: oneCity, budget: 128, greedy: true}
+	question := turn{system: "Be brief.", question: "What is the temperature in Oslo now?", tool: oneCity, budget: 400, greedy: true}
 	for _, d := range dialects {
 		imported := c.decode.promptTokens("transfer")
 		first, err := d.ask(c.proxy, question, true)
@@ -22,7 +22,7 @@ func TestAgentWithRealWeightsThinksCallsAToolAndUsesItsResult(t *testing.T) {
 		if err != nil || first.Reasoning == "" || first.Tool != toolName || !strings.Contains(first.Arguments, "Oslo") {
 			t.Fatalf("%s: want reasoning and one call for Oslo; error %v", d.name, err)
 		}
-		second, err := d.ask(c.proxy, question.edited(func(t *turn) { t.earlier, t.result = &first, "The weather tool reports 17 degrees Celsius in Oslo." }), true)
+		second, err := d.ask(c.proxy, question.edited(func(t *turn) { t.earlier, t.result = &first, `{"city": "Oslo", "celsius": 17}` }), true)
 		t.Logf("%s: %+v", d.name, second)
 		if err != nil || second.Tool != "" || !strings.Contains(second.Content, "17") {
 			t.Errorf("%s: want an answer with 17 degrees; error %v", d.name, err)

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"encoding/json"
@@ -80,7 +81,8 @@ func (c *collector) paths(trace string) (paths, attributes []string) {
 	for id, span := range byID {
 		paths = append(paths, strings.TrimPrefix(pathTo(id), callerSpan+"/POST /v1/completions"))
 		for _, attribute := range span.GetAttributes() {
-			attributes = append(attributes, attribute.GetKey()+"="+attribute.GetValue().GetStringValue())
+			value := attribute.GetValue()
+			attributes = append(attributes, attribute.GetKey()+"="+cmp.Or(value.GetStringValue(), fmt.Sprint(value.GetIntValue())))
 		}
 	}
 	slices.Sort(paths)
