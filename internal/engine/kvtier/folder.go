@@ -2,6 +2,7 @@ package kvtier
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -22,12 +23,15 @@ const pollInterval = time.Second
 // Workers share a folder without locks. A file's name says how large it may grow. A worker creates a
 // file empty, lists the folder, and evicts until all the names fit the limit, before it writes KV. Of
 // two that do so at once, the later to list sees both. A file's time of modification is that of its last use.
+//
+// A file is closed after each write, since only then must a network volume show the write to other hosts.
 type folder struct {
 	*disk
 	known map[string]*listed
 	// current is the file being filled, if any.
 	current *listed
-	out     *os.File
+	// polls counts those that have begun.
+	polls int
 	// failing stops writes until the next poll.
 	failing bool
 	// ready is closed once the folder has first been read, and done once run has returned.
@@ -42,8 +46,14 @@ type listed struct {
 	modified time.Time
 	// readable says that the file is of this worker's space.
 	readable bool
-	// suspect says that the file's head made no sense at the last poll, perhaps as it was being written.
-	suspect bool
+	// dueAt is 0 unless the file's head has made no sense, perhaps as it was being written. It is the poll by which it must.
+	dueAt int
+}
+
+// overdue notes that a file's head makes no sense, and reports whether its writer has had time to finish it.
+func (f *folder) overdue(l *listed) bool {
+	l.dueAt = cmp.Or(l.dueAt, f.polls+1)
+	return f.polls >= l.dueAt
 }
 
 func newFolder(d *disk) *folder {
@@ -97,6 +107,7 @@ func (f *folder) run() {
 
 func (f *folder) poll() {
 	f.failing = false
+	f.polls++
 	f.check(f.refresh())
 	f.annotate()
 }
@@ -135,32 +146,39 @@ func (f *folder) store(w *write) {
 }
 
 func (f *folder) append(w *write) error {
+	if f.current != nil {
+		// This is checked first, since a record is sealed in place and cannot go to another file.
+		if _, err := os.Lstat(f.pathOf(f.current.file)); errors.Is(err, fs.ErrNotExist) {
+			f.forget(f.current) // another worker has evicted it
+		}
+	}
 	if f.current == nil {
 		if err := f.startFile(); err != nil {
 			return err
 		}
 	}
 	to, slot := f.current, len(f.current.blocks)
-	if _, err := f.out.WriteAt(to.sealer.sealRecord(slot, w.block.Name(), f.queued(w)), f.space.recordOffset(to.slots, slot)); err != nil {
+	if err := writeAt(f.pathOf(to.file), to.sealer.sealRecord(slot, w.block.Name(), f.queued(w)), f.space.recordOffset(to.slots, slot)); err != nil {
 		return err
 	}
-	_, err := f.out.WriteAt(to.sealer.sealEntry(slot, w.block), entryOffset(slot))
-	return err
+	return writeAt(f.pathOf(to.file), to.sealer.sealEntry(slot, w.block), entryOffset(slot))
 }
 
-func (f *folder) startFile() (err error) {
+func (f *folder) startFile() error {
 	if err := f.makePrivate(); err != nil {
 		return err
 	}
 	name := f.space.newFileName(f.slots)
 	started := &file{name: name, size: f.space.fileBytes(f.slots), slots: f.slots, sealer: f.space.sealer(name), unproven: true, writing: true}
-	if f.out, err = os.OpenFile(f.pathOf(started), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err != nil {
+	created, err := os.OpenFile(f.pathOf(started), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
 		return err
 	}
 	f.current = &listed{file: started}
 	f.known[name] = f.current
 	f.addFile(started)
-	if _, err := f.out.Write(emptyHead(f.slots)); err != nil {
+	_, err = created.Write(emptyHead(f.slots))
+	if err := errors.Join(err, created.Close()); err != nil {
 		return err
 	}
 	if err := f.makeRoom(); err != nil {
@@ -177,7 +195,6 @@ func (f *folder) finishFile() {
 	if f.current == nil {
 		return
 	}
-	f.check(f.out.Close())
 	f.modifiedSince(f.current)
 	f.renew(f.current.file, true)
 	f.current = nil
@@ -305,11 +322,10 @@ func (f *folder) readTable(l *listed, head []byte) error {
 	}
 	table, good := f.space.parseHead(head[:length], l.size)
 	if !good || (l.slots != 0 && len(table) != l.slots*entryBytes) {
-		if l.suspect {
+		if f.overdue(l) {
 			f.noteDamage(l.file)
 			return f.evict(l)
 		}
-		l.suspect = true
 		return nil
 	}
 	if l.slots == 0 {
@@ -322,19 +338,18 @@ func (f *folder) readTable(l *listed, head []byte) error {
 func (f *folder) readEntries(l *listed, table []byte) {
 	entryAt := func(slot int) []byte { return table[slot*entryBytes:][:entryBytes] }
 	unwritten := func(slot int) bool { return slot == l.slots || bytes.Equal(entryAt(slot), unwrittenEntry) }
-	wasSuspect := l.suspect
-	l.suspect = false
 	for slot := len(l.blocks); !unwritten(slot); slot++ {
 		block, good := l.sealer.openEntry(slot, entryAt(slot))
 		if !good && !bytes.Equal(entryAt(slot), droppedEntry) {
-			if unwritten(slot+1) && !wasSuspect {
-				l.suspect = true
+			if unwritten(slot+1) && !f.overdue(l) {
 				return
 			}
 			f.noteDamage(l.file)
 		}
 		f.takeIn(l, block, good)
+		l.dueAt = 0
 	}
+	l.dueAt = 0
 }
 
 func (f *folder) takeIn(l *listed, block blockname.Block, good bool) {
