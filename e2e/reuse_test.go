@@ -141,7 +141,7 @@ func (k talk) withSmallPools(t *testing.T, turns []exchange, blocks int, setups 
 	}
 	var small []setup
 	for _, s := range setups {
-		small = append(small, s.withFlags("--num-gpu-blocks-override", strconv.Itoa(blocks), "--max-num-batched-tokens", "32", "--kv-offloading-size", "0.1"))
+		small = append(small, s.withFlags("--num-gpu-blocks-override", strconv.Itoa(blocks), "--max-num-batched-tokens", "32", "--kv-offloading-size", "0.02"))
 	}
 	f := startFleet(t, small...)
 	f.play(k, 0, turns)

@@ -19,7 +19,7 @@ func (c *cluster) testTiersExample(t *testing.T) {
 		}
 	}
 	container := &spec.Spec.Containers[0]
-	container.Args, container.Resources.Limits = append(container.Args, "--device=cpu", "--kv-offloading-size=0.1"), nil
+	container.Args, container.Resources.Limits = append(container.Args, "--device=cpu", "--kv-offloading-size=0.02"), nil
 	series, err := clusterapi.NewClient("http://"+c.runAside(t, spec, 4).address("http"), "").Metrics(t.Context())
 	check(t, err)
 	if disk := series.Sum("baton_kv_tier_limit_bytes", `tier="disk"`); disk != 450<<30 {

@@ -3,6 +3,8 @@ package kvtier
 import (
 	"context"
 	"fmt"
+	"os"
+	"slices"
 	"sync"
 
 	"github.com/zeebo/xxh3"
@@ -186,6 +188,10 @@ func newSlab(slots, slotBytes int) (slab, error) {
 		return slab{}, fmt.Errorf("allocating %d bytes: %w", slots*slotBytes, err)
 	}
 	hugepages.Advise(data)
+	// The first write to a page can cost sixty times as much as a copy to it, above all in a virtual machine.
+	for page := range slices.Chunk(data, os.Getpagesize()) {
+		page[0] = 0
+	}
 	return slab{data, slots, slotBytes}, nil
 }
 

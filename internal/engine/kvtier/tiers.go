@@ -76,7 +76,7 @@ type Tiers struct {
 	log    *slog.Logger
 }
 
-// Open prepares the tiers. Their memory is taken as they fill, and is kept until the process ends.
+// Open prepares the tiers. Their memory is taken at once, and is kept until the process ends.
 // The caller must go on to Run.
 func Open(cfg Config) (*Tiers, error) {
 	t, layout := &Tiers{log: cfg.Log}, cfg.KV.Layout()
