@@ -42,7 +42,7 @@ test-race: setup-tests ## The same with the race detector
 
 # The rest is mostly arithmetic and parsing, and e2e runs it with the race detector too.
 CONCURRENT_PACKAGES := ./e2e ./kvconnector/... ./proxy/... \
-	$(addprefix ./internal/,api/... cluster/... engine host/... load/loadgen model/hub nvidia/... vllm/pool)
+	$(addprefix ./internal/,api/... cluster/... engine engine/kvtier fetch host/... load/loadgen model/hub nvidia/... routing/kvindex vllm/kvevents vllm/pool worker/holdings)
 
 test-race-quick: setup-tests ## The race detector on the concurrent packages, without the tests of every pair of sizes
 	go test -race -vet=off -count=1 -parallel 4 -skip '^TestEveryPairOfSizes' $(CONCURRENT_PACKAGES)
