@@ -25,8 +25,6 @@ type turn struct {
 	greedy bool
 }
 
-const toolDescription = "Returns the current temperature in a city."
-
 // said is a reply, in no dialect.
 type said struct {
 	Reasoning, Content string
@@ -134,7 +132,7 @@ func openAIRequest(t turn) (request body, messages []body) {
 func chatRequest(t turn) body {
 	request, messages := openAIRequest(t)
 	if t.tool != nil {
-		request["tools"] = []body{{"type": "function", "function": body{"name": toolName, "description": toolDescription, "parameters": t.tool, "strict": t.strict}}}
+		request["tools"] = []body{{"type": "function", "function": body{"name": toolName, "parameters": t.tool, "strict": t.strict}}}
 	}
 	if t.schema != nil {
 		request = request.with(schemaFormat(t.schema))
@@ -167,7 +165,7 @@ func readChat(s *said, chunk node) {
 func responsesRequest(t turn) body {
 	request, input := openAIRequest(t)
 	if t.tool != nil {
-		request["tools"] = []body{{"type": "function", "name": toolName, "description": toolDescription, "parameters": t.tool, "strict": t.strict}}
+		request["tools"] = []body{{"type": "function", "name": toolName, "parameters": t.tool, "strict": t.strict}}
 	}
 	if t.schema != nil {
 		request["text"] = body{"format": body{"type": "json_schema", "name": "answer", "schema": t.schema}}
@@ -212,7 +210,7 @@ func messagesRequest(t turn) body {
 		request["system"] = t.system
 	}
 	if t.tool != nil {
-		request["tools"] = []body{{"name": toolName, "description": toolDescription, "input_schema": t.tool, "strict": t.strict}}
+		request["tools"] = []body{{"name": toolName, "input_schema": t.tool, "strict": t.strict}}
 	}
 	if t.forced {
 		request["tool_choice"] = body{"type": "any"}

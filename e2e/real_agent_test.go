@@ -14,7 +14,7 @@ func TestAgentWithRealWeightsThinksCallsAToolAndUsesItsResult(t *testing.T) {
 	s.slowLimit = 10 * time.Minute
 	c := startCluster(t, s, s, "--fallback=false")
 	// Without a system message, the template adds a long one.
-	question := turn{system: "Be brief.", question: "What is the temperature in Oslo now?", tool: oneCity, budget: 400, greedy: true}
+	question := turn{system: "Be brief.", question: "What is the temperature in Oslo now?", tool: oneCity, budget: 256, greedy: true}
 	for _, d := range dialects {
 		imported := c.decode.promptTokens("transfer")
 		first, err := d.ask(c.proxy, question, true)
