@@ -1,6 +1,6 @@
 format_version: 1
 machine: {processor: 'AMD EPYC (family 26, model 2)', instruction_set: AVX-512, cores: 2}
-commit: "0548391"
+commit: 83e914a
 command: make bench-eviction TRACE="conversation_trace.jsonl"
 tables:
     - title: Generated conversations
