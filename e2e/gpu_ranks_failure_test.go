@@ -17,7 +17,8 @@ func breakRank(t *testing.T, trouble string, rank int, proxyFlags ...string) (pr
 	const poolBlocks, promptTokens, tokensBefore = 3, blockTokens - 3, 4
 	standin.Require(t)
 	gpu := shardedModels(t)["dense"].withEnv("BATON_LIBCUDA="+os.Getenv("BATON_LIBCUDA"), "STANDIN_DEVICES=4").withLease(3600).
-		withFlags("--device", "cuda", "--batch-invariant", "--num-gpu-blocks-override", strconv.Itoa(poolBlocks), "--max-num-batched-tokens", "32", "--max-num-seqs", "4")
+		withFlags("--device", "cuda", "--batch-invariant", "--num-gpu-blocks-override", strconv.Itoa(poolBlocks), "--max-num-batched-tokens", "32", "--max-num-seqs", "4").
+		withFlags("--no-kv-fetch") // or the spare's warm-up may meet the trouble before a step does
 	request, faults := completion(1, promptTokens, 2*tokensBefore).with(sampled).with(streamed), t.TempDir()
 
 	proxy = setup{}.proxy(t, proxyFlags...)

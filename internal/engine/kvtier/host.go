@@ -53,6 +53,10 @@ func newHost(layout *device.KVLayout, bytes int64, book *ledger) (*host, error) 
 	if err != nil {
 		return nil, err
 	}
+	// The first write to a page can cost sixty times as much as a copy to it, above all in a virtual machine.
+	for page := range slices.Chunk(memory.data, os.Getpagesize()) {
+		page[0] = 0
+	}
 	return &host{
 		layout: layout, memory: memory, ledger: book, order: eviction.New(memory.slots),
 		reserved: map[blockname.Name]int32{}, byName: map[blockname.Name]int32{},
@@ -188,10 +192,6 @@ func newSlab(slots, slotBytes int) (slab, error) {
 		return slab{}, fmt.Errorf("allocating %d bytes: %w", slots*slotBytes, err)
 	}
 	hugepages.Advise(data)
-	// The first write to a page can cost sixty times as much as a copy to it, above all in a virtual machine.
-	for page := range slices.Chunk(data, os.Getpagesize()) {
-		page[0] = 0
-	}
 	return slab{data, slots, slotBytes}, nil
 }
 

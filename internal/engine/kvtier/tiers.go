@@ -76,7 +76,7 @@ type Tiers struct {
 	log    *slog.Logger
 }
 
-// Open prepares the tiers. Their memory is taken at once, and is kept until the process ends.
+// Open prepares the tiers. The host tier's memory is taken at once. All is kept until the process ends.
 // The caller must go on to Run.
 func Open(cfg Config) (*Tiers, error) {
 	t, layout := &Tiers{log: cfg.Log}, cfg.KV.Layout()
