@@ -75,7 +75,7 @@ func (p *Publisher) start(ctx context.Context, host string) (err error) {
 	var attrs []any
 	if p.cfg.ReplayEndpoint != "" {
 		p.buffer.limit = p.cfg.BufferSteps
-		options := zsock.Options{MaxFrameBytes: maxFrameBytes, QueueLimit: p.cfg.BufferSteps + 1}
+		options := zsock.Options{MaxFrameBytes: maxFrameBytes, QueueLimit: 2*p.cfg.BufferSteps + replaySlack}
 		if socket, p.ReplayAddress, err = p.open(ctx, p.cfg.ReplayEndpoint, host, options); err != nil {
 			return err
 		}

@@ -15,6 +15,10 @@ import (
 // maxReplayBytes bounds the batches kept, whatever buffer_steps says.
 const maxReplayBytes = 256 << 20
 
+// A ROUTER drops what exceeds its queue, and learns that messages have left it only after up to half
+// of the queue has. So the queue has room for two whole replays, and replaySlack messages more.
+const replaySlack = 1000
+
 func sequenceFrame(sequence uint64) []byte { return binary.BigEndian.AppendUint64(nil, sequence) }
 
 // replayBuffer keeps the latest batches. It is safe for concurrent use.
