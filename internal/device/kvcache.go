@@ -17,7 +17,7 @@ func CheckBlockSize(size int) error {
 }
 
 // BlockID is the index of a block in a [KVCache]. While it is in use, a block holds
-// BlockSize token slots of every layer of one [KVGroup].
+// BlockSize token slots of every layer of one [KVGroup], or a part of one recurrent state.
 type BlockID int32
 
 // NoBlock stands in a block table for positions that a step does not need.
@@ -29,6 +29,9 @@ type KVLayer struct {
 	Heads, HeadSize int
 	// Window, if not 0, is the number of positions that a token sees, its own included.
 	Window int
+	// State, if not 0, makes the layer recurrent. It then keeps nothing of each token, but
+	// so many float32 values for each head and sequence, and has no HeadSize or Window.
+	State int
 }
 
 // FirstSeen is the first position that the token at position attends to.
@@ -85,6 +88,7 @@ type KVCache interface {
 	// len(blocks)*Whole.PageBytes, in the byte order that [KVLayout.String] names. Only
 	// the first tokens slots of the run are live. The rest read as zeros, as does
 	// any part of the page that no layer uses, so that nothing of an earlier request leaves.
+	// A page of recurrent state has no slots, so tokens does not matter there.
 	//
 	// A rank's cache fills in only its own [HeadRun]s, and of those no replica.
 	ReadBlocks(page int, blocks []BlockID, tokens int, dst []byte) error

@@ -2,6 +2,7 @@ package device
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -23,8 +24,9 @@ import (
 type KVLayout struct {
 	KVShape
 	Groups           []KVGroup
+	State            StateGroup
 	Depth, PageBytes int
-	// Places has an entry for each layer, and Pages for each page of each group.
+	// Places has an entry for each layer, and Pages for each page of each group, and then of State.
 	Places []KVPlace
 	Pages  []KVPage
 	// Whole is the layout with all heads, which may be this one.
@@ -42,6 +44,7 @@ type KVGroup struct {
 
 // KVPage is one page of a group's blocks.
 type KVPage struct {
+	// Group is len(Groups) for the [StateGroup].
 	Group int
 	// Index is the page's place in a block, which is below Depth.
 	Index int
@@ -51,8 +54,9 @@ type KVPage struct {
 	LastLayer int
 }
 
-// KVPlace is where a layer lies: Offset bytes into a page.
-type KVPlace struct{ Page, Offset int }
+// KVPlace is where a layer lies: Offset bytes into a page. A recurrent layer's
+// pieces begin at entry FirstBlock of a state's list of blocks.
+type KVPlace struct{ Page, Offset, FirstBlock int }
 
 const (
 	// maxKVGroups bounds the block tables of a sequence, unless its model has more kinds of layer.
@@ -63,7 +67,6 @@ const (
 
 // Layout arranges the shape's layers. Its number of blocks plays no part in that.
 func (s KVShape) Layout() (*KVLayout, error) {
-	const maxLayerValues = 1 << 20
 	if err := CheckBlockSize(s.BlockSize); err != nil {
 		return nil, err
 	}
@@ -73,17 +76,26 @@ func (s KVShape) Layout() (*KVLayout, error) {
 	l := &KVLayout{KVShape: s, Places: make([]KVPlace, len(s.Layers))}
 	l.Whole, l.Rank, l.Ranks = l, 0, 1
 	for _, layer := range s.Layers {
-		if min(layer.Heads, layer.HeadSize) < 1 || layer.Heads > maxLayerValues/layer.HeadSize || layer.Window < 0 {
+		if !layer.sound() {
 			return nil, fmt.Errorf("a KV cache cannot have a layer of %+v", layer)
 		}
 		l.PageBytes = max(l.PageBytes, s.LayerBytes(layer))
+		if layer.Recurrent() {
+			l.PageBytes = max(l.PageBytes, layer.Heads*minPieceBytes)
+		}
 	}
 	kinds := l.pagesByKind()
+	if len(kinds) == 0 {
+		return nil, errors.New("a KV cache needs a layer that is not recurrent")
+	}
 	l.Depth = l.chooseDepth(kinds)
 	for _, pages := range kinds {
 		for group := range slices.Chunk(pages, l.Depth) {
 			l.addGroup(group)
 		}
+	}
+	if err := l.addStateGroup(); err != nil {
+		return nil, err
 	}
 	if s.Ranks > 1 {
 		return l.shard(s.Rank, s.Ranks)
@@ -91,11 +103,22 @@ func (s KVShape) Layout() (*KVLayout, error) {
 	return l, nil
 }
 
-// pagesByKind returns, for each kind of layer, the layers of each of its pages.
+func (l KVLayer) sound() bool {
+	const maxLayerValues, maxStateValues = 1 << 20, 1 << 26
+	if l.Recurrent() {
+		return min(l.Heads, l.State) > 0 && l.Heads <= maxStateValues/l.State && l == KVLayer{Heads: l.Heads, State: l.State}
+	}
+	return min(l.Heads, l.HeadSize) > 0 && l.Heads <= maxLayerValues/l.HeadSize && l.Window >= 0
+}
+
+// pagesByKind returns, for each kind of layer that is not recurrent, the layers of each of its pages.
 func (l *KVLayout) pagesByKind() (kinds [][][]int) {
 	var order []KVLayer
 	layersOf := map[KVLayer][]int{}
 	for i, layer := range l.Layers {
+		if layer.Recurrent() {
+			continue
+		}
 		if layersOf[layer] == nil {
 			order = append(order, layer)
 		}
@@ -166,6 +189,9 @@ func (l *KVLayout) Describe(head func(KVGroup) string) string {
 	for i, group := range l.Groups {
 		names[i] = fmt.Sprintf("%s[head:%d]%s", l.Stored(), group.Heads, head(group))
 	}
+	if g := l.State; g.Blocks > 0 {
+		names = append(names, fmt.Sprintf("state[piece:%d][head:%d]float32[%d]", g.Pieces, g.Heads, g.PieceBytes/Float32.Size()))
+	}
 	return strings.Join(slices.Compact(names), "+")
 }
 
@@ -184,7 +210,7 @@ func (l *KVLayout) CheckCopy(page int, blocks []BlockID, tokens, bytes int) erro
 		return fmt.Errorf("page %d is outside the cache's %d", page, len(l.Pages))
 	case bytes != want:
 		return fmt.Errorf("%d blocks take %d bytes, not %d", len(blocks), want, bytes)
-	case tokens < 0 || tokens > len(blocks)*l.BlockSize:
+	case !l.HoldsState(page) && (tokens < 0 || tokens > len(blocks)*l.BlockSize):
 		return fmt.Errorf("%d tokens do not fit %d blocks of %d", tokens, len(blocks), l.BlockSize)
 	}
 	return l.checkBlocks(blocks, 1)
@@ -216,5 +242,5 @@ func (l *KVLayout) Table(s Sequence) ([]BlockID, error) {
 			return nil, err
 		}
 	}
-	return table, nil
+	return table, l.checkState(s)
 }

@@ -20,10 +20,10 @@ func TestLayoutsWasteLittleAndOverlapNowhere(t *testing.T) {
 		groups, depth int
 	}{
 		"Llama-3.1-8B": {FullLayers(32, 8, 128), 1, 32},
-		"gpt-oss-120b": {pattern(36, 2, KVLayer{8, 64, 128}, KVLayer{8, 64, 0}), 2, 18},
-		"Gemma 3 27B":  {pattern(62, 6, KVLayer{16, 128, 1024}, KVLayer{16, 128, 0}), 13, 5},
-		"Gemma 4 31B":  {pattern(60, 6, KVLayer{16, 256, 1024}, KVLayer{4, 512, 0}), 11, 5},
-		"Gemma 4 26B":  {pattern(30, 6, KVLayer{8, 256, 1024}, KVLayer{2, 512, 0}), 10, 3},
+		"gpt-oss-120b": {pattern(36, 2, KVLayer{Heads: 8, HeadSize: 64, Window: 128}, KVLayer{Heads: 8, HeadSize: 64, Window: 0}), 2, 18},
+		"Gemma 3 27B":  {pattern(62, 6, KVLayer{Heads: 16, HeadSize: 128, Window: 1024}, KVLayer{Heads: 16, HeadSize: 128, Window: 0}), 13, 5},
+		"Gemma 4 31B":  {pattern(60, 6, KVLayer{Heads: 16, HeadSize: 256, Window: 1024}, KVLayer{Heads: 4, HeadSize: 512, Window: 0}), 11, 5},
+		"Gemma 4 26B":  {pattern(30, 6, KVLayer{Heads: 8, HeadSize: 256, Window: 1024}, KVLayer{Heads: 2, HeadSize: 512, Window: 0}), 10, 3},
 	} {
 		l, err := KVShape{Layers: c.layers, Blocks: 1, BlockSize: 16, DType: BFloat16}.Layout()
 		if err != nil || len(l.Groups) != c.groups || l.Depth != c.depth {

@@ -20,7 +20,7 @@ func (l *KVLayout) shard(rank, ranks int) (*KVLayout, error) {
 		return nil, fmt.Errorf("a KV cache cannot be that of rank %d of %d", rank, ranks)
 	}
 	own := &KVLayout{
-		KVShape: l.KVShape, Whole: l, Depth: l.Depth, Groups: slices.Clone(l.Groups), Places: slices.Clone(l.Places), Pages: slices.Clone(l.Pages),
+		KVShape: l.KVShape, Whole: l, Depth: l.Depth, State: l.State, Groups: slices.Clone(l.Groups), Places: slices.Clone(l.Places), Pages: slices.Clone(l.Pages),
 		Runs: make([][]HeadRun, len(l.Pages)),
 	}
 	own.Layers, own.Rank, own.Ranks = slices.Clone(l.Layers), rank, ranks
@@ -30,16 +30,30 @@ func (l *KVLayout) shard(rank, ranks int) (*KVLayout, error) {
 	for i := range own.Pages {
 		own.Pages[i].Heads = 0
 	}
+	if l.State.Blocks > 0 {
+		if l.State.Heads%ranks != 0 {
+			return nil, fmt.Errorf("%d ranks cannot share %d heads of recurrent state", ranks, l.State.Heads)
+		}
+		own.State.Heads /= ranks
+	}
 	for i, layer := range l.Layers {
 		if err := checkKVHeads(layer.Heads, ranks); err != nil {
 			return nil, err
 		}
 		heads, headBytes, page := HeadsOf(layer.Heads, rank, ranks), l.LayerBytes(layer)/layer.Heads, l.Places[i].Page
+		own.Layers[i].Heads = heads.Count
+		if layer.Recurrent() {
+			headBytes = l.State.PieceBytes
+		}
+		// The recurrent layers of a page have the same place in it, in different blocks.
+		if l.Places[i].FirstBlock > 0 {
+			continue
+		}
 		run := HeadRun{
 			Offset: own.Pages[page].Heads * headBytes, WholeOffset: l.Places[i].Offset + heads.First*headBytes, Bytes: heads.Count * headBytes,
 			Replica: rank > 0 && HeadsOf(layer.Heads, rank-1, ranks) == heads,
 		}
-		own.Layers[i].Heads, own.Places[i].Offset, own.Runs[page] = heads.Count, run.Offset, append(own.Runs[page], run)
+		own.Places[i].Offset, own.Runs[page] = run.Offset, append(own.Runs[page], run)
 		own.Pages[page].Heads += heads.Count
 		own.PageBytes = max(own.PageBytes, run.Offset+run.Bytes)
 	}

@@ -191,6 +191,9 @@ func (a Attention) QueryHeads(cache *KVLayout, qkvWidth int) (int, error) {
 		return 0, err
 	}
 	layer := cache.Layers[a.Layer]
+	if layer.Recurrent() {
+		return 0, errors.New("attention cannot use a recurrent layer of the cache")
+	}
 	keyWidth, heads := layer.Heads*layer.HeadSize, qkvWidth/layer.HeadSize-2*layer.Heads
 	switch {
 	case heads < 1 || qkvWidth%keyWidth != 0:

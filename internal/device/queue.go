@@ -13,6 +13,12 @@ type Sequence struct {
 	// BlockSize positions][group of the cache]. An entry that lies before the window of
 	// the first token, or after the last token, is not read.
 	Blocks []BlockID
+	// State lists the blocks of the recurrent state after Start tokens. If Start is 0
+	// the state is zero, and State is not read.
+	State []BlockID
+	// Saves are the only writes of that state. They are in order of their Tokens, which lie
+	// from Start to the step's end. One of them may overwrite State.
+	Saves []StateSave
 	// LogitRows is the number of trailing tokens whose logits are wanted. It
 	// may be 0.
 	LogitRows int

@@ -60,7 +60,7 @@ func (c *kvCache) ReadBlocks(page int, blocks []device.BlockID, tokens int, dst 
 			for i := 0; i < len(blocks) && !run.Replica; i++ {
 				copied := dst[i*l.Whole.PageBytes+run.WholeOffset:][:run.Bytes]
 				copy(copied, c.page(page)[int(blocks[i])*l.PageBytes+run.Offset:])
-				if live := tokens - i*l.BlockSize; live < l.BlockSize {
+				if live := tokens - i*l.BlockSize; live < l.BlockSize && !l.HoldsState(page) {
 					c.clearSlotsFrom(max(live, 0), copied, l.Groups[l.Pages[page].Group].HeadSize)
 				}
 			}
