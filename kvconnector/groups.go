@@ -13,19 +13,30 @@ type Group struct {
 	// Window, if not 0, is the number of positions that a token sees, its own
 	// included. Only the blocks that the prompt's last token sees travel.
 	Window int
+	// Blocks, if not 0, makes the group a recurrent state, which has no Window. It has so
+	// many blocks for any prompt, numbered from 0, and they have no token slots. All of them
+	// travel, but a layer's only once it has been computed for the whole prompt.
+	Blocks int
 }
 
-// DescribeGroups returns the value of [Format.Groups], such as "12:window=128,12:full".
-// It is empty for one group with no window.
+// MaxStateBlocks bounds [Group.Blocks].
+const MaxStateBlocks = 1 << 24
+
+// DescribeGroups returns the value of [Format.Groups], such as "12:window=128,12:full"
+// or "8:full,8:state=99". It is empty for one full group.
 func DescribeGroups(groups []Group) string {
-	if len(groups) == 1 && groups[0].Window == 0 {
+	if len(groups) == 1 && groups[0] == (Group{Layers: groups[0].Layers}) {
 		return ""
 	}
 	names := make([]string, len(groups))
 	for i, group := range groups {
-		names[i] = fmt.Sprintf("%d:full", group.Layers)
-		if group.Window != 0 {
+		switch {
+		case group.Blocks != 0:
+			names[i] = fmt.Sprintf("%d:state=%d", group.Layers, group.Blocks)
+		case group.Window != 0:
 			names[i] = fmt.Sprintf("%d:window=%d", group.Layers, group.Window)
+		default:
+			names[i] = fmt.Sprintf("%d:full", group.Layers)
 		}
 	}
 	return strings.Join(names, ",")
@@ -44,10 +55,11 @@ func (f Format) ParseGroups() ([]Group, error) {
 		count, kind, _ := strings.Cut(name, ":")
 		layers, _ := strconv.Atoi(count)
 		window, _ := strconv.Atoi(strings.TrimPrefix(kind, "window="))
-		if layers < 1 || layers > left || window < 0 {
+		blocks, _ := strconv.Atoi(strings.TrimPrefix(kind, "state="))
+		if layers < 1 || layers > left || window < 0 || blocks < 0 || blocks > MaxStateBlocks {
 			break
 		}
-		groups, left = append(groups, Group{Layers: layers, Window: window}), left-layers
+		groups, left = append(groups, Group{Layers: layers, Window: window, Blocks: blocks}), left-layers
 	}
 	if left != 0 || DescribeGroups(groups) != f.Groups {
 		return nil, fmt.Errorf("%q does not describe groups of %d layers in all", f.Groups, f.Layers)
@@ -61,4 +73,13 @@ func (f Format) FirstBlock(group Group, tokens int) int {
 		return 0
 	}
 	return max(0, tokens-group.Window) / f.BlockSize
+}
+
+// Span returns the blocks of a group that travel, from and not including end, for
+// a prompt of so many tokens whose importer wants its blocks from first on.
+func (f Format) Span(group Group, first, tokens int) (from, end int) {
+	if group.Blocks != 0 {
+		return 0, group.Blocks
+	}
+	return max(first, f.FirstBlock(group, tokens)), f.Blocks(tokens)
 }
