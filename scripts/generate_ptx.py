@@ -3,6 +3,8 @@
     make generate-kernels    # write the PTX
     make check-kernels       # fail if it is stale, does not assemble, or spills
 
+Both take KERNELS="rows store_kv", which limits them to the sources of those names.
+
 A driver assembles PTX with the ptxas of its own release, so the check builds machine code
 with the oldest that Baton supports, which is inside NVRTC 12.0, and with that of CUDA 13.
 """
@@ -170,15 +172,22 @@ def report_usage(usage: list[Usage], to: Path) -> None:
 
 
 def main() -> None:
-    """Write or check every PTX file."""
+    """Write or check the named PTX files, or all."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--check", type=Path, metavar="FILE", help="write no PTX; save the registers in FILE"
     )
-    registers_file = parser.parse_args().check
+    parser.add_argument("names", nargs="*", metavar="NAME", help="take only NAME.cu")
+    arguments = parser.parse_args()
+    registers_file = arguments.check
     # The largest go first, so that no core is left with one at the end.
     files = dict(sorted(ptx_files().items(), key=lambda item: -size_of(item[1])))
     orphans = set(PACKAGE.glob("ptx/*.ptx")) - set(files.values())
+    if arguments.names:
+        unknown = set(arguments.names) - {source.stem for source in files}
+        if unknown:
+            parser.error(f"no source is named {', '.join(sorted(unknown))}")
+        files = {source: ptx for source, ptx in files.items() if source.stem in arguments.names}
     # A new process for each file, since NVRTC's output depends on what it compiled before.
     with multiprocessing.Pool(maxtasksperchild=1) as pool:
         try:
