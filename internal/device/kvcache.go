@@ -29,6 +29,9 @@ type KVLayer struct {
 	Heads, HeadSize int
 	// Window, if not 0, is the number of positions that a token sees, its own included.
 	Window int
+	// Latent, if not 0, makes the layer latent. It then has one head and no Window, and keeps
+	// only the key, whose first Latent elements are also the value.
+	Latent int
 	// State, if not 0, makes the layer recurrent. It then keeps nothing of each token, but
 	// so many float32 values for each head and sequence, and has no HeadSize or Window.
 	State int
@@ -72,7 +75,7 @@ func (s KVShape) Stored() DType {
 
 // LayerBytes is the size of a layer's keys and values in one block.
 func (s KVShape) LayerBytes(l KVLayer) int {
-	return 2 * l.Heads * s.BlockSize * l.HeadSize * s.Stored().Size()
+	return l.Heads * s.BlockSize * l.HeadValues() * s.Stored().Size()
 }
 
 // KVCache is the paged memory that attention reads. It does not know which

@@ -108,6 +108,9 @@ func (l KVLayer) sound() bool {
 	if l.Recurrent() {
 		return min(l.Heads, l.State) > 0 && l.Heads <= maxStateValues/l.State && l == KVLayer{Heads: l.Heads, State: l.State}
 	}
+	if l.IsLatent() && (l.Latent < 0 || l.Latent > l.HeadSize || l.Heads != 1 || l.Window != 0) {
+		return false
+	}
 	return min(l.Heads, l.HeadSize) > 0 && l.Heads <= maxLayerValues/l.HeadSize && l.Window >= 0
 }
 
@@ -183,11 +186,16 @@ func (l *KVLayout) String() string {
 	})
 }
 
-// Describe names the bytes of each kind of layer, given a name for those of one head.
+// Describe names the bytes of each kind of layer, given a name for those of one head of keys and values.
+// A latent head lies slot after slot on every device.
 func (l *KVLayout) Describe(head func(KVGroup) string) string {
 	names := make([]string, len(l.Groups))
 	for i, group := range l.Groups {
-		names[i] = fmt.Sprintf("%s[head:%d]%s", l.Stored(), group.Heads, head(group))
+		if group.IsLatent() {
+			names[i] = fmt.Sprintf("%s[slot:%d](latent[dim:%d],k[dim:%d])", l.Stored(), l.BlockSize, group.Latent, group.HeadSize-group.Latent)
+		} else {
+			names[i] = fmt.Sprintf("%s[head:%d]%s", l.Stored(), group.Heads, head(group))
+		}
 	}
 	if g := l.State; g.Blocks > 0 {
 		names = append(names, fmt.Sprintf("state[piece:%d][head:%d]float32[%d]", g.Pieces, g.Heads, g.PieceBytes/Float32.Size()))

@@ -161,11 +161,13 @@ type Attention struct {
 	Sinks Vector
 	// A Float8 cache holds keys / KeyScale and values / ValueScale, rounded to the
 	// nearest finite value, ties to even. Other caches have no use for these.
+	// A latent layer has KeyScale alone.
 	KeyScale, ValueScale float32
 }
 
 // Rotary turns elements i and i+n of each query and key head by position*Frequencies[i],
 // where n is the number of frequencies. It leaves the elements from 2n on as they are.
+// In a latent layer, elements count from the end of the latent.
 type Rotary struct {
 	// Frequencies is nil for no rotation, and then the other fields do nothing.
 	Frequencies Vector
@@ -193,6 +195,9 @@ func (a Attention) QueryHeads(cache *KVLayout, qkvWidth int) (int, error) {
 	layer := cache.Layers[a.Layer]
 	if layer.Recurrent() {
 		return 0, errors.New("attention cannot use a recurrent layer of the cache")
+	}
+	if layer.IsLatent() {
+		return a.latentQueryHeads(layer, qkvWidth)
 	}
 	keyWidth, heads := layer.Heads*layer.HeadSize, qkvWidth/layer.HeadSize-2*layer.Heads
 	switch {

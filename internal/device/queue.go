@@ -58,6 +58,8 @@ type Queue interface {
 	Linear(out, x Buffer, layer Linear)
 	// AddLinear is Linear with a residual connection: out += layer(x).
 	AddLinear(out, x Buffer, layer Linear)
+	// LinearHeads sets out = layer(x), head by head. The two must be different buffers.
+	LinearHeads(out, x Buffer, layer HeadLinear)
 
 	// Experts sets out = layer(x), with each row's experts chosen by its row of routed.
 	// That may be x, and out is neither of them.
@@ -68,9 +70,13 @@ type Queue interface {
 	// StoreKV takes rows of query heads, key heads and value heads. It rotates the
 	// queries and keys in place, and writes the keys and values to their slots in the cache.
 	StoreKV(qkv Buffer, attention Attention)
+	// StoreLatent is StoreKV for a latent layer. It rotates the query heads in place, and writes
+	// the one key, rotated, to its slot. It leaves the buffer of that key as it is.
+	StoreLatent(queries, key Buffer, attention Attention)
 	// Attend sets out = softmax(scores) V for each query head of qkv, over the cached
 	// positions that the row sees. K and V are read as stored, also for this step's
-	// tokens. Consecutive query heads share a key head.
+	// tokens. Consecutive query heads share a key head. In a latent layer, qkv has only
+	// the queries, and a head of out is as wide as the latent.
 	Attend(out, qkv Buffer, attention Attention)
 
 	// KeepLogitRows drops from the step every row whose logits are not wanted,

@@ -79,6 +79,9 @@ func (g *gpu) loadKinds(layout *device.KVLayout) (kinds []layerKind, err error) 
 		return nil, err
 	}
 	for i, group := range layout.Groups {
+		if group.IsLatent() {
+			return nil, fmt.Errorf("%s", noLatent)
+		}
 		if largest := slices.Max(paddedHeadSizes); group.HeadSize > largest {
 			return nil, fmt.Errorf("the GPU kernels take attention heads of up to %d elements, not %d", largest, group.HeadSize)
 		}

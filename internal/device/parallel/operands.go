@@ -86,5 +86,8 @@ func (q *queue) attentionShards(a device.Attention, qkvWidth int) (split device.
 		shards[rank].Rotary.Frequencies, shards[rank].Sinks = frequencies[rank], sinks[rank]
 	}
 	layer := q.layout.Layers[a.Layer]
+	if layer.IsLatent() {
+		return device.Split{Kind: device.ByHeads, HeadSize: layer.HeadSize}, shards
+	}
 	return device.Split{Kind: device.ByHeads, KVHeads: layer.Heads, HeadSize: layer.HeadSize}, shards
 }

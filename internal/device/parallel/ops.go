@@ -135,8 +135,10 @@ func (q *queue) Attend(out, qkv device.Buffer, attention device.Attention) {
 	b := q.buffer(qkv)
 	split, shards := q.attentionShards(attention, b.width)
 	heads := q.split(b, split, reads)
-	split.KVHeads = 0
-	attended := q.split(q.buffer(out), split, writes)
+	if q.Err != nil {
+		return
+	}
+	attended := q.split(q.buffer(out), device.Split{Kind: device.ByHeads, HeadSize: q.layout.Layers[attention.Layer].ValueSize()}, writes)
 	for rank, own := range q.activeRanks() {
 		own.Attend(attended[rank], heads[rank], shards[rank])
 	}
