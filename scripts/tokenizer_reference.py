@@ -2,11 +2,12 @@
 
 Trains a small tokenizer in the style of each model family, and records how
 Hugging Face encodes and decodes 1,000 awkward strings with those and with two
-real models. Needs `tokenizers`, `transformers` and the hub.
+real models. Needs `tokenizers`, `tiktoken`, `transformers` and the hub.
 
     python scripts/tokenizer_reference.py
 """
 
+import base64
 import json
 import random
 import re
@@ -15,8 +16,10 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
+import tiktoken
 from huggingface_hub import hf_hub_download
 from tokenizers import (
     AddedToken,
@@ -30,6 +33,7 @@ from tokenizers import (
     trainers,
 )
 from transformers import AutoTokenizer
+from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 TESTDATA = Path(__file__).resolve().parent.parent / "internal/text/tokenizer/testdata"
 REAL_MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"]
@@ -64,6 +68,13 @@ LLAMA3_PATTERN = (
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 QWEN_PATTERN = LLAMA3_PATTERN.replace("{1,3}", "")
+UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]"
+LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]"
+KIMI_PATTERN = r"[\p{Han}]+|" + "".join(
+    rf"[^\r\n\p{{L}}\p{{N}}]?{letters}(?i:'s|'t|'re|'ve|'m|'ll|'d)?|"
+    for letters in (f"{UPPER}*{LOWER}+", f"{UPPER}+{LOWER}*")
+)
+KIMI_PATTERN += LLAMA3_PATTERN[LLAMA3_PATTERN.index(r"\p{N}{1,3}") :]
 BYTE_TOKEN = re.compile(r"<0x[0-9A-F]{2}>")
 
 Json = dict[str, Any]
@@ -326,6 +337,55 @@ def write_vocab_and_merges(model: Json, folder: Path) -> Any:
     return AutoTokenizer.from_pretrained(folder).backend_tokenizer
 
 
+class Tiktoken:
+    """A tiktoken encoding, behind the calls that write_golden makes."""
+
+    def __init__(self, encoding: Any, skipped: set[int]) -> None:
+        self.encoding, self.skipped = encoding, skipped
+
+    def get_vocab_size(self) -> int:
+        return int(self.encoding.n_vocab)
+
+    def id_to_token(self, _id: int) -> None:
+        """No token is a byte fallback."""
+
+    def encode(self, text: str, **_options: bool) -> SimpleNamespace:
+        return SimpleNamespace(ids=self.encoding.encode(text, allowed_special="all"))
+
+    def decode(self, ids: list[int], skip_special_tokens: bool = True) -> str:
+        skipped = self.skipped if skip_special_tokens else set()
+        known = [i for i in ids if i < self.get_vocab_size() and i not in skipped]
+        return str(self.encoding.decode(known))
+
+
+def write_kimi(texts: list[str], folder: Path) -> Tiktoken:
+    """Write a tiktoken.model whose ids are partly shuffled, so that ties and order matter."""
+    trained = as_json(byte_level(texts, split_then_bytes(KIMI_PATTERN), []))["model"]["vocab"]
+    values = {character: value for value, character in bytes_to_unicode().items()}
+    tokens = [bytes(values[c] for c in token) for token in sorted(trained, key=trained.get)]
+    tokens += ["".join(pair).encode() for pair in zip("e好lL", "你aCs", strict=True)]
+    tokens = list(dict.fromkeys(tokens))
+    tokens[300:] = random.Random(3).sample(tokens[300:], len(tokens) - 300)
+    named = {0: "<s>", 1: "</s>", 2: "<|im_end|>", 5: "<tool_call>", 254: "<unk>", 255: "<pad>"}
+    added = {
+        len(tokens) + i: {"content": name, "special": name != "<tool_call>"}
+        for i, name in named.items()
+    }
+    settings = {"tokenizer_class": "TikTokenTokenizer", "bos_token": "<s>", "eos_token": "</s>"}
+    write_json(folder / "config.json", {"model_type": "kimi_k2"})
+    write_json(folder / "tokenizer_config.json", settings | {"added_tokens_decoder": added})
+    lines = [f"{base64.b64encode(token).decode()} {i}\n" for i, token in enumerate(tokens)]
+    (folder / "tiktoken.model").write_text("".join(lines), encoding="ascii")
+    special = range(len(tokens), len(tokens) + 256)
+    encoding = tiktoken.Encoding(
+        "kimi",
+        pat_str=KIMI_PATTERN,
+        mergeable_ranks={token: i for i, token in enumerate(tokens)},
+        special_tokens={named.get(i - len(tokens), f"<|reserved_token_{i}|>"): i for i in special},
+    )
+    return Tiktoken(encoding, {i for i, token in added.items() if token["special"]})
+
+
 def checksum(parts: Iterable[str]) -> str:
     return f"{zlib.crc32('|'.join(parts).encode()):08x}"
 
@@ -372,6 +432,7 @@ def main() -> None:
         write_golden(style.__name__, Tokenizer.from_file(str(path)), texts)
     write_golden("opt", write_opt(corpus, TESTDATA / "models/opt"), texts)
     write_golden("qwen-files", write_qwen_files(corpus, TESTDATA / "models/qwen-files"), texts)
+    write_golden("kimi", write_kimi(texts, TESTDATA / "models/kimi"), texts)
     write_json(TESTDATA / "settings.json", WITH_SETTINGS)
     for name, case in WITH_SETTINGS.items():
         write_golden(name, read_with_settings(case), texts)

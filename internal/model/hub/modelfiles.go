@@ -14,13 +14,14 @@ const (
 	tokenizerFile    = "tokenizer.json"
 	vocabFile        = "vocab.json"
 	mergesFile       = "merges.txt"
+	tiktokenFile     = "tiktoken.model"
 )
 
 // optionalFiles are fetched if the model has them.
 var optionalFiles = []string{
 	quantizationFile, "generation_config.json", tokenizerFile, "tokenizer_config.json",
 	"chat_template.jinja", "chat_template.json", "additional_chat_templates/default.jinja", "additional_chat_templates/tool_use.jinja",
-	vocabFile, mergesFile, "special_tokens_map.json", "added_tokens.json",
+	vocabFile, mergesFile, tiktokenFile, "special_tokens_map.json", "added_tokens.json",
 }
 
 // weightFiles is in the order in which package checkpoint looks; one is fetched.
@@ -54,10 +55,13 @@ func (s snapshot) hasWeights() bool {
 	return err == nil && all(shards, s.has)
 }
 
+func (s snapshot) hasVocabulary() bool {
+	return s.has(tokenizerFile) || s.has(tiktokenFile) || s.has(vocabFile) && s.has(mergesFile)
+}
+
 // usable reports whether the snapshot can be served if the hub cannot be asked.
 func (s snapshot) usable(skipWeights bool) bool {
-	tokenizerSettled := s.has(tokenizerFile) || (s.has(vocabFile) && s.has(mergesFile)) ||
-		all([]string{tokenizerFile, vocabFile, mergesFile}, s.settled)
+	tokenizerSettled := s.hasVocabulary() || all([]string{tokenizerFile, vocabFile, mergesFile}, s.settled)
 	return s.has(configFile) && tokenizerSettled && (skipWeights || s.hasWeights())
 }
 
@@ -65,7 +69,7 @@ func (s snapshot) usable(skipWeights bool) bool {
 // that are neither here nor known to be absent.
 func (s snapshot) unsettled() []string {
 	return slices.DeleteFunc(slices.Clone(optionalFiles), func(file string) bool {
-		return s.settled(file) || s.has(tokenizerFile) && (file == vocabFile || file == mergesFile)
+		return s.settled(file) || s.hasVocabulary() && (file == vocabFile || file == mergesFile || file == tiktokenFile)
 	})
 }
 

@@ -2,6 +2,7 @@ package chattemplate
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -49,6 +50,28 @@ func (t *Template) findAdaptations(v *variant) (needed []adaptation) {
 		}
 	}
 	return needed
+}
+
+// sortToolKeys orders keys as Kimi's tokenizer class does before it renders a template.
+func sortToolKeys(messages, tools []any) []any {
+	sortKeys(tools)
+	return messages
+}
+
+func sortKeys(value any) any {
+	switch v := value.(type) {
+	case []any:
+		for i, item := range v {
+			v[i] = sortKeys(item)
+		}
+	case *jinja.Dict:
+		sorted := new(jinja.Dict)
+		for _, key := range slices.Sorted(maps.Keys(maps.Collect(v.All()))) {
+			sorted.Set(key, sortKeys(v.Get(key)))
+		}
+		return sorted
+	}
+	return value
 }
 
 // describeTools gives every function a description and parameters, which OpenAI's API makes optional.

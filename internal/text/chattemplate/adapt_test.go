@@ -40,3 +40,17 @@ func TestJoinedMessagesKeepTheFormOfTheirContent(t *testing.T) {
 		t.Errorf("got %q and %v", got, err)
 	}
 }
+
+func TestOnlyKimiSeesToolsWithSortedKeys(t *testing.T) {
+	const tools = `[{"z": [{"b": 1, "a": 2}], "y": 3}]`
+	for class, want := range map[string]string{"TikTokenTokenizer": `[{"y": 3, "z": [{"a": 2, "b": 1}]}]`, "Qwen2Tokenizer": tools} {
+		template, err := Load(map[string][]byte{"tokenizer_config.json": []byte(`{"tokenizer_class": "` + class + `", "chat_template": "{{ tools | tojson }}"}`)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, err := template.Render(Input{Messages: []byte(`[{"role": "user", "content": "a"}]`), Tools: []byte(tools)})
+		if err != nil || got != want {
+			t.Errorf("%s: got %s and %v, want %s", class, got, err, want)
+		}
+	}
+}

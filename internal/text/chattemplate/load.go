@@ -62,6 +62,9 @@ func Load(files map[string][]byte) (*Template, error) {
 	if source, ok := sources[toolUseName]; ok {
 		t.toolUse = t.parse(source, []byte(probeTools))
 	}
+	if config.Class == tokenconfig.KimiClass {
+		t.toolUse.adaptations = append(t.toolUse.adaptations, sortToolKeys)
+	}
 	return t, nil
 }
 

@@ -37,7 +37,7 @@ func newBPE(m *modelSpec) (*bpe, error) {
 	b := &bpe{
 		vocab:      m.Vocab,
 		ranks:      make(map[pair]int32, len(m.Merges)),
-		merged:     make([]int32, len(m.Merges)),
+		merged:     make([]int32, 0, len(m.Merges)),
 		wholeWords: m.IgnoreMerges,
 		fuseUnk:    m.FuseUnk,
 		cache:      newWordCache(),
@@ -52,13 +52,15 @@ func newBPE(m *modelSpec) (*bpe, error) {
 			b.byteTokens[value] = b.id(fmt.Sprintf("<0x%02X>", value))
 		}
 	}
-	for rank, merge := range m.Merges {
+	for _, merge := range m.Merges {
 		left, right, both := b.id(merge[0]), b.id(merge[1]), b.id(merge[0]+merge[1])
 		if left == noToken || right == noToken || both == noToken {
 			return nil, fmt.Errorf("the merge of %q and %q needs a token that is not in the vocabulary", merge[0], merge[1])
 		}
-		b.ranks[pair{left, right}] = int32(rank)
-		b.merged[rank] = both
+		if !m.tiedMerges || len(b.merged) == 0 || b.merged[len(b.merged)-1] != both {
+			b.merged = append(b.merged, both)
+		}
+		b.ranks[pair{left, right}] = int32(len(b.merged) - 1)
 	}
 	return b, nil
 }

@@ -3,6 +3,7 @@ package tokenizer
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -48,11 +49,12 @@ func runeFinder(wanted func(rune) bool) finder {
 }
 
 func regexFinder(pattern string) (finder, error) {
-	if hasSetOperation(pattern) {
+	translated, ok := translateClasses(pattern)
+	if !ok {
 		return nil, fmt.Errorf("%w: it nests or intersects character classes", unsupported("pattern", pattern))
 	}
 	// The patterns are written for Oniguruma, where ^ and $ match at every line.
-	re, err := regexp2.Compile(pattern, regexp2.Multiline, regexp2.OptionMaxBacktrackingStackSize(-1))
+	re, err := regexp2.Compile(translated, regexp2.Multiline, regexp2.OptionMaxBacktrackingStackSize(-1))
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", unsupported("pattern", pattern), err)
 	}
@@ -74,19 +76,31 @@ func regexFinder(pattern string) (finder, error) {
 	}, nil
 }
 
-// hasSetOperation spots [a[b]] and [a&&b], which regexp2 would compile with
-// another meaning than Oniguruma's.
-func hasSetOperation(pattern string) bool {
+// classDifference matches [a&&[^b]], where a is not negated.
+var classDifference = regexp.MustCompile(`^(\[[^][^&][^][&]*[^][&\\-])&&\[\^([^][^&][^][&]*[^][&\\]\]\])`)
+
+// translateClasses writes [a&&[^b]] as regexp2 spells it, [a-[b]]. It refuses other
+// uses of [a[b]] and [a&&b], which regexp2 would compile with another meaning than Oniguruma's.
+func translateClasses(pattern string) (string, bool) {
+	var translated strings.Builder
 	inClass := false
-	for i := 0; i < len(pattern); i++ {
-		switch c := pattern[i]; {
+	for pattern != "" {
+		length := 1
+		switch c := pattern[0]; {
 		case c == '\\':
-			i++
-		case inClass && (c == '[' || strings.HasPrefix(pattern[i:], "&&")):
-			return true
+			length = min(2, len(pattern))
+		case inClass && (c == '[' || strings.HasPrefix(pattern, "&&")):
+			return "", false
+		case c == '[' && classDifference.MatchString(pattern):
+			parts := classDifference.FindStringSubmatch(pattern)
+			translated.WriteString(parts[1] + "-[" + parts[2])
+			pattern = pattern[len(parts[0]):]
+			continue
 		case c == '[' || c == ']':
 			inClass = c == '['
 		}
+		translated.WriteString(pattern[:length])
+		pattern = pattern[length:]
 	}
-	return false
+	return translated.String(), true
 }

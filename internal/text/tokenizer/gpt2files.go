@@ -18,6 +18,8 @@ func gpt2Spec(files map[string][]byte, config *tokenconfig.Config) (*spec, error
 	merges, hasMerges := files[mergesFile]
 	_, hasConfig := files[tokenconfig.File]
 	switch {
+	case config.Class == tokenconfig.KimiClass:
+		return nil, fmt.Errorf("the tokenizer has neither %s nor %s", specFile, tiktokenFile)
 	case !hasVocab && !hasMerges && (!hasConfig || config.Class == ""):
 		return nil, ErrNoFiles
 	case config.Class != "" && config.Class != tokenconfig.GPT2Class && config.Class != tokenconfig.QwenClass:
@@ -34,7 +36,7 @@ func gpt2Spec(files map[string][]byte, config *tokenconfig.Config) (*spec, error
 		return nil, err
 	}
 	var err error
-	lines := strings.FieldsFunc(string(jsonfile.UTF8(merges)), func(r rune) bool { return r == '\n' || r == '\r' })
+	lines := strings.FieldsFunc(string(jsonfile.UTF8(merges)), isLineEnd)
 	if s.Model.Merges, err = parseMerges(lines); err != nil {
 		return nil, fmt.Errorf("%s: %w", mergesFile, err)
 	}
@@ -42,18 +44,26 @@ func gpt2Spec(files map[string][]byte, config *tokenconfig.Config) (*spec, error
 	return s, err
 }
 
+func isLineEnd(r rune) bool { return r == '\n' || r == '\r' }
+
 // qwenWords is the pattern by which Qwen cuts text into words.
 const qwenWords = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
 
 func classPipeline(config *tokenconfig.Config) *spec {
-	toBytes := &component{Type: "ByteLevel", AddPrefixSpace: cmp.Or(config.AddPrefixSpace, new(false))}
-	s := &spec{PreTokenizer: toBytes, Decoder: &component{Type: "ByteLevel"}}
+	prefixSpace := cmp.Or(config.AddPrefixSpace, new(false))
+	s := &spec{PreTokenizer: &component{Type: "ByteLevel", AddPrefixSpace: prefixSpace}, Decoder: &component{Type: "ByteLevel"}}
 	if config.Class == tokenconfig.QwenClass {
-		toBytes.UseRegex = new(false)
-		words := &component{Type: "Split", Pattern: patternSpec{Regex: qwenWords}, Behavior: "Isolated"}
-		s.Normalizer, s.PreTokenizer = &component{Type: "NFC"}, &component{Type: "Sequence", PreTokenizers: []*component{words, toBytes}}
+		s.Normalizer, s.PreTokenizer = &component{Type: "NFC"}, wordsToBytes(qwenWords, prefixSpace)
 	}
 	return s
+}
+
+// wordsToBytes cuts text into the matches of a pattern, and spells those in the byte alphabet.
+func wordsToBytes(pattern string, prefixSpace *bool) *component {
+	return &component{Type: "Sequence", PreTokenizers: []*component{
+		{Type: "Split", Pattern: patternSpec{Regex: pattern}, Behavior: "Isolated"},
+		{Type: "ByteLevel", AddPrefixSpace: prefixSpace, UseRegex: new(false)},
+	}}
 }
 
 // applyGPT2Class lets the settings, not tokenizer.json, say whether a text gets a leading space, as transformers does.

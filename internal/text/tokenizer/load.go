@@ -12,21 +12,22 @@ const (
 	specFile        = "tokenizer.json"
 	vocabFile       = "vocab.json"
 	mergesFile      = "merges.txt"
+	tiktokenFile    = "tiktoken.model"
 	addedTokensFile = "added_tokens.json"
 )
 
 // FileNames lists the files of a model folder that Load may read.
 var FileNames = []string{
-	specFile, vocabFile, mergesFile, addedTokensFile,
+	specFile, vocabFile, mergesFile, tiktokenFile, addedTokensFile,
 	tokenconfig.File, tokenconfig.SpecialTokensFile, tokenconfig.ModelFile,
 }
 
 // ErrNoFiles reports a folder that has no tokenizer at all.
-var ErrNoFiles = errors.New("no tokenizer: the model has neither tokenizer.json nor vocab.json with merges.txt")
+var ErrNoFiles = errors.New("no tokenizer: the model has no tokenizer.json, tiktoken.model, or vocab.json with merges.txt")
 
 // Load builds the tokenizer that files describe. It maps the names in FileNames
-// to their content, and is not retained. tokenizer.json wins over vocab.json
-// and merges.txt.
+// to their content, and is not retained. tokenizer.json wins over tiktoken.model,
+// and that over vocab.json and merges.txt.
 func Load(files map[string][]byte) (*Tokenizer, error) {
 	config, err := tokenconfig.Parse(files)
 	if err != nil {
@@ -42,6 +43,9 @@ func Load(files map[string][]byte) (*Tokenizer, error) {
 	source := specFile
 	if data, ok := files[specFile]; ok {
 		s, err = parseSpec(data)
+	} else if data, ok := files[tiktokenFile]; ok {
+		source = tiktokenFile
+		s, err = tiktokenSpec(data, config)
 	} else {
 		source = vocabFile + " and " + mergesFile
 		s, err = gpt2Spec(files, config)

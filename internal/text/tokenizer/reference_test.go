@@ -14,7 +14,7 @@ import (
 
 // styles names the folders in testdata/models. They and the golden files come
 // from scripts/tokenizer_reference.py.
-var styles = []string{"gpt2", "opt", "smollm", "llama3", "qwen", "qwen-files", "llama2", "mistral", "metaspace", "flags", "splits"}
+var styles = []string{"gpt2", "opt", "smollm", "llama3", "qwen", "qwen-files", "kimi", "llama2", "mistral", "metaspace", "flags", "splits"}
 
 func TestMatchesReference(t *testing.T) {
 	for _, style := range styles {

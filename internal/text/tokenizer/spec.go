@@ -36,6 +36,8 @@ type modelSpec struct {
 	Dropout                 float64          `json:"dropout"`
 	ContinuingSubwordPrefix string           `json:"continuing_subword_prefix"`
 	EndOfWordSuffix         string           `json:"end_of_word_suffix"`
+	// tiedMerges gives one rank to consecutive merges that make the same token, so the leftmost goes first.
+	tiedMerges bool
 }
 
 // component is a normalizer, pre-tokenizer, post-processor or decoder. Type

@@ -27,6 +27,7 @@ const (
 	GPT2Class  = "GPT2Tokenizer" // also OPT's
 	LlamaClass = "LlamaTokenizer"
 	QwenClass  = "Qwen2Tokenizer"
+	KimiClass  = "TikTokenTokenizer"
 )
 
 // defaultClasses maps a model type to its class, for folders that name none.
