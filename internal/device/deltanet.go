@@ -39,6 +39,9 @@ func (s DeltaShape) Outputs() int { return s.Values * s.ValueSize }
 // and then the convolution's tail: the inputs [Taps-1][Channels] of the latest tokens, oldest first.
 func (s DeltaShape) State() int { return s.KeySize*s.Outputs() + (s.Taps-1)*s.Channels() }
 
+// Split shares rows that have so many columns for each key head.
+func (DeltaShape) Split(columns int) Split { return Split{Kind: ByHeads, HeadSize: columns} }
+
 // Check refuses a shape that no device has kernels for.
 func (s DeltaShape) Check() error {
 	if min(s.KeySize, s.ValueSize, s.Values, s.Taps) < 1 || max(s.KeySize, s.ValueSize) > MaxDeltaHeadSize || s.Values > MaxDeltaValues || s.Taps > MaxDeltaTaps {

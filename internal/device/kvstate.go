@@ -96,6 +96,9 @@ func (l *KVLayout) checkState(s Sequence) error {
 	if len(s.Saves) > MaxStateSaves {
 		return fmt.Errorf("it saves its state %d times, beyond the limit of %d", len(s.Saves), MaxStateSaves)
 	}
+	if len(s.Saves) > 0 && len(s.Tokens) == 0 {
+		return errors.New("it saves its state, and has no token to compute")
+	}
 	if s.Start > 0 {
 		if err := l.checkStateBlocks(s.State); err != nil {
 			return err

@@ -47,6 +47,8 @@ type Queue interface {
 	AddPositions(x Buffer, table Matrix, offset int)
 	// Scale sets x *= factor.
 	Scale(x Buffer, factor float32)
+	// Gate sets x *= sigmoid(gates). That is another buffer, as wide as x or with one gate for the whole row.
+	Gate(x, gates Buffer)
 
 	// Norm sets out = norm(x). The two may be the same buffer.
 	Norm(out, x Buffer, norm Norm)
@@ -78,6 +80,11 @@ type Queue interface {
 	// tokens. Consecutive query heads share a key head. In a latent layer, qkv has only
 	// the queries, and a head of out is as wide as the latent.
 	Attend(out, qkv Buffer, attention Attention)
+
+	// Recur takes each sequence's rows through a recurrent layer, in order. It reads the layer's part of
+	// [Sequence.State], and writes all of that part of each save. It needs every row of the
+	// step, so it fails once KeepLogitRows has dropped any. out is neither of the other buffers.
+	Recur(out, projected, rates Buffer, layer DeltaNet)
 
 	// KeepLogitRows drops from the step every row whose logits are not wanted,
 	// and moves the others to the front of each of the given buffers.

@@ -79,6 +79,14 @@ INLINE float exponentiate(float *scores, int length, float sink) {
 // x * sigmoid(y)
 INLINE vec times_sigmoid(vec x, vec y) { return x / (vec_set(1) + vec_exp(-y)); }
 
+// ln(1 + e^x), as max(x, 0) + 2 atanh(e / (2 + e)) with e = e^-|x|. That argument is at most 1/3.
+INLINE vec softplus(vec x) {
+  const vec e = vec_exp(vec_min(x, -x)), z = e / (vec_set(2) + e), square = vec_max(z * z, vec_set(0x1p-60f));
+  vec series = vec_set(2.0f / 15);
+  for (int power = 13; power > 0; power -= 2) series = vec_fma(series, square, vec_set(2.0f / power));
+  return vec_fma(series, z, vec_max(vec_set(0), x));
+}
+
 // limit * tanh(x / limit)
 INLINE vec soft_cap(vec x, float limit) {
   return vec_set(limit) - vec_set(2 * limit) / (vec_set(1) + vec_exp(x * vec_set(2 / limit)));

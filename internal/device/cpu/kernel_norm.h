@@ -1,9 +1,18 @@
-// Scaling rows: by a constant, by RMSNorm and by LayerNorm.
+// Scaling rows: by a constant, by gates, by RMSNorm and by LayerNorm.
 
 static TARGET void scale_rows(const struct op *op, const struct step *step, int first, int end, char *scratch) {
   EACH_ROW_OF_GROUPS(row, op, first, end) {
     float *x = buffer_row(&op->out, row);
     for (int i = 0; i < op->out.width; i += LANES) vec_store(x + i, vec_load(x + i) * vec_set(op->scale));
+  }
+}
+
+static TARGET void gate_rows(const struct op *op, const struct step *step, int first, int end, char *scratch) {
+  EACH_ROW_OF_GROUPS(row, op, first, end) {
+    float *x = buffer_row(&op->out, row);
+    const float *gates = buffer_row(&op->in, row);
+    for (int i = 0; i < op->out.width; i += LANES)
+      vec_store(x + i, times_sigmoid(vec_load(x + i), op->in.width == 1 ? vec_set(*gates) : vec_load(gates + i)));
   }
 }
 

@@ -33,9 +33,14 @@
 #include "kernel_quantize.h"
 #include "kernel_store_kv.h"
 
+#include "kernel_state.h"
+
+#include "kernel_delta.h"
+
 static const struct kernels kernel_set = {{
     [OP_EMBED] = {count_row_groups, embed},
     [OP_SCALE] = {count_row_groups, scale_rows},
+    [OP_GATE] = {count_row_groups, gate_rows},
     [OP_NORM] = {count_row_groups, norm},
     [OP_NORM_HEADS] = {count_row_groups, norm_heads},
     [OP_QUANTIZE] = {count_row_groups, quantize},
@@ -46,4 +51,5 @@ static const struct kernels kernel_set = {{
     [OP_STORE_KV] = {count_row_groups, store_kv},
     [OP_ATTEND] = {count_attend, attend},
     [OP_COPY_COLUMNS] = {count_row_groups, copy_columns},
+    [OP_RECUR] = {count_recur, recur},
 }};

@@ -48,6 +48,12 @@ func (q *queue) Scale(x device.Buffer, factor float32) {
 	q.push(C.struct_op{kind: C.OP_SCALE, out: q.buffer(x).forC(), scale: C.float(factor)})
 }
 
+func (q *queue) Gate(x, gates device.Buffer) {
+	o, in := q.buffer(x), q.buffer(gates)
+	q.Require(o != in && (in.width == o.width || in.width == 1), "gates must be another buffer, as wide as their rows or of width 1")
+	q.push(C.struct_op{kind: C.OP_GATE, out: o.forC(), in: in.forC()})
+}
+
 func (q *queue) Norm(out, x device.Buffer, norm device.Norm) { q.norm(out, x, norm, false) }
 
 func (q *queue) AddNorm(out, x device.Buffer, norm device.Norm) { q.norm(out, x, norm, true) }

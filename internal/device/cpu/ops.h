@@ -24,6 +24,8 @@ enum {
   MAX_EXPERTS = 1024,
   MAX_CHOSEN = 32,
   MAX_RANKS = 8,
+  MAX_STATE_SAVES = 4,
+  MAX_DELTA_TAPS = 8,
 };
 
 // These have the values of device.DType, device.Code and device.Activation.
@@ -89,6 +91,27 @@ struct kv_layer {
   float key_scale, value_scale; // 1 unless the type is DTYPE_F8
 };
 
+// A recurrent layer and its part of the cache, as device.DeltaNet and device.StateGroup describe them.
+struct delta_net {
+  char *data; // the layer's page of block 0
+  size_t page_bytes;
+  int first_block, pieces; // its entries in a state's list of blocks
+  int piece_shift;         // a piece has 1 << piece_shift floats
+  int heads, key_size, value_size, values, taps;
+  const float *convolution, *decay, *decay_bias;
+  struct buffer rates;
+};
+
+// One sequence of a step with recurrent layers. Its lists of blocks are places in step.blocks.
+struct recurrence {
+  int32_t first_row, rows;
+  bool resumes; // otherwise its state is zero
+  int32_t state, save_count;
+  struct state_save {
+    int32_t rows, blocks; // after so many of its rows
+  } saves[MAX_STATE_SAVES];
+};
+
 // One token of a step.
 struct row {
   int32_t token, position;
@@ -134,6 +157,8 @@ struct step {
   int longest; // the length of the longest sequence
   const struct row *rows;
   const struct query_tile *tiles;
+  int recurrence_count;
+  const struct recurrence *recurrences;
   const int32_t *blocks;
   const struct source *sources;
   const float *rotations; // for each rotation, [rows] of cosines, sines and the queries' scale
@@ -144,6 +169,7 @@ struct step {
 enum op_kind {
   OP_EMBED,
   OP_SCALE,
+  OP_GATE,
   OP_NORM,
   OP_NORM_HEADS,
   OP_QUANTIZE,
@@ -154,6 +180,7 @@ enum op_kind {
   OP_STORE_KV,
   OP_ATTEND,
   OP_COPY_COLUMNS,
+  OP_RECUR,
   OP_KINDS,
   OP_BARRIER, // which has no kernel
 };
@@ -181,6 +208,7 @@ struct op {
   int groups, kept_groups;    // route
   struct kv_layer kv;         // store_kv, attend
   int frequencies;            // store_kv
+  struct delta_net delta;     // recur, with weight and epsilon for its norm
   int first_source, sources;  // embed, mix, copy_columns: a run of step.sources
 };
 
@@ -227,6 +255,9 @@ void baton_serve_rank(struct ranks *ranks, int rank);
 
 // The scratch memory that attention needs on each thread.
 size_t baton_attention_scratch_bytes(struct op op, int longest);
+
+// The same for a recurrent layer.
+size_t baton_delta_scratch_bytes(struct delta_net layer);
 
 // The size of one expert's weights.
 size_t baton_matrix_bytes(struct matrix m);

@@ -1,4 +1,5 @@
 // Runs a list of operations, each spread over a rank's pool, on all ranks at once.
+#include "delta_scratch.h"
 #include "layout.h"
 #include "pool.h"
 
@@ -42,3 +43,5 @@ size_t baton_matrix_bytes(struct matrix m) { return 2 * m.pairs * panel_bytes(&m
 size_t baton_attention_scratch_bytes(struct op op, int longest) {
   return plan_attention_scratch(&op, longest).bytes;
 }
+
+size_t baton_delta_scratch_bytes(struct delta_net layer) { return plan_delta_scratch(&layer).floats * sizeof(float); }

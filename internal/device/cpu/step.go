@@ -18,9 +18,13 @@ type step struct {
 	spans   []span
 	rows    []C.struct_row
 	tiles   []C.struct_query_tile
-	blocks  []device.BlockID // the block tables, end to end
+	blocks  []device.BlockID // the block tables and the lists of states' blocks, end to end
 	sources []C.struct_source
 	longest int // the length of the longest sequence
+
+	// recurrences is empty unless the cache has recurrent layers. It describes the rows as they were before any was dropped.
+	recurrences []C.struct_recurrence
+	droppedRows bool
 
 	// rotations has the rows' values for each of rotaries, which serve all layers that share one.
 	rotations []float32
@@ -32,11 +36,14 @@ type span struct{ rows, logitRows int }
 
 func (s *step) plan(kv *kvCache, sequences []device.Sequence) error {
 	s.kv, s.spans, s.rows, s.blocks, s.longest = kv, s.spans[:0], s.rows[:0], s.blocks[:0], 0
-	s.sources = s.sources[:0]
+	s.sources, s.recurrences, s.droppedRows = s.sources[:0], s.recurrences[:0], false
 	for i, sequence := range sequences {
 		table, err := kv.layout.Table(sequence)
 		if err != nil {
 			return fmt.Errorf("sequence %d: %w", i, err)
+		}
+		if kv.layout.State.Blocks > 0 {
+			s.addRecurrence(sequence)
 		}
 		for j, token := range sequence.Tokens {
 			s.rows = append(s.rows, C.struct_row{token: C.int32_t(token), position: C.int32_t(sequence.Start + j), table: C.int32_t(len(s.blocks))})
@@ -78,7 +85,7 @@ func (s *step) keepLogitRows(move func(to, from int)) {
 		}
 		span.rows = span.logitRows
 	}
-	s.rows = s.rows[:kept]
+	s.rows, s.droppedRows = s.rows[:kept], s.droppedRows || kept < len(s.rows)
 	s.rowsChanged()
 }
 
@@ -111,6 +118,9 @@ func (s *step) forC(pins *runtime.Pinner) C.struct_step {
 		blocks:    (*C.int32_t)(pin(pins, s.blocks)),
 		sources:   (*C.struct_source)(pin(pins, s.sources)),
 		rotations: (*C.float)(pin(pins, s.rotations)),
+
+		recurrence_count: C.int(len(s.recurrences)),
+		recurrences:      (*C.struct_recurrence)(pin(pins, s.recurrences)),
 	}
 }
 

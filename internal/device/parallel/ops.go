@@ -31,6 +31,22 @@ func (q *queue) Scale(x device.Buffer, factor float32) {
 	}
 }
 
+// Gate leaves x split if it is.
+func (q *queue) Gate(x, gates device.Buffer) {
+	o, by := q.buffer(x), q.buffer(gates)
+	if !q.Require(o != by && (by.width == o.width || by.width == 1), "gates must be another buffer, as wide as their rows or of width 1") {
+		return
+	}
+	gated, split := q.inPlace(o), device.Split{Kind: device.Replicated}
+	if o.current != nil && by.width > 1 {
+		split = o.current.split
+	}
+	in := q.split(by, split, reads)
+	for rank, own := range q.activeRanks() {
+		own.Gate(gated[rank], in[rank])
+	}
+}
+
 func (q *queue) Norm(out, x device.Buffer, norm device.Norm) { q.norm(out, x, norm, false) }
 
 func (q *queue) AddNorm(out, x device.Buffer, norm device.Norm) { q.norm(out, x, norm, true) }
