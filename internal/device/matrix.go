@@ -56,22 +56,35 @@ const (
 	E2M1
 	// Int4 stands for its unsigned value minus 8.
 	Int4
+	// BlockInt4Code is Int4, made by the device like Int8Code; see [BlockInt4].
+	BlockInt4Code
 )
 
-// Int8 is the quantization that a device makes itself. A product with it may round
-// its inputs to 16-bit integers in the same groups. Not every device has it.
-var Int8 = Quantization{Code: Int8Code, Group: 64, Scales: BFloat16}
+// These are the quantizations that a device makes itself, with package quantize. A product
+// with them may round its inputs to 8-bit integers, in blocks of [QuantizedBlock].
+var (
+	Int8 = Quantization{Code: Int8Code, Group: QuantizedBlock, Scales: BFloat16}
+	// In BlockInt4, the scales of a block's groups are small multiples of one unit, so that
+	// together they fit 32 bits. A weight then takes 4.5 bits, and a block's sum is an integer.
+	BlockInt4 = Quantization{Code: BlockInt4Code, Group: MinGroup, Scales: Float32}
+)
+
+// QuantizedBlock is a number of consecutive columns; see [Int8] and [BlockInt4].
+const QuantizedBlock = 64
 
 // Bytes is the size of count codes.
 func (c Code) Bytes(count int) int {
-	if c == E2M1 || c == Int4 {
+	if c == E2M1 || c == Int4 || c == BlockInt4Code {
 		return count / 2
 	}
 	return count
 }
 
 // Prequantized reports whether the matrix is filled with WriteCodes, and not with WriteRows.
-func (q Quantization) Prequantized() bool { return q.Code > Int8Code }
+func (q Quantization) Prequantized() bool { return q.Code != Unquantized && !q.MadeAtLoad() }
+
+// MadeAtLoad reports whether the device quantizes what WriteRows is given.
+func (q Quantization) MadeAtLoad() bool { return q.Code == Int8Code || q.Code == BlockInt4Code }
 
 // Outputs is the width of a product with the matrix.
 func (s MatrixShape) Outputs() int {
@@ -92,16 +105,20 @@ func (s MatrixShape) Bytes() int64 {
 	if s.Code == Unquantized {
 		return int64(s.AllRows()) * int64(s.Columns*s.DType.Size())
 	}
-	return int64(s.AllRows()) * int64(s.Code.Bytes(s.Columns)+s.Groups()*s.Scales.Size())
+	scales := s.Groups()
+	if s.Code == BlockInt4Code {
+		scales = (s.Columns + QuantizedBlock - 1) / QuantizedBlock
+	}
+	return int64(s.AllRows()) * int64(s.Code.Bytes(s.Columns)+scales*s.Scales.Size())
 }
 
 // Check refuses a shape that no device may have.
 func (s MatrixShape) Check() error {
 	sound := min(s.Rows, s.Columns) > 0 && s.Experts >= 0 && s.Experts <= MaxExperts && (!s.Gated || s.Rows%2 == 0) && s.DType.Size() > 1
 	if s.Prequantized() {
-		sound = sound && s.Code <= Int4 && s.Group > 0 && s.Group%MinGroup == 0 && s.Scales.Size() > 1 && (s.Code == E4M3 || s.Columns%2 == 0)
+		sound = sound && s.Code >= E4M3 && s.Code <= Int4 && s.Group > 0 && s.Group%MinGroup == 0 && s.Scales.Size() > 1 && (s.Code == E4M3 || s.Columns%2 == 0)
 	} else {
-		sound = sound && (s.Quantization == Quantization{} || s.Quantization == Int8)
+		sound = sound && (s.Quantization == Quantization{} || s.Quantization == Int8 || s.Quantization == BlockInt4 && s.Columns%2 == 0)
 	}
 	if !sound {
 		return fmt.Errorf("a matrix cannot have the shape %+v", s)
