@@ -32,6 +32,8 @@
 #include "kernel_norm.h"
 #include "kernel_quantize.h"
 #include "kernel_store_kv.h"
+#include "kernel_latent.h"
+#include "kernel_linear_heads.h"
 
 #include "kernel_state.h"
 
@@ -50,6 +52,10 @@ static const struct kernels kernel_set = {{
     [OP_MIX] = {count_row_groups, mix},
     [OP_STORE_KV] = {count_row_groups, store_kv},
     [OP_ATTEND] = {count_attend, attend},
+    [OP_LINEAR_HEADS] = {count_linear_heads, linear_heads},
+    [OP_STORE_LATENT] = {count_row_groups, store_latent},
+    [OP_ATTEND_LATENT] = {count_attend_latent, attend_latent},
+    [OP_MERGE_LATENT] = {count_merge_latent, merge_latent},
     [OP_COPY_COLUMNS] = {count_row_groups, copy_columns},
     [OP_RECUR] = {count_recur, recur},
 }};

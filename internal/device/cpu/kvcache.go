@@ -61,7 +61,7 @@ func (c *kvCache) ReadBlocks(page int, blocks []device.BlockID, tokens int, dst 
 				copied := dst[i*l.Whole.PageBytes+run.WholeOffset:][:run.Bytes]
 				copy(copied, c.page(page)[int(blocks[i])*l.PageBytes+run.Offset:])
 				if live := tokens - i*l.BlockSize; live < l.BlockSize && !l.HoldsState(page) {
-					c.clearSlotsFrom(max(live, 0), copied, l.Groups[l.Pages[page].Group].HeadSize)
+					c.clearSlotsFrom(max(live, 0), copied, l.Groups[l.Pages[page].Group].KVLayer)
 				}
 			}
 		}
@@ -69,10 +69,14 @@ func (c *kvCache) ReadBlocks(page int, blocks []device.BlockID, tokens int, dst 
 	})
 }
 
-func (c *kvCache) clearSlotsFrom(first int, heads []byte, headSize int) {
+func (c *kvCache) clearSlotsFrom(first int, heads []byte, layer device.KVLayer) {
 	slots, group, size := c.layout.BlockSize, c.layout.KeyGroup(), c.layout.Stored().Size()
-	slotBytes := headSize * size
-	for head := range slices.Chunk(heads, 2*slots*slotBytes) {
+	slotBytes := layer.HeadSize * size
+	for head := range slices.Chunk(heads, slots*layer.HeadValues()*size) {
+		if layer.IsLatent() {
+			clear(head[first*slotBytes:])
+			continue
+		}
 		keys, values := head[:len(head)/2], head[len(head)/2:]
 		clear(values[first*slotBytes:])
 		for start := first - first%group; start < slots; start += group {
@@ -107,7 +111,7 @@ func (c *kvCache) layerForC(a device.Attention) (kv C.struct_kv_layer, err error
 	layer, place := l.Layers[a.Layer], l.Places[a.Layer]
 	kv = C.struct_kv_layer{
 		page_bytes: C.size_t(l.PageBytes), dtype: uint32(l.Stored()), key_scale: 1, value_scale: 1,
-		heads: C.int(layer.Heads), head_size: C.int(layer.HeadSize), window: C.int(min(layer.Window, maxDimension)),
+		heads: C.int(layer.Heads), head_size: C.int(layer.HeadSize), window: C.int(min(layer.Window, maxDimension)), latent: C.int(layer.Latent),
 		block_size: C.int(l.BlockSize), key_group: C.int(l.KeyGroup()), group: C.int(l.GroupOf(a.Layer)), groups: C.int(len(l.Groups)),
 	}
 	if l.Float8 {

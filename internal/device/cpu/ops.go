@@ -120,7 +120,12 @@ func (q *queue) quantize(x *buffer, rows int) *buffer {
 
 func (q *queue) StoreKV(qkv device.Buffer, attention device.Attention) {
 	op, _ := q.onCache(C.OP_STORE_KV, qkv, attention)
-	if attention.Rotary.Frequencies != nil {
+	q.store(op, attention, 0)
+}
+
+// store queues a write to the cache, with its rotation. keyWidth is as in [device.KVLayer.CheckStore].
+func (q *queue) store(op C.struct_op, attention device.Attention, keyWidth int) {
+	if q.Err == nil && q.Check(q.step.kv.layout.Layers[attention.Layer].CheckStore(keyWidth)) && attention.Rotary.Frequencies != nil {
 		if v := q.vector(attention.Rotary.Frequencies); q.Err == nil {
 			op.frequencies, op.offset = C.int(v.length), C.int(q.step.rotationsBy(attention.Rotary, v.floats()[:v.length]))
 		}
@@ -131,12 +136,17 @@ func (q *queue) StoreKV(qkv device.Buffer, attention device.Attention) {
 func (q *queue) Attend(out, qkv device.Buffer, attention device.Attention) {
 	op, heads := q.onCache(C.OP_ATTEND, qkv, attention)
 	o := q.buffer(out)
-	if q.Require(o.width == heads*int(op.kv.head_size), "attention's output must be as wide as its queries") {
-		op.out, op.scale, op.limit = o.forC(), C.float(attention.Scale), C.float(attention.SoftCap)
-		op.bias = q.optionalVector(attention.Sinks, heads)
-		q.scratchBytes = max(q.scratchBytes, int(C.baton_attention_scratch_bytes(op, C.int(q.step.longest))))
-		q.push(op)
+	if !q.Require(o.width == heads*int(cmp.Or(op.kv.latent, op.kv.head_size)), "attention's output must have a value for each query") || q.Err != nil {
+		return
 	}
+	op.out, op.scale, op.limit = o.forC(), C.float(attention.Scale), C.float(attention.SoftCap)
+	if op.kv.latent > 0 {
+		q.attendLatent(op, heads)
+		return
+	}
+	op.bias = q.optionalVector(attention.Sinks, heads)
+	q.scratchBytes = max(q.scratchBytes, int(C.baton_attention_scratch_bytes(op, C.int(q.step.longest))))
+	q.push(op)
 }
 
 // onCache starts an operation on one layer of the cache.

@@ -20,7 +20,12 @@ enum {
   // Prequantized weights are laid out in words of this many bytes.
   WORD = 4,
   MAX_BLOCK_ROWS = 96, // that a linear layer takes over its weights at once
+  // Latent attention takes this many queries at once, and has a softmax for each
+  // span of this many positions. The span is part of what it computes.
+  LATENT_QUERIES = 64,
+  LATENT_SPAN = 192,
   // These are as in package device.
+  MIN_BLOCK_SIZE = 8,
   MAX_EXPERTS = 1024,
   MAX_CHOSEN = 32,
   MAX_RANKS = 8,
@@ -81,11 +86,12 @@ struct matrix {
 //   keys   [block_size / key_group][head_size][key_group]
 //   values [block_size][head_size]
 // Keys are transposed so that both of attention's products run over panels.
+// A latent layer has only keys, as [block_size][head_size].
 struct kv_layer {
   char *data;
   size_t page_bytes;
   int heads, head_size, block_size, key_group;
-  int window;
+  int window, latent;
   int group, groups; // a block table is [blocks][groups]
   enum dtype dtype;
   float key_scale, value_scale; // 1 unless the type is DTYPE_F8
@@ -179,6 +185,10 @@ enum op_kind {
   OP_MIX,
   OP_STORE_KV,
   OP_ATTEND,
+  OP_LINEAR_HEADS,
+  OP_STORE_LATENT,
+  OP_ATTEND_LATENT,
+  OP_MERGE_LATENT,
   OP_COPY_COLUMNS,
   OP_RECUR,
   OP_KINDS,
@@ -201,7 +211,8 @@ struct op {
   float limit;                // linear, attend (the soft cap)
   bool centered;              // norm
   float epsilon;              // norms
-  int heads, head_size;       // norm_heads
+  int heads, head_size;       // norm_heads; linear_heads and the latent kernels have only heads
+  float *partials;            // attend_latent, merge_latent: NULL unless threads take a query's spans apart
   struct routes routes;       // route, sort_routes, mix, and linear with experts
   bool gathers;               // linear with experts: in has the step's rows, and not slots
   bool sigmoid, normalize;    // route
@@ -252,6 +263,10 @@ void baton_run(struct ranks *ranks);
 
 // Leads one of the other ranks, until a round of the barrier finds closing set.
 void baton_serve_rank(struct ranks *ranks, int rank);
+
+// The scratch memory that latent attention needs on each thread, and the size of one query's result for one span.
+size_t baton_latent_scratch_bytes(struct kv_layer kv);
+size_t baton_latent_partial_bytes(struct kv_layer kv);
 
 // The scratch memory that attention needs on each thread.
 size_t baton_attention_scratch_bytes(struct op op, int longest);

@@ -24,6 +24,7 @@ type queue struct {
 	scratch      region // an equal part for each thread
 	scratchBytes int    // what the queued operations need of each part
 	quantized    region // the inputs of the latest product with int8 weights
+	partials     region // of the latest latent attention
 	expertRoom   expertRoom
 
 	samplers sampler.Pool
@@ -118,5 +119,5 @@ func (q *queue) flush() { q.all.flush() }
 func (q *queue) Close() error {
 	q.ops, q.Err = nil, errors.New("the queue is closed")
 	room := &q.expertRoom
-	return errors.Join(q.scratch.Close(), q.quantized.Close(), room.logits.Close(), room.routes.Close(), room.inner.Close(), room.wholeInner.Close(), room.results.Close())
+	return errors.Join(q.scratch.Close(), q.quantized.Close(), q.partials.Close(), room.logits.Close(), room.routes.Close(), room.inner.Close(), room.wholeInner.Close(), room.results.Close())
 }

@@ -1,5 +1,6 @@
 // Runs a list of operations, each spread over a rank's pool, on all ranks at once.
 #include "delta_scratch.h"
+#include "latent_layout.h"
 #include "layout.h"
 #include "pool.h"
 
@@ -37,6 +38,10 @@ void baton_run(struct ranks *ranks) {
 void baton_serve_rank(struct ranks *ranks, int rank) {
   for (baton_barrier_wait(ranks->barrier, NULL); !ranks->closing; baton_barrier_wait(ranks->barrier, NULL)) run_rank(ranks, rank);
 }
+
+size_t baton_latent_scratch_bytes(struct kv_layer kv) { return plan_latent_scratch(&kv).floats * sizeof(float); }
+
+size_t baton_latent_partial_bytes(struct kv_layer kv) { return partial_floats(&kv) * sizeof(float); }
 
 size_t baton_matrix_bytes(struct matrix m) { return 2 * m.pairs * panel_bytes(&m); }
 

@@ -39,6 +39,14 @@ func inWindows(layout *device.KVLayout, blocks []device.BlockID, start int) []de
 	return blocks
 }
 
+// turn gives the attention so many random frequencies. It returns what that adds to the
+// tolerance, since rotated keys are no longer exact in the cache.
+func (f *fixture) turn(a *attention, count int) float64 {
+	frequencies := f.exact(count)
+	a.Rotary.Frequencies, a.frequencies = f.vector(frequencies), widen(frequencies)
+	return map[device.DType]float64{device.BFloat16: 0x1p-7, device.Float16: 0x1p-10}[f.dtype]
+}
+
 type attentionCase struct {
 	attentionShape
 	blockSize   int
@@ -73,10 +81,7 @@ func testAttention(f *fixture) {
 		a.Scale = cmp.Or(a.Scale, attentionScale)
 		tolerance := f.tolerance
 		if c.frequencies > 0 {
-			frequencies := f.exact(c.frequencies)
-			a.Rotary.Frequencies, a.frequencies = f.vector(frequencies), widen(frequencies)
-			// Rotated keys are no longer exact in the cache.
-			tolerance += map[device.DType]float64{device.BFloat16: 0x1p-7, device.Float16: 0x1p-10}[f.dtype]
+			tolerance += f.turn(&a, c.frequencies)
 		}
 		if c.sinks {
 			sinks := f.exact(c.heads)

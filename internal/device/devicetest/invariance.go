@@ -14,7 +14,7 @@ import (
 // that reference does when it takes each sequence alone and whole. The two may
 // be one device, or any two with equal numerics.
 func SameBits(t *testing.T, reference, dev device.Device, dtypes []device.DType) {
-	const seeds, sequences, longest = 6, 4, 70
+	const seeds, sequences, longest = firstLatentSeed + 3, 4, 70
 	for seed := range uint64(seeds) {
 		dtype := dtypes[seed%uint64(len(dtypes))]
 		t.Run(fmt.Sprintf("%s/seed %d", dtype, seed), func(t *testing.T) {
@@ -47,6 +47,9 @@ func SameBits(t *testing.T, reference, dev device.Device, dtypes []device.DType)
 
 const networkVocab, networkRows = 50, 300
 
+// Networks from this seed on have latent attention.
+const firstLatentSeed = 6
+
 // A network uses every operation once, with sizes and weights from its seed.
 type network struct {
 	*fixture
@@ -58,6 +61,9 @@ type network struct {
 	experts                         device.Experts
 	toQKV, toResidual, up, down     device.Linear
 	x, normed, qkv, attended, inner device.Buffer
+
+	kvLayer      device.KVLayer
+	addAttention func()
 }
 
 func newNetwork(f *fixture, seed uint64) *network {
@@ -84,7 +90,7 @@ func newNetwork(f *fixture, seed uint64) *network {
 	}
 	down := f.randomLinear(device.MatrixShape{Rows: width, Columns: inner, Quantization: quantization}, false).Linear
 	down.Scale = 0.3
-	return &network{
+	n := &network{
 		fixture: f, shape: shape,
 		table:      f.matrix(noise(100*width), width, false),
 		norm:       device.Norm{Centered: between(0, 1) == 1, Weight: f.vector(noise(width)), Bias: f.vector(noise(width)), Epsilon: 1e-5},
@@ -101,10 +107,24 @@ func newNetwork(f *fixture, seed uint64) *network {
 		attended:   f.buffer(networkRows, shape.queryWidth()),
 		inner:      f.buffer(networkRows, inner),
 	}
+	n.kvLayer, n.addAttention = a.kvLayer(), n.addPlainAttention
+	if seed >= firstLatentSeed {
+		n.useLatent(noise)
+	}
+	return n
+}
+
+func (n *network) addPlainAttention() {
+	q := n.queue
+	q.Linear(n.qkv, n.normed, n.toQKV)
+	q.NormHeads(n.qkv, n.headNorm)
+	q.StoreKV(n.qkv, n.attention.Attention)
+	q.Attend(n.attended, n.qkv, n.attention.Attention)
+	q.AddLinear(n.x, n.attended, n.toResidual)
 }
 
 func (n *network) newCache(blocks, blockSize int) device.KVCache {
-	return n.cache(device.KVShape{Layers: []device.KVLayer{n.attention.kvLayer()}, Blocks: blocks, BlockSize: blockSize, Float8: n.attention.float8})
+	return n.cache(device.KVShape{Layers: []device.KVLayer{n.kvLayer}, Blocks: blocks, BlockSize: blockSize, Float8: n.attention.float8})
 }
 
 func (n *network) step(kv device.KVCache, sequences []device.Sequence) []float32 {
@@ -116,11 +136,7 @@ func (n *network) step(kv device.KVCache, sequences []device.Sequence) []float32
 	q.Embed(n.x, n.table)
 	q.AddPositions(n.x, n.table, 1)
 	q.Norm(n.normed, n.x, n.norm)
-	q.Linear(n.qkv, n.normed, n.toQKV)
-	q.NormHeads(n.qkv, n.headNorm)
-	q.StoreKV(n.qkv, n.attention.Attention)
-	q.Attend(n.attended, n.qkv, n.attention.Attention)
-	q.AddLinear(n.x, n.attended, n.toResidual)
+	n.addAttention()
 	q.Linear(n.inner, n.x, n.up)
 	q.AddLinear(n.x, n.inner, n.down)
 	q.Norm(n.normed, n.x, n.norm)

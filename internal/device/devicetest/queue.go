@@ -65,7 +65,7 @@ func testBadSteps(f *fixture) {
 	begin := func(s device.Sequence) { q.Begin(kv, []device.Sequence{s}) }
 	good := device.Sequence{Tokens: []int32{1, 3}, Start: 2, Blocks: firstBlocks(1)}
 
-	for name, mistake := range map[string]func(){
+	f.eachFails(func() { begin(good) }, func() { q.Embed(narrow, square) }, map[string]func(){
 		"too few blocks":          func() { begin(device.Sequence{Tokens: good.Tokens, Start: 7, Blocks: good.Blocks}) },
 		"a block beyond the pool": func() { begin(device.Sequence{Tokens: good.Tokens, Blocks: []device.BlockID{2}}) },
 		"a negative start":        func() { begin(device.Sequence{Tokens: good.Tokens, Start: -1, Blocks: good.Blocks}) },
@@ -101,15 +101,21 @@ func testBadSteps(f *fixture) {
 			q.Experts(f.buffer(2, 4), narrow, narrow, device.Experts{Router: device.Router{Logits: experts.Router.Logits}, Up: experts.Up, Down: experts.Down})
 		},
 		"attention into a narrow room": func() { q.Attend(narrow, qkv, device.Attention{Scale: 1}) },
-	} {
-		begin(good)
+	})
+}
+
+// eachFails checks that each mistake fails its step, and not the sound step after it.
+func (f *fixture) eachFails(begin, sound func(), mistakes map[string]func()) {
+	q := f.queue
+	for name, mistake := range mistakes {
+		begin()
 		mistake()
 		q.Notify(func() { f.Errorf("%s: work after the mistake ran", name) })
 		if q.Sync() == nil {
 			f.Errorf("%s: the step succeeded", name)
 		}
-		begin(good)
-		q.Embed(narrow, square)
+		begin()
+		sound()
 		if err := q.Sync(); err != nil {
 			f.Errorf("%s: the next step failed: %v", name, err)
 		}
