@@ -14,14 +14,28 @@ const (
 
 func (m Medium) String() string { return [...]string{"pool", "host", "disk", "nowhere"}[m] }
 
-// Block is the KV of one group of layers for the last run of a prefix.
+// Block is the KV of one group of layers for the last run of a prefix, or a part of the
+// snapshot of the recurrent state after that prefix. The state's group comes after all others.
 type Block struct {
 	Prefix Name
 	Group  int
+	// Index is the block's place in a snapshot.
+	Index int
+}
+
+// groupBits is the part of a Kind that holds the group. A model has far fewer kinds of layer.
+const groupBits = 12
+
+// Kind tells the blocks of one prefix apart. It is the group, if the index is 0.
+func (b Block) Kind() uint32 { return uint32(b.Group | b.Index<<groupBits) }
+
+// BlockOf is the inverse of [Block.Kind].
+func BlockOf(prefix Name, kind uint32) Block {
+	return Block{Prefix: prefix, Group: int(kind % (1 << groupBits)), Index: int(kind >> groupBits)}
 }
 
 // Name returns what the block is looked up by.
-func (b Block) Name() Name { return b.Prefix.In(b.Group) }
+func (b Block) Name() Name { return b.Prefix.In(int(b.Kind())) }
 
 // Origin says how a prefix got its name: it is Parent.Extend(Tokens), in a chain that
 // starts at Root. The two are equal for a first run. The zero Origin is an unknown one.

@@ -13,6 +13,10 @@ func (n Name) Key() Key { return Key(binary.LittleEndian.Uint64(n[len(n)-8:])) }
 // tokens. Its upper half is that of k.
 func (k Key) Within(window int) Key { return k ^ Key(uint32(window)) }
 
+// StateWindow is the window under which a snapshot of recurrent state is reported. As with
+// a window of one token, a prefix can go on where it is held, whatever became of earlier ones.
+const StateWindow = 1
+
 // Nowhere stands in a report for the medium of a block that the worker no longer has.
 const Nowhere = Media
 

@@ -50,6 +50,14 @@ func (s KVShape) StateBytes() (bytes int64) {
 // HoldsState reports whether a page is one of the [StateGroup]'s.
 func (l *KVLayout) HoldsState(page int) bool { return l.Pages[page].Group == len(l.Groups) }
 
+// GroupBytes is the part of a block that a group's pages take. The [StateGroup] comes after the others.
+func (l *KVLayout) GroupBytes(group int) int {
+	if group == len(l.Groups) {
+		return l.State.Pages * l.PageBytes
+	}
+	return l.Groups[group].Pages * l.PageBytes
+}
+
 // addStateGroup comes after the other groups, which decide the size of a block.
 func (l *KVLayout) addStateGroup() error {
 	var layers []int

@@ -256,7 +256,10 @@ func (e *Engine) stop(cause error) {
 
 func (e *Engine) reportLoad() {
 	load := e.scheduler.Load()
-	e.load.Store(&load)
+	if before := e.load.Swap(&load); before != nil && before.Snapshots != load.Snapshots {
+		now := load.Snapshots
+		e.cfg.Metrics.Snapshots(now.Held, now.Taken-before.Snapshots.Taken, now.Skipped-before.Snapshots.Skipped)
+	}
 	e.cfg.Metrics.SetLoad(metrics.Load{
 		Running: load.Running, Queued: load.Queued, Deferred: load.Deferred,
 		FreeBlocks: load.Blocks.Free, CachedBlocks: load.Blocks.Cached, HeldBlocks: load.Blocks.Held,

@@ -90,5 +90,5 @@ func (j *Job) handOverBlocks() {
 }
 
 func (j *Job) promptKV() *promptKV {
-	return newPromptKV(j.engine.cfg.KV, j.seq.Blocks, j.knownTokens())
+	return newPromptKV(j.engine.cfg.KV, j.seq.Blocks, j.seq.State, j.knownTokens())
 }

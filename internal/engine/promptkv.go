@@ -30,10 +30,10 @@ func (e *Engine) segment(blocks *scheduler.Segment) Segment {
 
 // KV returns the segment as the end of a prompt of so many runs.
 func (s Segment) KV(end int) PromptKV {
-	return newPromptKV(s.kv, s.Table(end), end*s.kv.Layout().BlockSize)
+	return newPromptKV(s.kv, s.Table(end), s.State, end*s.kv.Layout().BlockSize)
 }
 
-func newPromptKV(kv device.KVCache, table []device.BlockID, tokens int) *promptKV {
+func newPromptKV(kv device.KVCache, table, state []device.BlockID, tokens int) *promptKV {
 	view := &promptKV{kv: kv, layout: kv.Layout(), tokens: tokens}
 	groups := len(view.layout.Groups)
 	for i, group := range view.layout.Groups {
@@ -42,20 +42,27 @@ func newPromptKV(kv device.KVCache, table []device.BlockID, tokens int) *promptK
 		for run := group.FirstSeen(tokens-1) / view.layout.BlockSize; run < len(blocks); run++ {
 			blocks[run] = table[run*groups+i]
 		}
-		ids := make([]int32, len(blocks))
-		for run, block := range blocks {
-			ids[run] = int32(block)
-		}
-		view.blocks, view.ids = append(view.blocks, blocks), append(view.ids, ids)
+		view.addGroup(blocks)
+	}
+	if len(state) > 0 {
+		view.addGroup(slices.Clone(state))
 	}
 	return view
+}
+
+func (p *promptKV) addGroup(blocks []device.BlockID) {
+	ids := make([]int32, len(blocks))
+	for i, block := range blocks {
+		ids[i] = int32(block)
+	}
+	p.blocks, p.ids = append(p.blocks, blocks), append(p.ids, ids)
 }
 
 // promptKV numbers blocks from the start of their prompt. A connector's layer is a page of the cache.
 type promptKV struct {
 	kv     device.KVCache
 	layout *device.KVLayout
-	// blocks and ids are [group][run].
+	// blocks and ids are [group][run]. A recurrent state is the last group, with all its blocks in order.
 	blocks [][]device.BlockID
 	ids    [][]int32
 	tokens int

@@ -90,7 +90,7 @@ func (e *Engine) announce(plan *scheduler.Plan) {
 func (e *Engine) launch(plan *scheduler.Plan) (*launched, error) {
 	step := &launched{plan: plan, began: time.Now()}
 	batch := &model.Batch{Sequences: make([]model.Sequence, len(plan.Chunks)), Carried: plan.Carried}
-	var exportEnds []int
+	var exported []scheduler.Chunk
 	for i, chunk := range plan.Chunks {
 		job, tokens := e.jobs[chunk.Seq], chunk.Seq.Tokens
 		if plan.Carried != nil {
@@ -99,10 +99,13 @@ func (e *Engine) launch(plan *scheduler.Plan) (*launched, error) {
 		batch.Sequences[i] = model.Sequence{
 			Tokens: tokens[chunk.Start:chunk.End], Start: chunk.Start, Blocks: chunk.Seq.Blocks, LogitRows: chunk.Scored() + chunk.Sampled,
 		}
+		if plan.States != nil {
+			batch.Sequences[i].State, batch.Sequences[i].Saves = plan.States[i].From, plan.States[i].Saves
+		}
 		batch.Draws = job.appendDraws(batch.Draws, chunk, tokens)
 		job.timeline.Scheduled = cmp.Or(job.timeline.Scheduled, step.began)
 		if chunk.Seq.Destination == scheduler.Export {
-			step.exports, exportEnds = append(step.exports, job.export), append(exportEnds, chunk.End)
+			step.exports, exported = append(step.exports, job.export), append(exported, chunk)
 		}
 	}
 	step.holdsNext = slices.ContainsFunc(batch.Draws, func(draw sampler.Input) bool { return draw.NeedsHost() || draw.Sampling.Penalizes() })
@@ -111,8 +114,8 @@ func (e *Engine) launch(plan *scheduler.Plan) (*launched, error) {
 		batch.LayerDone = func(layer int) {
 			e.progress.Add(1)
 			for i, export := range step.exports {
-				if page, complete := e.pageAfter(layer); complete {
-					export.Computed(page, exportEnds[i])
+				if page, final := e.pageAfter(layer, exported[i]); final {
+					export.Computed(page, exported[i].End)
 				}
 			}
 		}
@@ -124,11 +127,12 @@ func (e *Engine) launch(plan *scheduler.Plan) (*launched, error) {
 	return step, nil
 }
 
-// pageAfter returns the page that holds a layer, which a connector calls a layer, and whether that is its last.
-func (e *Engine) pageAfter(layer int) (page int, complete bool) {
+// pageAfter returns the page that holds a layer, which a connector calls a layer, and whether that layer
+// makes it final for a chunk's tokens. A recurrent state is overwritten until the prompt's last chunk.
+func (e *Engine) pageAfter(layer int, chunk scheduler.Chunk) (page int, final bool) {
 	layout := e.cfg.KV.Layout()
 	page = layout.Places[layer].Page
-	return page, layout.Pages[page].LastLayer == layer
+	return page, layout.Pages[page].LastLayer == layer && (chunk.Sampled > 0 || !layout.HoldsState(page))
 }
 
 // appendDraws adds a draw for each of a chunk's scored and sampled rows. tokens are

@@ -102,7 +102,7 @@ func (e *Engine) readBatch(ctx context.Context, parts []scheduler.Part) (copied 
 	failures := make([]error, len(parts))
 	for i, part := range parts {
 		reads.Go(func() error {
-			failures[i] = e.cfg.Tiers.Read(ctx, part.Name(), memory[i*blockBytes:][:layout.Groups[part.Group].Pages*layout.PageBytes])
+			failures[i] = e.cfg.Tiers.Read(ctx, part.Name(), memory[i*blockBytes:][:layout.GroupBytes(part.Group)])
 			return failures[i]
 		})
 	}

@@ -41,6 +41,9 @@ type Worker struct {
 	cacheQueries, cacheHits, externalQueries, externalHits      prometheus.Counter
 	finishes, vllmSources, sources                              *prometheus.CounterVec
 	unsplit, overloaded                                         prometheus.Counter
+
+	snapshots                        prometheus.Gauge
+	snapshotsTaken, snapshotsSkipped prometheus.Counter
 }
 
 // NewWorker registers a worker's series.
@@ -93,10 +96,15 @@ func NewWorker(registry prometheus.Registerer, info WorkerInfo) *Worker {
 			"source", "local_compute", "local_cache_hit", "external_kv_transfer"),
 		sources: counterBy(own, "baton_prompt_tokens_total", "Prompt tokens by where their KV came from. Each counts once, even if its request is preempted. "+
 			"cache is the pool's prefix cache, host and disk are its tiers, peer was fetched from another worker's cache, and transfer was handed off. "+
-			"After a failover the output so far counts as prompt. On a decode worker, computed stays 0 unless a request fell back or another router drives the legs.",
+			"After a failover the output so far counts as prompt. On a decode worker, computed stays 0 unless a request fell back or another router drives the legs. "+
+			"With recurrent layers, it counts the last token of each prompt.",
 			"source", "computed", "cache", "host", "disk", "peer", "transfer"),
 		overloaded: counter(own, "baton_overloaded_requests_total", "Requests that were refused because the queue was full, or ended by a limit on memory."),
 		unsplit:    counter(own, "baton_unsplit_requests_total", "Requests that a decode worker served whole, with no hand-off."),
+
+		snapshots:        gauge(own, "baton_kv_state_snapshots", "Snapshots of recurrent state in the pool. They take at most half of it."),
+		snapshotsTaken:   counter(own, "baton_kv_state_snapshots_taken_total", "Snapshots of recurrent state that this worker computed and put in its prefix cache."),
+		snapshotsSkipped: counter(own, "baton_kv_state_snapshots_skipped_total", "Snapshots of recurrent state that were not taken for lack of room."),
 	}
 }
 
@@ -138,6 +146,13 @@ func (w *Worker) PromptTokens(tokens request.PromptSources, importLeg bool) {
 		w.externalQueries.Add(total - cache)
 		w.externalHits.Add(float64(tokens.Transfer))
 	}
+}
+
+// Snapshots sets how many snapshots of recurrent state the pool holds, and counts those that are newly taken or skipped.
+func (w *Worker) Snapshots(held, taken, skipped int) {
+	w.snapshots.Set(float64(held))
+	w.snapshotsTaken.Add(float64(taken))
+	w.snapshotsSkipped.Add(float64(skipped))
 }
 
 // Preempted counts a preemption.

@@ -68,7 +68,7 @@ func (w *worker) newPeers() *fetch.Peers {
 
 func (c EngineConfig) scheduler(layout *device.KVLayout, blocks int) scheduler.Config {
 	return scheduler.Config{
-		Blocks: blocks, BlockSize: c.BlockSize, Groups: scheduler.GroupsOf(layout), MaxSequences: c.MaxSequences,
+		Blocks: blocks, BlockSize: c.BlockSize, Groups: scheduler.GroupsOf(layout), StateBlocks: layout.State.Blocks, MaxSequences: c.MaxSequences,
 		MaxBatchTokens: c.MaxBatchTokens, StepTarget: defaults.StepTarget, PrefixCaching: c.PrefixCaching,
 	}
 }

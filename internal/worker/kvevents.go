@@ -35,10 +35,11 @@ func (w *worker) closeEvents() {
 // newBlockObserver returns what tells proxies and subscribers of the changes to the pool and tiers.
 func (w *worker) newBlockObserver() blockname.Observer {
 	var windows []int
-	for _, group := range w.loaded.kv.Layout().Groups {
+	layout := w.loaded.kv.Layout()
+	for _, group := range layout.Groups {
 		windows = append(windows, group.Window)
 	}
-	w.holdings = holdings.New(windows)
+	w.holdings = holdings.New(windows, layout.State.Blocks)
 	if w.events == nil {
 		return w.holdings.Observe
 	}

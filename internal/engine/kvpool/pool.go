@@ -3,7 +3,8 @@
 // never touches the KV itself. A Pool is used by one goroutine.
 //
 // Every block is in one state. It is held while it has references, cached if it
-// has none but has a name, and otherwise free.
+// has none but has a name, and otherwise free. The blocks of a snapshot of recurrent
+// state are all in the same one.
 package kvpool
 
 import (
@@ -30,6 +31,9 @@ type Pool struct {
 	byName   map[blockname.Name]device.BlockID
 	observe  blockname.Observer
 	onCached func([]device.BlockID)
+	// snapshots counts all of them, and cachedSnapshots has the longest unused first.
+	snapshots       int
+	cachedSnapshots list.List
 	// cached and uses are Release's, and are kept so that it does not allocate.
 	cached []device.BlockID
 	uses   []eviction.Use
@@ -43,6 +47,8 @@ type block struct {
 	reused bool
 	// coldAt is the block's place in the cold list.
 	coldAt *list.Element
+	// snapshot is the one that a named block is part of, if any.
+	snapshot *snapshot
 }
 
 // Counts are the blocks in each state. They add up to the pool.
@@ -101,20 +107,31 @@ func (p *Pool) hold(id device.BlockID) {
 		p.cold.Remove(b.coldAt)
 		b.coldAt = nil
 	}
+	p.noteHeld(b.snapshot)
 	b.references++
 }
 
 // Take returns a block to write, with one reference. The pool must have room for it.
 func (p *Pool) Take() device.BlockID {
-	var id device.BlockID
-	if last := len(p.free) - 1; last >= 0 {
-		id, p.free = p.free[last], p.free[:last]
-	} else {
-		id = p.nextEvicted()
-		p.unname(id)
+	if len(p.free) == 0 {
+		p.evict(p.nextEvicted())
 	}
+	last := len(p.free) - 1
+	id := p.free[last]
+	p.free = p.free[:last]
 	p.hold(id)
 	return id
+}
+
+// evict frees a cached block.
+func (p *Pool) evict(id device.BlockID) {
+	if whole := p.blocks[id].snapshot; whole != nil {
+		p.evictSnapshot(whole)
+		return
+	}
+	p.hold(id)
+	p.unname(id)
+	p.release(id)
 }
 
 func (p *Pool) nextEvicted() device.BlockID {
@@ -134,9 +151,7 @@ func (p *Pool) Publish(id device.BlockID, content blockname.Block, origin blockn
 		return
 	}
 	if taken {
-		p.hold(other)
-		p.unname(other)
-		p.Release(other)
+		p.evict(other)
 	}
 	p.byName[name] = id
 	p.blocks[id].named, p.blocks[id].content, p.blocks[id].reused = true, content, taken
@@ -165,6 +180,7 @@ func (p *Pool) Release(ids ...device.BlockID) {
 	}
 	slices.Reverse(p.cached)
 	for _, id := range p.cached {
+		p.noteCached(p.blocks[id].snapshot)
 		p.warm.Observe(p.blocks[id].content.Name())
 		p.uses = append(p.uses, eviction.Use{Slot: int32(id), Reused: p.blocks[id].reused})
 	}
@@ -212,6 +228,9 @@ func (p *Pool) Audit(owners [][]device.BlockID) error {
 	for id, b := range p.blocks {
 		if b.references != owned[id] {
 			return fmt.Errorf("block %d has %d references and %d owners", id, b.references, owned[id])
+		}
+		if b.snapshot != nil && (b.references != owned[b.snapshot.blocks[0]] || (b.references == 0) != (b.snapshot.cachedAt != nil)) {
+			return fmt.Errorf("block %d is not in the same state as the rest of its snapshot", id)
 		}
 		if b.references == 0 {
 			unreferenced++

@@ -75,8 +75,8 @@ func (c *copier) changed(change blockname.Change) {
 		return
 	}
 	b.block = change.Block
-	// Most of a window's blocks are never looked up again. The others are copied once they are released.
-	if c.kv.Layout().Groups[change.Group].Window == 0 {
+	// Most of a window's blocks are never looked up again. The others are copied once they are released, and so are snapshots.
+	if groups := c.kv.Layout().Groups; change.Group < len(groups) && groups[change.Group].Window == 0 {
 		c.enqueue(false, device.BlockID(change.ID))
 	}
 }

@@ -283,7 +283,7 @@ func (d *disk) victim() *file {
 }
 
 func (d *disk) queued(w *write) []byte {
-	return d.queue.slot(w.place)[:BlockBytes(d.layout, w.block.Group)]
+	return d.queue.slot(w.place)[:d.layout.GroupBytes(w.block.Group)]
 }
 
 func (d *disk) reserve(block blockname.Block) []byte {

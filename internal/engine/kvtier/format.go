@@ -130,7 +130,7 @@ func nonce(part byte, slot int) []byte {
 }
 
 func (s sealer) sealEntry(slot int, block blockname.Block) []byte {
-	return s.aead.Seal(nil, nonce(entryPart, slot), binary.LittleEndian.AppendUint32(block.Prefix[:], uint32(block.Group)), nil)
+	return s.aead.Seal(nil, nonce(entryPart, slot), binary.LittleEndian.AppendUint32(block.Prefix[:], block.Kind()), nil)
 }
 
 func (s sealer) openEntry(slot int, entry []byte) (block blockname.Block, good bool) {
@@ -138,8 +138,7 @@ func (s sealer) openEntry(slot int, entry []byte) (block blockname.Block, good b
 	if err != nil {
 		return block, false
 	}
-	block.Group = int(binary.LittleEndian.Uint32(plain[copy(block.Prefix[:], plain):]))
-	return block, true
+	return blockname.BlockOf(blockname.Name(plain), binary.LittleEndian.Uint32(plain[len(block.Prefix):])), true
 }
 
 // sealRecord works in place, so kv must have room for the tag.

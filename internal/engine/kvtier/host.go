@@ -64,7 +64,7 @@ func newHost(layout *device.KVLayout, bytes int64, book *ledger) (*host, error) 
 }
 
 func (h *host) bytes(slot int32, block blockname.Block) []byte {
-	return h.memory.slot(slot)[:BlockBytes(h.layout, block.Group)]
+	return h.memory.slot(slot)[:h.layout.GroupBytes(block.Group)]
 }
 
 func checksum(name blockname.Name, data []byte) uint64 { return xxh3.Hash(data) ^ xxh3.Hash(name[:]) }

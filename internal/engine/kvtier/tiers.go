@@ -174,12 +174,7 @@ func (t *Tiers) Cost(medium blockname.Medium) time.Duration {
 	return 0
 }
 
-// BlockBytes is the size of a block of a group. Page i of the group starts at i*layout.PageBytes.
-func BlockBytes(layout *device.KVLayout, group int) int {
-	return layout.Groups[group].Pages * layout.PageBytes
-}
-
-// Read fills dst, of [BlockBytes], with a verified block from the quickest tier that has a good copy.
+// Read fills dst, of [device.KVLayout.GroupBytes], with a verified block from the quickest tier that has a good copy.
 // It returns as soon as ctx ends, even if a disk hangs, and never touches dst afterwards.
 func (t *Tiers) Read(ctx context.Context, name blockname.Name, dst []byte) error {
 	err := ErrMissing

@@ -23,12 +23,25 @@ func (s *Scheduler) allocate(seq *Sequence, spare int) bool {
 		reserve, tail := s.freshRuns(seq, g, hit.runs)
 		fresh += reserve.len() + tail.len()
 	}
-	if !s.pool.HasRoom(hit.blocks, fresh) {
+	// With no room for a second state, the snapshot becomes the working one. So a hit never needs more room than a miss.
+	roomy := s.makeRoom(hit.blocks, fresh+s.cfg.StateBlocks)
+	if !roomy && (hit.snapshot == nil || s.pool.IsHeld(hit.snapshot[0]) || !s.makeRoom(hit.blocks, fresh)) {
 		return false
 	}
 	s.fillTable(seq, hit)
+	if roomy {
+		seq.State, seq.snapshots.hit = s.takeState(), hit.snapshot
+	} else {
+		s.pool.Unpublish(hit.snapshot)
+		seq.State = hit.snapshot
+	}
 	seq.published, seq.branch = hit.runs, hit.branch
-	seq.advance(hit.runs*s.cfg.BlockSize, &seq.Counts.Cache)
+	if s.importsState(seq) {
+		seq.Computed = hit.runs * s.cfg.BlockSize // which counts as cached only if the state comes
+	} else {
+		seq.snapshots.last = hit.runs
+		seq.advance(hit.runs*s.cfg.BlockSize, &seq.Counts.Cache)
+	}
 	if seq.Phase == QueuedToImport {
 		s.move(seq, Importing)
 		return true
@@ -89,10 +102,12 @@ func (s *Scheduler) fillTable(seq *Sequence, hit prefixHit) {
 // prefixHit is the start of a sequence that need not be computed or sent.
 type prefixHit struct {
 	runs int
-	// blocks are those of each group's sharedRuns, group after group.
+	// blocks are those of each group's sharedRuns, group after group, and then those of snapshot.
 	blocks []device.BlockID
+	// snapshot has the recurrent state after runs, unless a transfer will bring a later one.
+	snapshot []device.BlockID
 	// branch is where the sequence parts from all earlier ones. It is beyond runs
-	// if the window that ends there has been evicted.
+	// if the window that ends there has been evicted, or there is no snapshot.
 	branch int
 }
 
@@ -101,8 +116,9 @@ func (s *Scheduler) findPrefix(seq *Sequence) (hit prefixHit) {
 	if !s.cfg.PrefixCaching {
 		return hit
 	}
-	names := seq.blockNames(seq.reusable()/s.cfg.BlockSize, s.cfg.BlockSize)
-	full, end := s.cfg.longestPrefix(names, 0, s.inPool, func(g Group, end int) span { return s.sharedRuns(seq, g, end) })
+	names := seq.blockNames(s.reusable(seq)/s.cfg.BlockSize, s.cfg.BlockSize)
+	needsSnapshot := s.cfg.recurrent() && !s.importsState(seq)
+	full, end := s.cfg.longestPrefix(names, 0, s.inPool, needsSnapshot, func(g Group, end int) span { return s.sharedRuns(seq, g, end) })
 	names = names[:end]
 	if slices.ContainsFunc(s.cfg.Groups, func(g Group) bool { return g.Window == 0 }) {
 		hit.branch = full
@@ -114,6 +130,10 @@ func (s *Scheduler) findPrefix(seq *Sequence) (hit prefixHit) {
 			id, _ := s.pool.Lookup(names[run].In(group))
 			hit.blocks = append(hit.blocks, id)
 		}
+	}
+	if needsSnapshot && end > 0 {
+		hit.snapshot = s.lookupSnapshot(names[end-1])
+		hit.blocks = append(hit.blocks, hit.snapshot...)
 	}
 	// A prefix that ends before every window of an import needs no block, and is no hit.
 	if len(hit.blocks) > 0 {

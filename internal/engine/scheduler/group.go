@@ -46,6 +46,7 @@ func (c *Config) reserve(g Group) int { return c.runsFor(g.Window+c.MaxBatchToke
 
 // peakBlocks is the most blocks that a sequence of so many runs ever needs at once.
 func (c *Config) peakBlocks(runs int) (blocks int) {
+	blocks = c.StateBlocks
 	for _, g := range c.Groups {
 		if g.Window == 0 {
 			blocks += runs

@@ -9,7 +9,7 @@ import (
 // planLoad gives a sequence that has just got its blocks a segment, if any of it is to be loaded.
 func (s *Scheduler) planLoad(seq *Sequence, hit int) *Segment {
 	runs := seq.reusable() / s.cfg.BlockSize
-	if s.cfg.PlanLoad == nil || !s.cfg.PrefixCaching || hit == runs {
+	if s.cfg.PlanLoad == nil || !s.cfg.resumes() || hit == runs {
 		return nil
 	}
 	names := seq.blockNames(runs, s.cfg.BlockSize)
@@ -18,7 +18,7 @@ func (s *Scheduler) planLoad(seq *Sequence, hit int) *Segment {
 		return nil
 	}
 	// A window group's reserve and tail have room for any one window.
-	segment := &Segment{Names: names[:end], First: hit, cfg: &s.cfg, blocks: make([][]device.BlockID, len(s.cfg.Groups))}
+	segment := &Segment{Names: names[:end], First: hit, State: seq.State, cfg: &s.cfg, blocks: make([][]device.BlockID, len(s.cfg.Groups))}
 	for group := range s.cfg.Groups {
 		for run := hit; run < s.cfg.runsFor(len(seq.Tokens)); run++ {
 			if id := *s.entry(seq, run, group); id != device.NoBlock {
@@ -37,9 +37,7 @@ func (s *Scheduler) planLoad(seq *Sequence, hit int) *Segment {
 func (s *Scheduler) Loaded(seq *Sequence, got request.PromptSources) {
 	segment := seq.Segment
 	seq.Segment = nil
-	for _, part := range segment.Parts(segment.First + got.Total()/s.cfg.BlockSize) {
-		s.pool.Publish(part.ID, part.Block, seq.origin(part.Run, s.cfg.BlockSize))
-	}
+	s.publishSegment(segment, got.Total()/s.cfg.BlockSize, func(run int) blockname.Origin { return seq.origin(run, s.cfg.BlockSize) })
 	if seq.Phase == AwaitingUnpin {
 		s.Finish(seq)
 		return
@@ -54,8 +52,22 @@ func (s *Scheduler) Loaded(seq *Sequence, got request.PromptSources) {
 	if !s.allocate(seq, 0) {
 		s.requeue(seq)
 	}
-	s.pool.Release(prefix...)
+	s.releaseBlocks(prefix)
 }
+
+// publishSegment names the blocks of so many runs at a segment's start.
+func (s *Scheduler) publishSegment(segment *Segment, runs int, origin func(run int) blockname.Origin) {
+	for _, part := range segment.Parts(segment.First + runs) {
+		if !segment.inState(part) {
+			s.pool.Publish(part.ID, part.Block, origin(part.Run))
+		} else if part.Index == 0 {
+			s.pool.PublishSnapshot(segment.State, part.Block)
+		}
+	}
+}
+
+// resumes reports whether a sequence can go on from a prefix that is cached.
+func (c *Config) resumes() bool { return c.PrefixCaching && (!c.recurrent() || c.MaxSnapshots() > 0) }
 
 // Cached returns the length of the longest start of names that the pool has.
 func (s *Scheduler) Cached(names []blockname.Name) int { return s.Reach(names, 0, s.inPool) }
@@ -95,7 +107,7 @@ func (s *Scheduler) Lend(names []blockname.Name, first int, inTiers Has) (segmen
 // Preload takes blocks for as much of a prefix as the pool lacks and has to spare, or returns nil.
 // It evicts nothing, and leaves requests half of what is free. The caller owes a Return.
 func (s *Scheduler) Preload(names []blockname.Name) *Segment {
-	if len(s.waiting) > 0 || !s.cfg.PrefixCaching {
+	if len(s.waiting) > 0 || !s.cfg.resumes() || (s.cfg.recurrent() && s.Load().Snapshots.Held >= s.cfg.MaxSnapshots()) {
 		return nil
 	}
 	first := s.Cached(names)
@@ -108,10 +120,8 @@ func (s *Scheduler) Preload(names []blockname.Name) *Segment {
 		return nil
 	}
 	segment := s.newSegment(names[:end], first)
-	for _, blocks := range segment.blocks {
-		for i := range blocks {
-			blocks[i] = s.pool.Take()
-		}
+	for _, part := range segment.Parts(end) {
+		*segment.entry(part) = s.pool.Take()
 	}
 	return segment
 }
@@ -119,13 +129,12 @@ func (s *Scheduler) Preload(names []blockname.Name) *Segment {
 // Return gives back a segment of Lend or Preload, which nothing may use any more.
 // Its first filled runs have been written and verified, and enter the prefix cache.
 func (s *Scheduler) Return(segment *Segment, filled int) {
-	for _, part := range segment.Parts(segment.First + filled) {
-		s.pool.Publish(part.ID, part.Block, blockname.Origin{})
-	}
-	s.pool.Release(segment.Table(len(segment.Names))...)
+	s.publishSegment(segment, filled, func(int) blockname.Origin { return blockname.Origin{} })
+	s.releaseBlocks(append(segment.Table(len(segment.Names)), segment.State...))
 }
 
 func (c *Config) segmentBlocks(first, end int) (blocks int) {
+	blocks = c.StateBlocks
 	for _, g := range c.Groups {
 		blocks += c.segmentRuns(g, first, end).len()
 	}
@@ -134,7 +143,7 @@ func (c *Config) segmentBlocks(first, end int) (blocks int) {
 
 // newSegment returns a segment whose blocks have yet to be filled in.
 func (s *Scheduler) newSegment(names []blockname.Name, first int) *Segment {
-	segment := &Segment{Names: names, First: first, cfg: &s.cfg}
+	segment := &Segment{Names: names, First: first, State: make([]device.BlockID, s.cfg.StateBlocks), cfg: &s.cfg}
 	for _, g := range s.cfg.Groups {
 		segment.blocks = append(segment.blocks, make([]device.BlockID, s.cfg.segmentRuns(g, first, len(names)).len()))
 	}
@@ -142,6 +151,9 @@ func (s *Scheduler) newSegment(names []blockname.Name, first int) *Segment {
 }
 
 func (s *Segment) entry(part Part) *device.BlockID {
+	if s.inState(part) {
+		return &s.State[part.Index]
+	}
 	blocks := s.blocks[part.Group]
 	return &blocks[len(blocks)-(len(s.Names)-part.Run)]
 }

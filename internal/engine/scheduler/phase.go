@@ -9,9 +9,9 @@ import (
 // Running, and back if it is preempted. On the way it is Loading for as long as a tier
 // or a peer has more of its prefix. An import goes through AwaitingKV,
 // QueuedToImport and Importing to Running, and skips the rest of these if its
-// transfer fails. If it must then compute more than its windows have blocks for, it
-// gives up its blocks and is Queued. So only a sequence with no blocks ever waits for
-// room. Finish ends any phase.
+// transfer fails. If it must then compute more than its windows have blocks for, or from a
+// recurrent state that it lacks, it gives up its blocks and is Queued. So only a sequence
+// with no blocks ever waits for room. Finish ends any phase.
 type Phase uint8
 
 // The phases.

@@ -39,6 +39,8 @@ func (c Chunk) Scored() int {
 // Plan is one step's work.
 type Plan struct {
 	Chunks []Chunk
+	// States has one for each chunk, if the model has a recurrent state.
+	States []ChunkState
 	// Admitted sequences have just got all the blocks that their known tokens need.
 	// For one that is Loading, the caller owes a Loaded.
 	Admitted  []*Sequence
@@ -82,6 +84,7 @@ func (s *Scheduler) Plan() *Plan {
 		}
 	}
 	plan.ImportStarved = len(s.active) == 0 && slices.ContainsFunc(s.waiting, func(seq *Sequence) bool { return seq.Phase == QueuedToImport })
+	s.planStates(plan)
 	return plan
 }
 
@@ -129,7 +132,7 @@ func (s *Scheduler) PlanAhead(running *Plan, goesOn func(*Sequence) bool) *Plan 
 	// What could not be admitted still cannot, unless a sequence or a prompt has ended,
 	// or it was only stalled. What a stream's window gives up, its next run takes again.
 	madeRoom := len(ahead.Chunks) < len(running.Chunks) ||
-		slices.ContainsFunc(running.Chunks, func(chunk Chunk) bool { return chunk.Kind != Decode })
+		slices.ContainsFunc(running.Chunks, func(chunk Chunk) bool { return chunk.Kind != Decode || chunk.Seq.snapshots.hit != nil })
 	if len(ahead.Chunks) == 0 || stepping != s.Load().Running || (len(s.waiting) > 0 && madeRoom) ||
 		slices.ContainsFunc(s.waiting, func(seq *Sequence) bool { return seq.Stalled }) {
 		return nil
@@ -142,6 +145,7 @@ func (s *Scheduler) PlanAhead(running *Plan, goesOn func(*Sequence) bool) *Plan 
 			s.addRun(chunk.Seq)
 		}
 	}
+	s.planStates(ahead)
 	return ahead
 }
 
@@ -152,6 +156,7 @@ func (s *Scheduler) Record(plan *Plan, took time.Duration) {
 			chunk.Seq.advance(chunk.End, &chunk.Seq.Counts.Computed)
 			s.publish(chunk.Seq)
 			s.slide(chunk.Seq, chunk.Start)
+			s.recordSnapshots(chunk.Seq)
 		}
 	}
 	s.cost.observe(plan.Chunks, took)
@@ -171,7 +176,7 @@ func (s *Scheduler) growActive(plan *Plan) {
 	}
 	for _, seq := range short {
 		for isShort(seq) {
-			if s.pool.HasRoom(nil, len(s.cfg.Groups)) {
+			if s.makeRoom(nil, len(s.cfg.Groups)) {
 				s.addRun(seq)
 			} else {
 				plan.Preempted = append(plan.Preempted, s.preempt())

@@ -27,6 +27,9 @@ type world struct {
 	names []blockname.Name
 	// lent and preloading await their Return.
 	lent, preloading []*Segment
+	// named has what each block of a snapshot held when it got its name, and resumed counts the steps that read one.
+	named   map[int32]uint64
+	resumed int
 }
 
 func digest(group int, tokens []int32) uint64 {
@@ -64,12 +67,60 @@ func (w *world) compute(chunk Chunk, table []device.BlockID) {
 	}
 }
 
+// eachStateSlot visits a slot in each block of a recurrent state, with its right value after tokens.
+func (w *world) eachStateSlot(state []device.BlockID, tokens []int32, visit func(slot *uint64, right uint64)) {
+	if len(state) != w.cfg.StateBlocks {
+		w.Fatalf("a state has %d blocks", len(state))
+	}
+	for index, id := range state {
+		visit(&w.slots[int(id)*w.cfg.BlockSize], digest(len(w.cfg.Groups)+index, tokens))
+	}
+}
+
+// recur reads the state that a chunk starts from and writes its saves.
+func (w *world) recur(chunk Chunk, state ChunkState) {
+	if chunk.Start > 0 {
+		w.eachStateSlot(state.From, chunk.Seq.Tokens[:chunk.Start], w.expect("a step reads another's state"))
+	}
+	if !slices.Equal(state.From, state.Saves[len(state.Saves)-1].Blocks) {
+		w.resumed++
+	}
+	earliest := chunk.Start
+	for i, save := range state.Saves {
+		if i == device.MaxStateSaves || save.Tokens < earliest || save.Tokens > chunk.End {
+			w.Fatalf("a device would refuse the saves %v of %+v", state.Saves, chunk)
+		}
+		w.eachStateSlot(save.Blocks, chunk.Seq.Tokens[:save.Tokens], put)
+		earliest = save.Tokens
+	}
+}
+
+func (w *world) expect(failure string) func(slot *uint64, right uint64) {
+	return func(slot *uint64, right uint64) {
+		if *slot != right {
+			w.Fatal(failure)
+		}
+	}
+}
+
+// observe checks that no snapshot changes while a tier may be copying it.
+func (w *world) observe(change blockname.Change) {
+	slot := &w.slots[int(change.ID)*w.cfg.BlockSize]
+	if change.Group == len(w.cfg.Groups) && change.Removed {
+		w.expect("a snapshot was written after it was published")(slot, w.named[change.ID])
+	}
+	w.named[change.ID] = *slot
+}
+
 // transferred visits the slots from start to end that a transfer moves, each with its right value.
 func (w *world) transferred(seq *Sequence, start, end int, visit func(slot *uint64, right uint64)) {
 	for group, g := range w.cfg.Groups {
 		for position := max(start, firstSeen(g, seq.initial-1)/w.cfg.BlockSize*w.cfg.BlockSize); position < end; position++ {
 			visit(w.slot(w.admitted[seq], group, position), digest(group, seq.Tokens[:position+1]))
 		}
+	}
+	if end == seq.initial {
+		w.eachStateSlot(seq.State, seq.Tokens[:end-1], visit)
 	}
 }
 
@@ -107,6 +158,9 @@ func (w *world) step() {
 		launched := tablesOf(ahead)
 		for i, chunk := range plan.Chunks {
 			w.compute(chunk, tables[i])
+			if plan.States != nil {
+				w.recur(chunk, plan.States[i])
+			}
 		}
 		w.land(plan)
 		plan, tables = ahead, launched
@@ -127,9 +181,10 @@ func (w *world) land(plan *Plan) {
 	w.Record(plan, 0)
 	for _, chunk := range plan.Chunks {
 		w.expectSlid(chunk.Seq)
-		if chunk.Sampled > 0 {
+		if chunk.Sampled > 0 && chunk.Seq.Phase == Running {
 			w.Append(chunk.Seq, int32(w.random.IntN(2)))
-			if chunk.Seq.Destination == Export || len(chunk.Seq.Tokens) == w.limits[chunk.Seq] {
+			stops := w.random.IntN(16) == 0 // which a step that is in flight could not know
+			if stops || chunk.Seq.Destination == Export || len(chunk.Seq.Tokens) == w.limits[chunk.Seq] {
 				w.Finish(chunk.Seq)
 			}
 		}
@@ -161,11 +216,7 @@ func (w *world) nudge(seq *Sequence, fail bool) {
 		}
 		w.Unpin(seq)
 	case seq.Destination == Export && seq.Phase == AwaitingUnpin && seq.Segment == nil:
-		w.transferred(seq, 0, seq.Computed, func(slot *uint64, right uint64) {
-			if *slot != right {
-				w.Fatal("an export holds another's KV")
-			}
-		})
+		w.transferred(seq, 0, seq.Computed, w.expect("an export holds another's KV"))
 		w.Unpin(seq)
 	case seq.Source != Compute && seq.Blocks != nil:
 		w.transferred(seq, seq.Computed, seq.initial, func(slot *uint64, right uint64) { *slot = right })
@@ -192,6 +243,10 @@ func (w *world) planLoad(seq *Sequence, names []blockname.Name, first int) int {
 // eachSlot visits the slots of parts, each with its right value.
 func (w *world) eachSlot(parts []Part, visit func(slot *uint64, right uint64)) {
 	for _, part := range parts {
+		if part.Group == len(w.cfg.Groups) {
+			visit(&w.slots[int(part.ID)*w.cfg.BlockSize], digest(part.Group+part.Index, w.prefixes[part.Prefix]))
+			continue
+		}
 		for i := range w.cfg.BlockSize {
 			visit(&w.slots[int(part.ID)*w.cfg.BlockSize+i], digest(part.Group, w.prefixes[part.Prefix][:part.Run*w.cfg.BlockSize+i+1]))
 		}
@@ -213,11 +268,7 @@ func (w *world) serveAPeer(begin bool) {
 	begin = begin && len(w.names) > 0
 	switch {
 	case len(w.lent) > 0:
-		w.eachSlot(w.lent[0].Parts(len(w.lent[0].Names)), func(slot *uint64, right uint64) {
-			if *slot != right {
-				w.Fatal("a loan holds another's KV")
-			}
-		})
+		w.eachSlot(w.lent[0].Parts(len(w.lent[0].Names)), w.expect("a loan holds another's KV"))
 		w.Return(w.lent[0], 0)
 		w.lent = nil
 	case len(w.preloading) > 0:
@@ -240,6 +291,7 @@ func (w *world) serveAPeer(begin bool) {
 }
 
 func TestRandomTrafficKeepsAccountsAndContentsAndEnds(t *testing.T) {
+	resumed := 0
 	for seed := range uint64(900) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		cfg := Config{
@@ -252,11 +304,15 @@ func TestRandomTrafficKeepsAccountsAndContentsAndEnds(t *testing.T) {
 			}
 			cfg.Blocks = len(cfg.Groups) * (3 + random.IntN(24))
 		}
+		if seed%5 < 2 {
+			cfg.StateBlocks = 1 + random.IntN(4)
+			cfg.Blocks += cfg.StateBlocks * (1 + random.IntN(6))
+		}
 		w := &world{
 			T: t, prefixes: map[blockname.Name][]int32{}, random: random, slots: make([]uint64, cfg.Blocks*cfg.BlockSize),
-			limits: map[*Sequence]int{}, admitted: map[*Sequence][]device.BlockID{},
+			limits: map[*Sequence]int{}, admitted: map[*Sequence][]device.BlockID{}, named: map[int32]uint64{},
 		}
-		cfg.PlanLoad = w.planLoad
+		cfg.PlanLoad, cfg.Observer = w.planLoad, w.observe
 		w.Scheduler = New(cfg)
 		w.arrive()
 		for turn := 0; len(w.all)+len(w.lent)+len(w.preloading) > 0 || turn < 300; turn++ {
@@ -267,11 +323,18 @@ func TestRandomTrafficKeepsAccountsAndContentsAndEnds(t *testing.T) {
 			if err := w.Audit(w.all, slices.Concat(w.lent, w.preloading)...); err != nil {
 				t.Fatalf("seed %d, turn %d: %v", seed, turn, err)
 			}
+			if held := w.Load().Snapshots.Held; held > cfg.MaxSnapshots() && w.pool.EvictSnapshot() {
+				t.Fatalf("seed %d, turn %d: %d snapshots are beyond their share", seed, turn, held)
+			}
 			w.all = slices.DeleteFunc(w.all, func(seq *Sequence) bool { return seq.Phase == Finished })
 		}
 		if load := w.Load(); load.Blocks.Held+load.Running+load.Queued+load.Deferred != 0 {
 			t.Fatalf("seed %d: left with %+v", seed, load)
 		}
+		resumed += w.resumed
+	}
+	if resumed < 100 {
+		t.Errorf("only %d steps went on from a snapshot", resumed)
 	}
 }
 

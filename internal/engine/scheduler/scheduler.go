@@ -9,11 +9,15 @@
 // A sequence has blocks for each [Group] of layers. In a group with a window it
 // holds only those that it will read or send, and the rest are cached or free.
 //
+// With recurrent layers it also has a working state, which each step overwrites. A prefix
+// hit then needs a snapshot of the state, which steps save on their way if there is room.
+//
 // KV is copied from tiers and peers, and lent to peers, through a [Segment]. None of
 // these ever waits for room, so they add no way to deadlock.
 package scheduler
 
 import (
+	"slices"
 	"time"
 
 	"github.com/baton-serving/baton/internal/blockname"
@@ -25,7 +29,9 @@ import (
 type Config struct {
 	Blocks, BlockSize int
 	// Groups are those of the KV cache. None stands for one with no window.
-	Groups         []Group
+	Groups []Group
+	// StateBlocks is the size of a recurrent state, or 0 if the model has none.
+	StateBlocks    int
 	MaxSequences   int
 	MaxBatchTokens int
 	// StepTarget is the time that prompt chunks may fill a step to, by measured
@@ -54,6 +60,8 @@ type Scheduler struct {
 	active []*Sequence
 	// streams counts the active sequences that will grow: all but exports.
 	streams int
+	// snapshots leaves Held to Load.
+	snapshots SnapshotCounts
 }
 
 // Load is what a scheduler holds.
@@ -63,7 +71,9 @@ type Load struct {
 	Queued, Deferred int
 	// BatchFull says that MaxSequences are admitted, so no more will be whatever the pool has.
 	BatchFull bool
+	// Blocks counts a snapshot as cached if it would be given up for room.
 	Blocks    kvpool.Counts
+	Snapshots SnapshotCounts
 	// Backlog counts the prompt tokens that admitted sequences have yet to compute.
 	Backlog int
 	// SecondsPerToken is the measured cost of a prompt token, or 0 until there is one.
@@ -79,6 +89,13 @@ func New(cfg Config) *Scheduler {
 func (s *Scheduler) Load() Load {
 	load := Load{Queued: len(s.waiting), Deferred: s.parked, Blocks: s.pool.Counts(), SecondsPerToken: s.cost.secondsPerWork}
 	load.BatchFull = len(s.active) >= s.cfg.MaxSequences
+	if s.cfg.recurrent() {
+		rolling := s.rollingBlocks()
+		load.Blocks.Held, load.Blocks.Cached = load.Blocks.Held-rolling, load.Blocks.Cached+rolling
+		unpublished, _ := s.unpublished()
+		load.Snapshots = s.snapshots
+		load.Snapshots.Held = s.pool.Snapshots() + unpublished
+	}
 	for _, seq := range s.active {
 		if seq.Phase == Running {
 			load.Running++
@@ -114,8 +131,10 @@ func (s *Scheduler) Reserve(seq *Sequence) {
 func (s *Scheduler) Imported(seq *Sequence, sameNumerics bool) {
 	if seq.Phase == Importing {
 		seq.foreign = !sameNumerics
-		seq.advance(min(seq.initial, seq.reusable()), &seq.Counts.Transfer)
+		seq.advance(seq.Computed, &seq.Counts.Cache)
+		seq.advance(min(seq.initial, s.reusable(seq)), &seq.Counts.Transfer)
 		s.publish(seq)
+		s.endImport(seq, true)
 	}
 	s.Unpin(seq)
 }
@@ -132,17 +151,18 @@ func (s *Scheduler) Unpin(seq *Sequence) {
 			s.move(seq, Queued)
 		}
 	case Importing:
-		s.endImport(seq)
+		s.endImport(seq, false)
 	case AwaitingUnpin:
 		s.Finish(seq)
 	default: // an export that ended early leaves its sequence to go on
 	}
 }
 
-// endImport lets an import go on from Computed. One that lacks the blocks for that
-// gives up the others too, as waiting for more while it held some could deadlock.
-func (s *Scheduler) endImport(seq *Sequence) {
-	switch lacks := s.lacksMiddle(seq); {
+// endImport lets an import go on from Computed. One that lacks the blocks or the state for
+// that gives up the others too, as waiting for more while it held some could deadlock.
+func (s *Scheduler) endImport(seq *Sequence, arrived bool) {
+	lacksState := s.cfg.recurrent() && !arrived && seq.Computed > 0
+	switch lacks := lacksState || s.lacksMiddle(seq); {
 	case lacks && seq.awaitsToken:
 		s.release(seq)
 		s.move(seq, AwaitingToken)
@@ -185,10 +205,10 @@ func (s *Scheduler) Finish(seq *Sequence) {
 func (s *Scheduler) Audit(sequences []*Sequence, segments ...*Segment) error {
 	owners := make([][]device.BlockID, len(sequences))
 	for i, seq := range sequences {
-		owners[i] = seq.Blocks
+		owners[i] = slices.Concat(seq.Blocks, seq.State, seq.snapshots.blocks())
 	}
 	for _, segment := range segments {
-		owners = append(owners, segment.blocks...)
+		owners = append(append(owners, segment.blocks...), segment.State)
 	}
 	return s.pool.Audit(owners)
 }

@@ -14,6 +14,8 @@ type Segment struct {
 	Names []blockname.Name
 	// First is the first run that the segment covers.
 	First int
+	// State has the blocks of the recurrent state at the segment's end, wherever that turns out to be.
+	State []device.BlockID
 
 	cfg *Config
 	// blocks has a list for each group. A window's are not tied to runs, since
@@ -34,8 +36,8 @@ func (c *Config) segmentRuns(g Group, first, end int) span {
 	return span{max(first, c.firstRun(g, end*c.BlockSize-1)), end}
 }
 
-// Parts lists, group after group, the blocks for a prefix of end runs. A segment
-// that is written may end early. One that is lent has only its full length.
+// Parts lists, group after group, the blocks for a prefix of end runs, and then those of its
+// snapshot. A segment that is written may end early. One that is lent has only its full length.
 func (s *Segment) Parts(end int) (parts []Part) {
 	for group, g := range s.cfg.Groups {
 		runs := s.cfg.segmentRuns(g, s.First, end)
@@ -43,22 +45,29 @@ func (s *Segment) Parts(end int) (parts []Part) {
 			parts = append(parts, Part{blockname.Block{Prefix: s.Names[run], Group: group}, run, s.blocks[group][run-runs.start]})
 		}
 	}
+	for index := 0; index < len(s.State) && end > s.First; index++ {
+		parts = append(parts, Part{s.cfg.snapshotBlock(s.Names[end-1], index), end - 1, s.State[index]})
+	}
 	return parts
 }
 
-// Table is Parts in the form of [Sequence.Blocks].
+// Table is Parts, but for State, in the form of [Sequence.Blocks].
 func (s *Segment) Table(end int) []device.BlockID {
 	table := slices.Repeat([]device.BlockID{device.NoBlock}, end*len(s.cfg.Groups))
 	for _, part := range s.Parts(end) {
-		table[part.Run*len(s.cfg.Groups)+part.Group] = part.ID
+		if !s.inState(part) {
+			table[part.Run*len(s.cfg.Groups)+part.Group] = part.ID
+		}
 	}
 	return table
 }
 
+func (s *Segment) inState(part Part) bool { return part.Group == len(s.cfg.Groups) }
+
 // Before returns where the segment can end if the blocks of a run are not to be had.
-// With a window that is its start, as nobody has copied the window that ends at the run.
+// With a window or a state that is its start, as nobody has copied those that end at the run.
 func (s *Segment) Before(run int) int {
-	if slices.ContainsFunc(s.cfg.Groups, func(g Group) bool { return g.Window > 0 }) {
+	if s.cfg.recurrent() || slices.ContainsFunc(s.cfg.Groups, func(g Group) bool { return g.Window > 0 }) {
 		return s.First
 	}
 	return run
@@ -69,13 +78,13 @@ type Has func(blockname.Name) bool
 
 // Reach returns the end of the longest segment of names, from first on, that a store has.
 func (s *Scheduler) Reach(names []blockname.Name, first int, has Has) int {
-	_, end := s.cfg.longestPrefix(names, first, has, func(g Group, end int) span { return s.cfg.segmentRuns(g, first, end) })
+	_, end := s.cfg.longestPrefix(names, first, has, s.cfg.recurrent(), func(g Group, end int) span { return s.cfg.segmentRuns(g, first, end) })
 	return end
 }
 
 // longestPrefix returns how far from first on a store has the groups with no window, and
-// how far it also has what each other group needs for a prefix that ends there.
-func (c *Config) longestPrefix(names []blockname.Name, first int, has Has, needs func(g Group, end int) span) (full, end int) {
+// how far it also has what each other group needs for a prefix that ends there, and any snapshot.
+func (c *Config) longestPrefix(names []blockname.Name, first int, has Has, needsSnapshot bool, needs func(g Group, end int) span) (full, end int) {
 	full = len(names)
 	for group, g := range c.Groups {
 		for run := first; run < full && g.Window == 0; run++ {
@@ -85,6 +94,9 @@ func (c *Config) longestPrefix(names []blockname.Name, first int, has Has, needs
 		}
 	}
 	for end = full; ; {
+		for needsSnapshot && end > first && !c.hasSnapshot(names[end-1], has) {
+			end--
+		}
 		before := end
 		for group, g := range c.Groups {
 			for run := end - 1; g.Window > 0 && run >= needs(g, end).start; run-- {

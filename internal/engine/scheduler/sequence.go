@@ -19,6 +19,7 @@ const (
 	// Import means that another worker sends it. The last token is computed again, for its logits.
 	Import
 	// ImportWithToken means that the other worker also samples the next token, which Supply brings.
+	// With a recurrent state the last token is still computed again.
 	ImportWithToken
 )
 
@@ -42,6 +43,9 @@ type Sequence struct {
 	// Blocks is [run of BlockSize positions][group]. A group with a window has
 	// NoBlock before it, and in the part of a prompt that no step is near yet.
 	Blocks []device.BlockID
+	// State has the blocks of its recurrent state, from admission on. An export
+	// ends with the state before its last prompt token there, and an import begins so.
+	State []device.BlockID
 	// Source and Destination never change, so any goroutine may read them.
 	Source      KVSource
 	Destination KVDestination
@@ -74,6 +78,7 @@ type Sequence struct {
 	names   []blockname.Name
 	// published and branch count runs. branch is that of the sequence's prefixHit.
 	published, branch int
+	snapshots         snapshots
 }
 
 // NewSequence returns a sequence that owns tokens. It may import or export, but not both.
@@ -92,7 +97,7 @@ func (s *Sequence) HeldBlocks() (held int) {
 			held++
 		}
 	}
-	return held
+	return held + len(s.State)
 }
 
 func (s *Sequence) uncomputed() int { return len(s.Tokens) - s.Computed }

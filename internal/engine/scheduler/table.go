@@ -131,6 +131,11 @@ func (s *Scheduler) regainLastWindow(seq *Sequence) {
 
 // release gives back all that a sequence still holds.
 func (s *Scheduler) release(seq *Sequence) {
-	s.pool.Release(seq.Blocks...)
-	seq.Blocks, seq.Computed, seq.published, seq.foreign = nil, 0, 0, false
+	held := seq.snapshots
+	if held.rolling.blocks != nil {
+		s.publishSnapshot(seq, held.rolling)
+	}
+	seq.snapshots = snapshots{}
+	s.releaseBlocks(append(append(seq.Blocks, held.blocks()...), seq.State...))
+	seq.Blocks, seq.State, seq.Computed, seq.published, seq.foreign = nil, nil, 0, 0, false
 }

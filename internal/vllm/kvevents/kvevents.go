@@ -123,7 +123,12 @@ func (p *Publisher) Observer(model Model) blockname.Observer {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.translator = &translator{model, blockname.Root(model.Fingerprint, ""), p.cfg.WholeHashes}
-	return p.observe
+	return func(change blockname.Change) {
+		// A snapshot of recurrent state is many blocks that stand for no run of tokens, which events cannot describe.
+		if change.Group < len(model.Windows) {
+			p.observe(change)
+		}
+	}
 }
 
 func (p *Publisher) observe(change blockname.Change) {

@@ -20,10 +20,12 @@ const (
 )
 
 // Record is what a worker holds. Groups of layers with the same window gain and lose
-// their blocks together, so the first of them stands for the rest.
+// their blocks together, so the first of them stands for the rest. The last block of
+// a snapshot stands for the others, since it is the last to be stored and the first to be evicted.
 type Record struct {
-	// windows is by group.
-	windows []int
+	// windows is by group, and ends with that of the recurrent state if stateBlocks is not 0.
+	windows     []int
+	stateBlocks int
 
 	mu sync.Mutex
 	// media has a bit for each medium that has the block.
@@ -39,9 +41,12 @@ type follower struct {
 	overflowed bool
 }
 
-// New returns an empty record for groups of layers with these windows.
-func New(windows []int) *Record {
-	return &Record{windows: windows, media: map[blockname.Key]uint8{}}
+// New returns an empty record for groups of layers with these windows, and a recurrent state of so many blocks.
+func New(windows []int, stateBlocks int) *Record {
+	if stateBlocks > 0 {
+		windows = append(slices.Clone(windows), blockname.StateWindow)
+	}
+	return &Record{windows: windows, stateBlocks: stateBlocks, media: map[blockname.Key]uint8{}}
 }
 
 // Windows returns the distinct windows in rising order.
@@ -67,11 +72,10 @@ func (r *Record) Observe(change blockname.Change) {
 	} else {
 		r.blocks[change.Medium]++
 	}
-	window := r.windows[change.Group]
-	if slices.Index(r.windows, window) != change.Group {
+	if !r.reports(change.Block) {
 		return
 	}
-	key := change.Prefix.Key().Within(window)
+	key := change.Prefix.Key().Within(r.windows[change.Group])
 	before := r.media[key]
 	after := before | 1<<change.Medium
 	if change.Removed {
@@ -87,6 +91,13 @@ func (r *Record) Observe(change blockname.Change) {
 			f.add(blockname.Placement{Key: key, Medium: quickest(after)})
 		}
 	}
+}
+
+// reports says whether a block stands for those that come and go with it.
+func (r *Record) reports(block blockname.Block) bool {
+	first := slices.Index(r.windows, r.windows[block.Group]) == block.Group
+	isState := r.stateBlocks > 0 && block.Group == len(r.windows)-1
+	return first && (!isState || block.Index == r.stateBlocks-1)
 }
 
 func (f *follower) add(p blockname.Placement) {

@@ -47,7 +47,7 @@ func follow(ctx context.Context, r *Record) *mirror {
 
 func TestAFollowerLearnsTheQuickestMedium(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, key := New([]int{128, 0, 128}), block(1, 0).Prefix.Key()
+		r, key := New([]int{128, 0, 128}, 0), block(1, 0).Prefix.Key()
 		r.Observe(blockname.Change{Block: block(1, 1)})
 		m := follow(t.Context(), r)
 		close(m.open)
@@ -78,7 +78,7 @@ func TestASlowFollowerHoldsUpNothingAndCatchesUp(t *testing.T) {
 	const kept = 3 * reportBlocks
 	for changes, snapshots := range map[int]int{kept: 1, maxBacklog/2 + 1: 2} {
 		synctest.Test(t, func(t *testing.T) {
-			r := New([]int{0})
+			r := New([]int{0}, 0)
 			for n := range kept {
 				r.Observe(blockname.Change{Block: block(n, 0)})
 			}
