@@ -18,6 +18,10 @@
 // [Format.Groups] is not empty, the layers form groups with blocks of their own, and
 // neither end has those of a group before its [Format.FirstBlock].
 //
+// A group with [Group.Blocks] is a recurrent state. It sums up the whole prompt in a
+// fixed number of blocks, so all of them travel whatever the importer has cached, and none
+// before its layer is computed to the end. [Format.Span] says what travels of any group.
+//
 // The [Format], a source and a sink always have all heads, in order, whatever the
 // number of ranks that a worker splits them over. So only a connector that copies
 // from GPU to GPU needs to know of ranks, and it finds them in [GPUShards].
@@ -112,7 +116,8 @@ type Export interface {
 	Transfer
 	// Offer says that the whole prompt has blocks, which source reads.
 	Offer(source Source)
-	// Computed says that layer is final for the prompt's first tokens.
+	// Computed says that layer is final for the prompt's first tokens. A layer of
+	// a recurrent state is final only when those are all of the prompt's.
 	Computed(layer, tokens int)
 	// Flush is called after each step. Under Put it waits, for a bounded time,
 	// until what was computed has been sent, if the importer is ready for it.
@@ -125,17 +130,17 @@ type Import interface {
 	// Offered is closed once the exporter holds blocks for the prompt.
 	Offered() <-chan struct{}
 	// Want asks for the blocks from first to the last, which may be none. In a
-	// group whose [Format.FirstBlock] is later than first, it asks from there.
+	// group with a window or a state, it asks for those that [Format.Span] gives.
 	Want(first int, sink Sink)
 }
 
-// Source reads a prompt's KV. Blocks are numbered from the prompt's start.
+// Source reads a prompt's KV. Blocks are numbered from the start of the prompt, or of its state.
 type Source interface {
 	// ReadBlocks fills dst with one layer of count blocks, starting at first.
 	ReadBlocks(layer, first, count int, dst []byte) error
 }
 
-// Sink writes a prompt's KV. Blocks are numbered from the prompt's start.
+// Sink writes a prompt's KV. Blocks are numbered from the start of the prompt, or of its state.
 type Sink interface {
 	// WriteBlocks stores one layer of count blocks and does not keep src.
 	WriteBlocks(layer, first, count int, src []byte) error
@@ -152,6 +157,7 @@ type Paged interface {
 type Grouped interface {
 	// GroupBlockIDs returns where in the pool each of the prompt's blocks is, for
 	// one group. The entries before the group's [Format.FirstBlock] mean nothing.
+	// For a recurrent state it returns the state's blocks.
 	GroupBlockIDs(group int) []int32
 }
 

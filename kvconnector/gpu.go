@@ -17,7 +17,8 @@ type GPUPool struct {
 // are 1, 2, 4 or 8. Workers with any of these sizes can exchange KV from GPU to GPU.
 //
 // Of h heads, rank r of n holds max(h/n, 1), from head h*r/n on. So with more ranks
-// than heads, consecutive ranks hold replicas of one head.
+// than heads, consecutive ranks hold replicas of one head. Such a head crosses a link
+// once, and those ranks copy it from each other, so their contexts must have peer access.
 type GPUShards struct {
 	// Pools has each rank's. They differ only in Ordinal and Base, and a block has the
 	// same id in all. Their Layout is that of a block with all heads.

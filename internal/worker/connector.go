@@ -22,14 +22,10 @@ var connectors = map[string]func(kvconnector.Config) (kvconnector.Connector, err
 
 func (w *worker) format() kvconnector.Format {
 	l, layout := &w.loaded, w.loaded.kv.Layout()
-	groups := make([]kvconnector.Group, len(layout.Groups))
-	for i, group := range layout.Groups {
-		groups[i] = kvconnector.Group{Layers: group.Pages, Window: group.Window}
-	}
 	format := kvconnector.Format{
 		Fingerprint: hex.EncodeToString(l.fingerprint[:]), WeightDType: l.model.DType().String(), KVDType: layout.Stored().String(), Quantization: l.model.Quantization(),
 		Layout: layout.String(), Layers: len(layout.Pages), BlockSize: layout.BlockSize, BlockBytes: layout.PageBytes,
-		Groups: kvconnector.DescribeGroups(groups),
+		Groups: kvconnector.DescribeGroups(gpushards.GroupsOf(layout)),
 	}
 	// A proxy or peer that does not know Groups must still see that it cannot pair this worker with one like itself.
 	if format.Groups != "" {

@@ -3,7 +3,7 @@
 //
 //	func TestConformance(t *testing.T) { conformance.Test(t, myconnector.Open) }
 //
-// [TestGroups] does the same for a model with sliding windows.
+// [TestGroups] does the same for a model with sliding windows, and [TestState] for one with recurrent layers.
 //
 // Both ends run in the test's process, on loopback, with KV in host memory. This
 // folder's tests also run Baton's own connectors with GPU memory, between every
@@ -29,6 +29,12 @@ func Test(t *testing.T, open Open) { test(t, open, []kvconnector.Group{{Layers: 
 // connector must pass it too if it is to serve models with sliding windows.
 func TestGroups(t *testing.T, open Open) {
 	test(t, open, []kvconnector.Group{{Layers: 2, Window: 2*format.BlockSize + 3}, {Layers: format.Layers - 2}})
+}
+
+// TestState is Test with a group that has [kvconnector.Group.Blocks]. A connector
+// must pass it too if it is to serve models with recurrent layers.
+func TestState(t *testing.T, open Open) {
+	test(t, open, []kvconnector.Group{{Layers: 1}, {Layers: format.Layers - 1, Blocks: promptBlocks + 2}})
 }
 
 func test(t *testing.T, open Open, groups []kvconnector.Group) {
@@ -73,6 +79,8 @@ var rules = map[string]func(*pair){
 		h := p.export().offer().claim().want(0)
 		h.computeUpTo(1, 2*format.BlockSize+5)
 		p.sync() // the source reports a read beyond that
+		h.computeUpTo(format.Layers, h.prompt.Tokens-1)
+		p.sync()
 		h.compute().expectDelivered()
 	},
 	"an id is good for one hand-off": func(p *pair) {

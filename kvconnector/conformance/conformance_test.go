@@ -31,6 +31,7 @@ func TestConformance(t *testing.T) {
 		}
 	}
 	t.Run("groups", func(t *testing.T) { conformance.TestGroups(t, openers["auto"]) })
+	t.Run("state", func(t *testing.T) { conformance.TestState(t, openers["auto"]) })
 }
 
 // Two of the four groups have a window, and the layers of the last share pages.

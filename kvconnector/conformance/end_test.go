@@ -1,6 +1,7 @@
 package conformance_test
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"flag"
@@ -8,6 +9,7 @@ import (
 	"net/rpc"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -17,6 +19,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/baton-serving/baton/internal/device"
+	"github.com/baton-serving/baton/internal/worker/gpushards"
 	"github.com/baton-serving/baton/kvconnector"
 	"github.com/baton-serving/baton/kvconnector/auto"
 	"github.com/baton-serving/baton/kvconnector/nccl"
@@ -92,8 +95,8 @@ type Call struct {
 	Prompt               byte
 	Tokens, First, Layer int
 	Address              string
-	// SwapHeads makes Fill exchange two heads in the first block of the first layer.
-	SwapHeads bool
+	// SwapHeadsIn lists the layers in whose last block Fill exchanges two heads.
+	SwapHeadsIn []int
 }
 
 // Ending is a Report that can be sent.
@@ -111,13 +114,9 @@ func (e *End) Open(s Settings, port *int) (err error) {
 		return err
 	}
 	e.layout = e.kv.Layout()
-	var groups []kvconnector.Group
-	for _, group := range e.layout.Groups {
-		groups = append(groups, kvconnector.Group{Layers: group.Pages, Window: group.Window})
-	}
 	cfg.Format = kvconnector.Format{
 		Quantization: s.Quantization, Layout: e.layout.String(), Layers: len(e.layout.Pages), BlockSize: e.layout.BlockSize, BlockBytes: e.layout.PageBytes,
-		Groups: kvconnector.DescribeGroups(groups),
+		Groups: kvconnector.DescribeGroups(gpushards.GroupsOf(e.layout)),
 	}
 	e.open = func() (kvconnector.Connector, error) {
 		if s.Recorded {
@@ -186,13 +185,14 @@ func (e *End) begin(c Call, open func(*prompt, kvconnector.TransferID, kvconnect
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	p.blocks = make([][]device.BlockID, len(e.layout.Groups))
-	for range (c.Tokens + e.layout.BlockSize - 1) / e.layout.BlockSize {
-		for group := range p.blocks {
+	for _, group := range gpushards.GroupsOf(e.layout) {
+		blocks := make([]device.BlockID, cmp.Or(group.Blocks, (c.Tokens+e.layout.BlockSize-1)/e.layout.BlockSize))
+		for i := range blocks {
 			// Pools have a power of two of blocks, so this scatters and does not repeat.
 			e.taken++
-			p.blocks[group] = append(p.blocks[group], device.BlockID((e.taken*37+os.Getpid())%e.layout.Blocks))
+			blocks[i] = device.BlockID((e.taken*37 + os.Getpid()) % e.layout.Blocks)
 		}
+		p.blocks = append(p.blocks, blocks)
 	}
 	e.prompts[c.ID] = p
 	return nil
@@ -207,13 +207,13 @@ func (e *End) find(c Call) *prompt {
 // Fill writes values that spell the call's prompt, their layer and their place.
 func (e *End) Fill(c Call, _ *bool) error {
 	p := e.find(c)
-	data := make([]byte, len(p.blocks[0])*e.layout.PageBytes)
 	for layer := range len(e.layout.Pages) {
+		data := make([]byte, len(p.blocksOf(layer))*e.layout.PageBytes)
 		for at := 0; at < len(data); at += 64 {
 			binary.LittleEndian.PutUint64(data[at+at/64%8*8:], uint64(c.Prompt)<<56|uint64(layer)<<48|uint64(at))
 		}
-		if c.SwapHeads && layer == 0 {
-			e.swapHeads(data)
+		if slices.Contains(c.SwapHeadsIn, layer) {
+			swapHeads(data[len(data)-e.layout.PageBytes:], gpushards.HeadsOf(e.layout)[e.layout.Pages[layer].Group])
 		}
 		if err := e.kv.WriteBlocks(layer, p.blocksOf(layer), data); err != nil {
 			return err
@@ -223,10 +223,10 @@ func (e *End) Fill(c Call, _ *bool) error {
 }
 
 // swapHeads exchanges the two heads that lie at the same address on the ranks of a worker of size 2.
-func (e *End) swapHeads(page []byte) {
-	group := e.layout.Groups[0]
-	layerBytes := e.layout.LayerBytes(group.KVLayer)
-	first, middle := page[:layerBytes/group.Heads], page[layerBytes/2:]
+// Of a single head it exchanges the halves, which such a worker's ranks carry.
+func swapHeads(page []byte, heads kvconnector.Heads) {
+	half := heads.Count * heads.Bytes / 2
+	first, middle := page[:min(heads.Bytes, half)], page[half:]
 	for i := range first {
 		first[i], middle[i] = middle[i], first[i]
 	}
@@ -235,13 +235,14 @@ func (e *End) swapHeads(page []byte) {
 // Contents hashes each block of each layer.
 func (e *End) Contents(c Call, sums *[][]uint64) error {
 	p, size := e.find(c), e.layout.PageBytes
-	data := make([]byte, len(p.blocks[0])*size)
 	*sums = make([][]uint64, len(e.layout.Pages))
 	for layer := range *sums {
-		if err := p.ReadBlocks(layer, 0, len(p.blocks[0]), data); err != nil {
+		blocks := len(p.blocksOf(layer))
+		data := make([]byte, blocks*size)
+		if err := p.ReadBlocks(layer, 0, blocks, data); err != nil {
 			return err
 		}
-		for block := range p.blocks[0] {
+		for block := range blocks {
 			(*sums)[layer] = append((*sums)[layer], xxh3.Hash(data[block*size:(block+1)*size]))
 		}
 	}

@@ -49,6 +49,14 @@ func (p *pair) start(adjust func(*kvconnector.Config)) kvconnector.Connector {
 	return end
 }
 
+func (p *pair) groupOf(layer int) kvconnector.Group {
+	groups := p.groups
+	for ; layer >= groups[0].Layers; groups = groups[1:] {
+		layer -= groups[0].Layers
+	}
+	return groups[0]
+}
+
 func (p *pair) address() string { return fmt.Sprint("127.0.0.1:", p.from.Port()) }
 
 // sync makes a whole hand-off, which gives earlier messages time to arrive.
@@ -96,8 +104,9 @@ func (p *pair) newHandOff() *handOff {
 	h := &handOff{pair: p, id: kvconnector.NewTransferID(), readable: make([]int, format.Layers)}
 	h.prompt = kvconnector.Prompt{Digest: sha256.Sum256([]byte(h.id.String())), Tokens: promptBlocks*format.BlockSize - 1}
 	random := rand.NewChaCha8(h.prompt.Digest)
-	for range format.Layers {
-		layer := make([]byte, promptBlocks*format.BlockBytes)
+	for index := range format.Layers {
+		_, blocks := h.span(index, 0)
+		layer := make([]byte, blocks*format.BlockBytes)
 		_, _ = random.Read(layer)
 		h.sent, h.received = append(h.sent, layer), append(h.received, make([]byte, len(layer)))
 	}
@@ -143,9 +152,10 @@ func (h *handOff) compute() *handOff { return h.computeUpTo(format.Layers, h.pro
 func (h *handOff) computeUpTo(layers, tokens int) *handOff {
 	for layer := range layers {
 		h.mu.Lock()
-		h.readable[layer] = tokens / format.BlockSize
 		if tokens == h.prompt.Tokens {
-			h.readable[layer] = promptBlocks
+			_, h.readable[layer] = h.span(layer, 0)
+		} else if h.pair.groupOf(layer).Blocks == 0 {
+			h.readable[layer] = tokens / format.BlockSize
 		}
 		h.mu.Unlock()
 		h.exported.Computed(layer, tokens)
@@ -160,7 +170,7 @@ func (h *handOff) ReadBlocks(layer, first, count int, dst []byte) error {
 	if first+count > h.readable[layer] {
 		h.pair.Errorf("blocks %d to %d of layer %d were read before they were computed", first, first+count-1, layer)
 	}
-	if first < h.firstBlocks(0)[layer] {
+	if from, _ := h.span(layer, 0); first < from {
 		h.pair.Errorf("block %d of layer %d was read, which is before the window", first, layer)
 	}
 	copy(dst, h.sent[layer][first*format.BlockBytes:])
@@ -175,12 +185,9 @@ func (h *handOff) WriteBlocks(layer, first, _ int, src []byte) error {
 	return nil
 }
 
-// firstBlocks returns each layer's first block that a want from first asks for.
-func (h *handOff) firstBlocks(first int) (blocks []int) {
-	for _, group := range h.pair.groups {
-		blocks = append(blocks, slices.Repeat([]int{max(first, format.FirstBlock(group, h.prompt.Tokens))}, group.Layers)...)
-	}
-	return blocks
+// span returns the blocks of a layer that a want from first asks for.
+func (h *handOff) span(layer, first int) (from, end int) {
+	return format.Span(h.pair.groupOf(layer), first, h.prompt.Tokens)
 }
 
 func (h *handOff) checkOpen(transfer kvconnector.Transfer, access string) {
@@ -198,7 +205,7 @@ func (h *handOff) expectDelivered() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for layer, blocks := range h.sent {
-		first := h.firstBlocks(h.first)[layer]
+		first, _ := h.span(layer, h.first)
 		skipped := first * format.BlockBytes
 		want += int64(len(blocks) - skipped)
 		if !bytes.Equal(h.received[layer], append(make([]byte, skipped), blocks[skipped:]...)) {

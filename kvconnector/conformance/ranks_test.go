@@ -95,18 +95,21 @@ func (p pair) sendLayerByLayer(c Call) {
 	}
 }
 
-// expectSwappedHeadsRejected sends the latest prompt twice more, with the checksums that it had.
-// The first time shows that these hold for other blocks, so that only the swap fails the second.
+// expectSwappedHeadsRejected sends the latest prompt again, with the checksums that it had. The first time shows
+// that these hold for other blocks, so that only a swap, in the first layer or the last, fails the others.
 func (p pair) expectSwappedHeadsRejected(latest Call) {
 	p.from.tb.Helper()
 	p.from.must("RepeatChecksums", true, nil)
 	defer p.from.must("RepeatChecksums", false, nil)
-	same, swapped := p.call(latest.Tokens), p.call(latest.Tokens)
-	same.Prompt, swapped.Prompt, swapped.SwapHeads = latest.Prompt, latest.Prompt, true
-	p.sendLayerByLayer(same)
-	p.to.expect(same, kvconnector.OK, "")
-	p.sendLayerByLayer(swapped)
-	p.to.expect(swapped, kvconnector.Rejected, "checksum differs")
+	again := func(swapIn ...int) Call {
+		c := p.call(latest.Tokens)
+		c.Prompt, c.SwapHeadsIn = latest.Prompt, swapIn
+		p.sendLayerByLayer(c)
+		return c
+	}
+	p.to.expect(again(), kvconnector.OK, "")
+	p.to.expect(again(0), kvconnector.Rejected, "checksum differs")
+	p.to.expect(again(len(p.from.layout.Pages)-1), kvconnector.Rejected, "checksum differs")
 }
 
 var sendPattern = regexp.MustCompile(`Send: .*count (\d+) `)
@@ -127,15 +130,14 @@ func ncclSends(t *testing.T, path string) (sizes []int) {
 	return sizes
 }
 
-// expectOneSendForEachRoute also shows that the routes carry equal shares, and no more than the importing ranks hold.
+// expectOneSendForEachRoute also shows that the routes carry equal shares, and a head with replicas only once.
 func expectOneSendForEachRoute(t *testing.T, sizes []int, fromRanks, toRanks int) {
 	t.Helper()
 	whole, _ := shardedShape.Layout() // the ends have accepted the shape
 	routes := max(fromRanks, toRanks)
 	var want []int
 	for _, chunk := range shardedChunks {
-		replicas := max(toRanks/whole.Groups[whole.Pages[chunk.Layer].Group].Heads, 1)
-		want = append(want, slices.Repeat([]int{chunk.Bytes(whole.PageBytes) * replicas / routes}, routes)...)
+		want = append(want, slices.Repeat([]int{chunk.Bytes(whole.PageBytes) / routes}, routes)...)
 	}
 	if !slices.Equal(sizes, want) {
 		t.Errorf("NCCL was given sends of %v bytes, want %v", sizes, want)

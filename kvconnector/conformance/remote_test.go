@@ -266,7 +266,10 @@ func (p pair) expectDelivered(c Call) Ending {
 	theirs, ours := ask[[][]uint64](p.from, "Contents", c), ask[[][]uint64](p.to, "Contents", c)
 	layout, want := p.from.layout, int64(0)
 	for layer := range theirs {
-		first := max(c.First, layout.Groups[layout.Pages[layer].Group].FirstSeen(c.Tokens-1)/layout.BlockSize)
+		first := 0
+		if !layout.HoldsState(layer) {
+			first = max(c.First, layout.Groups[layout.Pages[layer].Group].FirstSeen(c.Tokens-1)/layout.BlockSize)
+		}
 		want += int64((len(theirs[layer]) - first) * layout.PageBytes)
 		for block := range theirs[layer] {
 			if same, wanted := theirs[layer][block] == ours[layer][block], block >= first; same != wanted {

@@ -73,7 +73,7 @@ func (c *carrier) Close() error {
 }
 
 func (c *carrier) OpenSender(importer handoff.Peer) (handoff.Sender, []byte, error) {
-	plan, err := c.pools.PlanExport(importer.GPURanks)
+	plan, err := c.pools.Plan(importer.GPURanks)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -97,7 +97,7 @@ func (c *carrier) OpenReceiver(exporter handoff.Peer, encoded []byte) (handoff.R
 	if theirs.Host != c.host {
 		return nil, errors.New("the workers are on different hosts")
 	}
-	plan, planErr := c.pools.PlanImport(exporter.GPURanks)
+	plan, planErr := c.pools.Plan(exporter.GPURanks)
 	if err := cmp.Or(c.pools.CheckLayout(theirs.Layout), planErr); err != nil {
 		return nil, err
 	}
@@ -141,7 +141,7 @@ func (*path) Transport() string                { return "cuda-ipc" }
 func (*path) Expect(handoff.Chunk)             {}
 
 func (l *path) MaxChunkBytes() int {
-	return max(l.blockBytes, min(maxChunkBytes, maxChunkBlocks*l.blockBytes))
+	return max(l.blockBytes, min(maxChunkBytes, maxChunkBlocks*l.blockBytes, l.plan.MaxChunkBytes(maxChunkBytes)))
 }
 
 func (l *path) Close() {

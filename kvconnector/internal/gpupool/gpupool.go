@@ -37,7 +37,12 @@ type Rank struct {
 	Context *driver.Context
 	Base    driver.Pointer
 	copier  *cuda.Copier
+	// shared is where the rank puts its slices of a head that other ranks hold too. It is nil if there is none.
+	shared *driver.Memory
 }
+
+// maxSharedBytes makes a chunk large enough for its launches to cost little beside its copies.
+const maxSharedBytes = 16 << 20
 
 // Open attaches to cfg.Shards().
 func Open(cfg kvconnector.Config) (*Pools, error) {
@@ -46,7 +51,7 @@ func Open(cfg kvconnector.Config) (*Pools, error) {
 		return nil, err
 	}
 	for i, pool := range cfg.Shards().Pools {
-		if err := p.Ranks[i].attach(pool.Ordinal); err != nil {
+		if err := p.Ranks[i].attach(pool.Ordinal, p.sharedBytes()); err != nil {
 			return nil, errors.Join(err, p.Close())
 		}
 	}
@@ -82,14 +87,22 @@ func describe(cfg kvconnector.Config) (*Pools, error) {
 			return nil, fmt.Errorf("a block of %d bytes cannot have the heads %+v", cfg.Format.BlockBytes, heads)
 		}
 	}
-	own, err := p.PlanExport(1)
+	own, err := p.Plan(1)
 	if err == nil && own.blockBytesOf(len(p.Ranks)) > p.BlockBytes {
 		err = fmt.Errorf("a rank's heads do not fit its blocks of %d bytes", p.BlockBytes)
 	}
 	return p, err
 }
 
-func (r *Rank) attach(ordinal int) error {
+// sharedBytes is the size of [Rank.shared].
+func (p *Pools) sharedBytes() int64 {
+	if !slices.ContainsFunc(p.heads, func(heads kvconnector.Heads) bool { return heads.Count < len(p.Ranks) }) {
+		return 0
+	}
+	return max(int64(p.BlockBytes), min(maxSharedBytes, p.LayerStride))
+}
+
+func (r *Rank) attach(ordinal int, sharedBytes int64) error {
 	libcuda, err := driver.Load()
 	if err != nil {
 		return err
@@ -100,6 +113,11 @@ func (r *Rank) attach(ordinal int) error {
 	}
 	if r.Context, err = gpu.Retain(); err != nil {
 		return err
+	}
+	if sharedBytes > 0 {
+		if r.shared, err = r.Context.Alloc(sharedBytes); err != nil {
+			return fmt.Errorf("cannot take the memory in which ranks share KV: %w", err)
+		}
 	}
 	r.copier, err = cuda.NewCopier(ordinal)
 	return err
@@ -144,6 +162,9 @@ func (p *Pools) Close() (err error) {
 	for _, rank := range p.Ranks {
 		if rank.copier != nil {
 			err = errors.Join(err, rank.copier.Close())
+		}
+		if rank.shared != nil {
+			err = errors.Join(err, rank.shared.Close())
 		}
 		if rank.Context != nil {
 			err = errors.Join(err, rank.Context.Close())

@@ -14,9 +14,9 @@ import (
 // Plan says which rank gives which bytes to which, over one link. Both ends work
 // out the same routes, in the same order, from the two sizes.
 //
-// There is a route for each rank of the larger worker, and every route has a part of
-// every block. An importing rank with several routes gets an equal share of its bytes
-// by each. So exporting ranks that hold replicas of one head each give a slice of it.
+// There is a route for each rank of the larger worker, and each has an equal share of
+// every block, so no byte crosses the link twice. With more routes than heads, a route has a
+// slice of one head. Importing ranks that hold replicas of it then exchange their slices.
 type Plan struct {
 	*Pools
 	Routes    []Route
@@ -28,7 +28,6 @@ type Plan struct {
 // Route joins a rank of this worker and one of the peer.
 type Route struct {
 	own, peer end
-	importer  int
 	// bytes is, for each group, how much of each set of heads goes this way.
 	bytes []int
 }
@@ -46,13 +45,8 @@ func (r Route) Rank() int { return r.own.rank }
 // PeerRank is the route's rank in the peer.
 func (r Route) PeerRank() int { return r.peer.rank }
 
-// PlanExport plans for an importer, whose hello gave peerRanks.
-func (p *Pools) PlanExport(peerRanks int) (*Plan, error) { return p.plan(peerRanks, true) }
-
-// PlanImport plans for an exporter, whose hello gave peerRanks.
-func (p *Pools) PlanImport(peerRanks int) (*Plan, error) { return p.plan(peerRanks, false) }
-
-func (p *Pools) plan(peerRanks int, exports bool) (*Plan, error) {
+// Plan plans for either direction of a link to a peer, whose hello gave peerRanks.
+func (p *Pools) Plan(peerRanks int) (*Plan, error) {
 	plan := &Plan{Pools: p, PeerRanks: max(peerRanks, 1), heads: p.heads}
 	routes := max(len(p.Ranks), plan.PeerRanks)
 	switch {
@@ -65,27 +59,21 @@ func (p *Pools) plan(peerRanks int, exports bool) (*Plan, error) {
 		return nil, errors.New("one worker has several ranks, and the other cannot address KV by head, as releases before tensor parallelism cannot")
 	}
 	for _, heads := range plan.heads {
-		if routes > 1 && (max(heads.Count, routes)%min(heads.Count, routes) != 0 || heads.Bytes < routes*cuda.CopyUnit) {
+		if routes > 1 && (max(heads.Count, routes)%min(heads.Count, routes) != 0 || heads.Count*heads.Bytes < routes*cuda.CopyUnit) {
 			return nil, fmt.Errorf("%d ranks cannot share %d KV heads of %d bytes", routes, heads.Count, heads.Bytes)
 		}
 	}
 	for index := range routes {
-		plan.Routes = append(plan.Routes, plan.route(index, routes, exports))
+		plan.Routes = append(plan.Routes, plan.route(index, routes))
 	}
 	return plan, nil
 }
 
-func (p *Plan) route(index, routes int, exports bool) Route {
+func (p *Plan) route(index, routes int) Route {
 	endOf := func(ranks int) end { return end{rank: index * ranks / routes, ranks: ranks} }
 	r := Route{own: endOf(len(p.Ranks)), peer: endOf(p.PeerRanks)}
-	importer := r.own
-	if exports {
-		importer = r.peer
-	}
-	r.importer = importer.rank
-	shares := routes / importer.ranks
 	for _, heads := range p.heads {
-		wanted := importer.held(heads)
+		wanted, shares := endOf(routes).held(heads), max(routes/heads.Count, 1)
 		cut := func(share int) int { return wanted.First + wanted.Count/cuda.CopyUnit*share/shares*cuda.CopyUnit }
 		first := cut(index % shares)
 		r.bytes = append(r.bytes, cut(index%shares+1)-first)
@@ -124,9 +112,16 @@ func (p *Plan) Bytes(r Route, chunk handoff.Chunk) int {
 	return chunk.Bytes(p.heads[group].Sets * r.bytes[group])
 }
 
-// MaxBytesOfBlock is the most that the routes of one rank carry of one block of one layer. It is
-// more than the rank holds if it sends a head to several replicas.
-func (p *Plan) MaxBytesOfBlock() (most int) {
+// MaxChunkBytes is the size of the largest chunk of which each rank's parts fit in room.
+func (p *Plan) MaxChunkBytes(room int) int {
+	if shared := int(p.sharedBytes()); shared > 0 {
+		room = min(room, shared)
+	}
+	return room / p.maxBytesOfBlock() * p.format.BlockBytes
+}
+
+// maxBytesOfBlock is the most that the routes of one rank carry of one block of one layer.
+func (p *Plan) maxBytesOfBlock() (most int) {
 	for group, heads := range p.heads {
 		byRank := make([]int, len(p.Ranks))
 		for _, r := range p.Routes {

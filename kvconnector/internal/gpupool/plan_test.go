@@ -5,7 +5,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/kvconnector"
+	"github.com/baton-serving/baton/kvconnector/internal/handoff"
 )
 
 // twoRanks has two layers of four blocks, and each rank holds one of two heads.
@@ -43,11 +45,11 @@ func TestAPeerCannotMakeARankReadOutsideItsPool(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, ranks := range []int{-1, 3, 16} {
-		if _, err := pools.PlanImport(ranks); err == nil {
+		if _, err := pools.Plan(ranks); err == nil {
 			t.Errorf("a peer of %d ranks was accepted", ranks)
 		}
 	}
-	plan, err := pools.PlanImport(1)
+	plan, err := pools.Plan(1)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -61,6 +63,39 @@ func TestAPeerCannotMakeARankReadOutsideItsPool(t *testing.T) {
 	} {
 		if err := plan.CheckPeerPool(shape, mapped); (err == nil) != fits {
 			t.Errorf("%+v in %d bytes gave %v", shape, mapped, err)
+		}
+	}
+}
+
+// The routes' bytes are what CUDA IPC reads from the peer, and what NCCL is given to send.
+func TestEachByteCrossesTheLinkOnce(t *testing.T) {
+	const latentBytes = 16 * 576 * 2
+	for _, heads := range []kvconnector.Heads{{Sets: 1, Count: 1, Bytes: latentBytes}, {Sets: 1, Count: 2, Bytes: 48 * 16}, {Sets: 1, Count: 8, Bytes: 64}} {
+		for _, ranks := range device.RankCounts {
+			blockBytes := heads.Count * heads.Bytes
+			pools, err := describe(kvconnector.Config{
+				Format:    kvconnector.Format{Layers: 1, BlockSize: 16, BlockBytes: blockBytes},
+				GPUShards: &kvconnector.GPUShards{Pools: make([]kvconnector.GPUPool, ranks), BlockBytes: blockBytes, Heads: []kvconnector.Heads{heads}},
+			})
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, peerRanks := range device.RankCounts {
+				plan, err := pools.Plan(peerRanks)
+				if err != nil {
+					t.Fatal(err)
+				}
+				next := 0
+				for _, route := range plan.Routes {
+					if first := route.peer.held(heads).First + route.peer.offsets[0]; first != next {
+						t.Errorf("%+v, %d and %d ranks: a route starts at byte %d, want %d", heads, ranks, peerRanks, first, next)
+					}
+					next += plan.Bytes(route, handoff.Chunk{Layers: 1, Count: 1})
+				}
+				if next != blockBytes {
+					t.Errorf("%+v, %d and %d ranks: the routes carry %d bytes of a block of %d", heads, ranks, peerRanks, next, blockBytes)
+				}
+			}
 		}
 	}
 }

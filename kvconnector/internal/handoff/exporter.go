@@ -92,12 +92,7 @@ func (x *exporter) computed(e *export, layer, tokens int, now time.Time) {
 	if e.ended() {
 		return
 	}
-	// A partial block travels only if it is the last, and so will not change.
-	blocks := tokens / x.format.BlockSize
-	if tokens >= e.prompt.Tokens {
-		blocks = x.format.Blocks(e.prompt.Tokens)
-	}
-	e.ready[layer] = max(e.ready[layer], blocks)
+	e.ready[layer] = max(e.ready[layer], x.finalBlocks(layer, e.prompt, tokens))
 	if e.expires.IsZero() && x.allComputed(e) {
 		e.expires = now.Add(x.lease)
 	}
@@ -105,7 +100,12 @@ func (x *exporter) computed(e *export, layer, tokens int, now time.Time) {
 }
 
 func (x *exporter) allComputed(e *export) bool {
-	return slices.Min(e.ready) == x.format.Blocks(e.prompt.Tokens)
+	for layer, ready := range e.ready {
+		if ready < x.finalBlocks(layer, e.prompt, e.prompt.Tokens) {
+			return false
+		}
+	}
+	return true
 }
 
 // announce sends the offer as soon as there is one and somebody to hear it.

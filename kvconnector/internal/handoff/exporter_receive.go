@@ -114,7 +114,7 @@ func (x *exporter) onClaimantMessage(e *export, m message, now time.Time) {
 		x.end(e, delivered, now)
 	case m.Kind == kindWant && e.announced && !e.wanted() &&
 		m.names(e.prompt) && m.First >= 0 && m.First <= x.format.Blocks(e.prompt.Tokens):
-		e.begin(x.firstBlocks(e.prompt, m.First), now)
+		e.begin(x.spans(e.prompt, m.First), now)
 	default:
 		x.fail(e, rejected("decode sent a %s that does not fit the transfer", m.Kind), now)
 	}

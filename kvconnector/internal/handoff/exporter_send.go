@@ -17,7 +17,7 @@ func (x *exporter) pump(now time.Time) activity {
 		if e.sendable() {
 			state = max(state, x.sendChunk(e, now))
 		}
-		if e.sendable() && e.complete(x.format.Blocks(e.prompt.Tokens)) {
+		if e.sendable() && e.complete() {
 			e.committed = true
 			commit := about(kindCommit, e.id, e.prompt)
 			commit.Checksum = e.checksum
@@ -35,8 +35,8 @@ func (e *export) sendable() bool {
 
 // unsentLayer finds the lowest layer with blocks that are wanted and final.
 func (e *export) unsentLayer() (layer int, ok bool) {
-	for layer, next := range e.next {
-		if next < e.ready[layer] {
+	for layer, unsent := range e.unsent {
+		if unsent.next < e.ready[layer] {
 			return layer, true
 		}
 	}
@@ -53,9 +53,10 @@ func (e *export) settleFlush() {
 // nextChunk takes up to limit blocks from layer, and from those of the layers
 // after it, up to end, that have got just as far.
 func (e *export) nextChunk(layer, end, limit int) Chunk {
-	chunk := Chunk{Layer: layer, Layers: 1, First: e.next[layer], Count: min(e.ready[layer]-e.next[layer], limit)}
+	first := e.unsent[layer].next
+	chunk := Chunk{Layer: layer, Layers: 1, First: first, Count: min(e.ready[layer]-first, limit)}
 	for other := layer + 1; other < end && (chunk.Layers+1)*chunk.Count <= limit; other++ {
-		if e.next[other] != chunk.First || e.ready[other] < chunk.First+chunk.Count {
+		if e.unsent[other].next != first || e.ready[other] < first+chunk.Count {
 			break
 		}
 		chunk.Layers++

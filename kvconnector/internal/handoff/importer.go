@@ -92,7 +92,7 @@ func (r *importer) want(c *claim, first int, sink kvconnector.Sink, now time.Tim
 		return
 	}
 	c.sink = sink
-	c.begin(r.firstBlocks(c.prompt, first), now)
+	c.begin(r.spans(c.prompt, first), now)
 	want := about(kindWant, c.id, c.prompt)
 	want.First = first
 	r.send(&c.from.line, want, nil)

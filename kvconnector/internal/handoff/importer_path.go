@@ -130,7 +130,7 @@ func (a arrival) live() bool { return a.claim != nil && !a.claim.ended() }
 
 func (r *importer) store(up *uplink, data arrival, now time.Time) error {
 	chunk := data.chunk()
-	if data.live() && !r.isNextChunk(data.claim, chunk) {
+	if data.live() && !data.claim.isNextChunk(chunk) {
 		r.fail(data.claim, rejected("prefill sent blocks that do not fit the transfer"), now)
 	}
 	var sink kvconnector.Sink
@@ -153,16 +153,16 @@ func (r *importer) store(up *uplink, data arrival, now time.Time) error {
 }
 
 // isNextChunk keeps every write inside the wanted blocks, with no gap or overlap.
-func (r *importer) isNextChunk(c *claim, chunk Chunk) bool {
-	return c.wanted() &&
-		!slices.ContainsFunc(c.next[chunk.Layer:chunk.Layer+chunk.Layers], func(next int) bool { return next != chunk.First }) &&
-		chunk.Count <= r.format.Blocks(c.prompt.Tokens)-chunk.First
+func (c *claim) isNextChunk(chunk Chunk) bool {
+	return c.wanted() && !slices.ContainsFunc(c.unsent[chunk.Layer:chunk.Layer+chunk.Layers], func(s span) bool {
+		return chunk.First != s.next || chunk.Count > s.end-s.next
+	})
 }
 
 func (r *importer) verify(commit arrival, now time.Time) {
 	switch c := commit.claim; {
 	case !commit.live():
-	case !commit.names(c.prompt) || !c.complete(r.format.Blocks(c.prompt.Tokens)):
+	case !commit.names(c.prompt) || !c.complete():
 		r.fail(c, rejected("prefill committed another prompt, or not all of this one"), now)
 	case commit.Checksum != c.checksum:
 		r.fail(c, rejected("checksum differs: the KV was damaged on its way"), now)

@@ -28,11 +28,27 @@ func (s *settings) inOneGroup(chunk Chunk) bool {
 	return chunk.Layer >= 0 && chunk.Layer < len(s.layers) && chunk.Layers >= 1 && chunk.Layers <= s.layers[chunk.Layer].leftInGroup()
 }
 
-// firstBlocks returns, for each layer, the first block that a want from first asks for.
-func (s *settings) firstBlocks(prompt kvconnector.Prompt, first int) []int {
-	blocks := make([]int, len(s.layers))
+// span is a layer's blocks from next up to, and not including, end.
+type span struct{ next, end int }
+
+// spans returns, for each layer, the blocks that a want from first asks for.
+func (s *settings) spans(prompt kvconnector.Prompt, first int) []span {
+	spans := make([]span, len(s.layers))
 	for i, layer := range s.layers {
-		blocks[i] = max(first, s.format.FirstBlock(layer.of, prompt.Tokens))
+		spans[i].next, spans[i].end = s.format.Span(layer.of, first, prompt.Tokens)
 	}
-	return blocks
+	return spans
+}
+
+// finalBlocks counts the blocks of a layer that will not change once it has been computed for so many tokens.
+func (s *settings) finalBlocks(layer int, prompt kvconnector.Prompt, tokens int) int {
+	group := s.layers[layer].of
+	switch {
+	case tokens >= prompt.Tokens:
+		_, end := s.format.Span(group, 0, prompt.Tokens)
+		return end
+	case group.Blocks != 0: // every token changes all of a state
+		return 0
+	}
+	return tokens / s.format.BlockSize
 }

@@ -66,8 +66,8 @@ type transfer struct {
 	prompt kvconnector.Prompt
 	// wantedAt is zero until the want has been sent or received.
 	wantedAt time.Time
-	// next is, for each layer, the first block that has not travelled.
-	next     []int
+	// unsent has, for each layer, the wanted blocks that have not travelled.
+	unsent   []span
 	checksum uint64
 	report   kvconnector.Report
 	done     chan struct{}
@@ -81,26 +81,21 @@ func (t *transfer) wanted() bool { return !t.wantedAt.IsZero() }
 
 func (t *transfer) ended() bool { return t.report.Outcome != "" }
 
-// begin records the want, given the first block of each layer that it asks for.
-func (t *transfer) begin(first []int, now time.Time) { t.wantedAt, t.next = now, first }
+// begin records the want, given the blocks of each layer that it asks for.
+func (t *transfer) begin(wanted []span, now time.Time) { t.wantedAt, t.unsent = now, wanted }
 
 // advance records a chunk that has been sent or stored.
 func (t *transfer) advance(chunk Chunk, sum uint64, blockBytes int) {
 	t.checksum = chain(t.checksum, chunk, sum)
 	for i := range chunk.Layers {
-		t.next[chunk.Layer+i] += chunk.Count
+		t.unsent[chunk.Layer+i].next += chunk.Count
 	}
 	t.report.Bytes += int64(chunk.Bytes(blockBytes))
 }
 
-// complete reports whether every layer has travelled up to blocks.
-func (t *transfer) complete(blocks int) bool {
-	for _, next := range t.next {
-		if next != blocks {
-			return false
-		}
-	}
-	return t.wanted()
+// complete reports whether every wanted block has travelled.
+func (t *transfer) complete() bool {
+	return t.wanted() && !slices.ContainsFunc(t.unsent, func(s span) bool { return s.next != s.end })
 }
 
 func (t *transfer) finish(end ending, with pairing, now time.Time) {

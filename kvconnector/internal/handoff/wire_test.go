@@ -157,9 +157,10 @@ func TestWireFormatIsStable(t *testing.T) {
 	}
 }
 
-func TestAChunkMustLieWithinAGroupAndItsWindow(t *testing.T) {
+func TestAChunkMustLieWithinAGroupAndItsWantedBlocks(t *testing.T) {
 	grouped := format
-	grouped.Groups = kvconnector.DescribeGroups([]kvconnector.Group{{Layers: 1, Window: 5}, {Layers: 1}})
+	grouped.Layers = 3
+	grouped.Groups = kvconnector.DescribeGroups([]kvconnector.Group{{Layers: 1, Window: 5}, {Layers: 1}, {Layers: 1, Blocks: 7}})
 	s, err := newSettings(kvconnector.Config{Format: grouped}, &wire{}, nil)
 	if err != nil {
 		t.Fatal(err)
@@ -173,10 +174,14 @@ func TestAChunkMustLieWithinAGroupAndItsWindow(t *testing.T) {
 		{0, Chunk{Layer: 1, Layers: 1, First: 0, Count: 3}, true},
 		{0, Chunk{Layer: 0, Layers: 1, First: 0, Count: 3}, false},
 		{1, Chunk{Layer: 0, Layers: 2, First: 1, Count: 2}, false},
+		{0, Chunk{Layer: 1, Layers: 1, First: 0, Count: 4}, false},
+		{3, Chunk{Layer: 2, Layers: 1, First: 0, Count: 7}, true},
+		{3, Chunk{Layer: 2, Layers: 1, First: 3, Count: 4}, false},
+		{0, Chunk{Layer: 2, Layers: 1, First: 0, Count: 8}, false},
 	} {
 		c := &claim{transfer: newTransfer("id", prompt)}
-		c.begin(s.firstBlocks(prompt, test.first), epoch)
-		fits := s.inOneGroup(test.chunk) && newImporter(s).isNextChunk(c, test.chunk)
+		c.begin(s.spans(prompt, test.first), epoch)
+		fits := s.inOneGroup(test.chunk) && c.isNextChunk(test.chunk)
 		if fits != test.fits {
 			t.Errorf("after a want from %d, %+v fits: %v", test.first, test.chunk, fits)
 		}

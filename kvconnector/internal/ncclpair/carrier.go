@@ -59,8 +59,6 @@ type setup struct {
 type carrier struct {
 	library *nccl.Library
 	pools   *gpupool.Pools
-	// blockBytes is that of the format, with all heads.
-	blockBytes int
 	// staging has each rank's.
 	staging  []*driver.Memory
 	channels int
@@ -84,7 +82,7 @@ func New(cfg kvconnector.Config) (handoff.Carrier, error) {
 	c := &carrier{
 		channels: cmp.Or(cfg.Channels, kvconnector.DefaultChannels), deadline: 2 * cmp.Or(cfg.PeerTimeout, kvconnector.DefaultPeerTimeout),
 		sendSlots: make(chan slot, slotsPerDirection), receiveSlots: make(chan slot, slotsPerDirection),
-		blockBytes: cfg.Format.BlockBytes, onFatal: cfg.OnFatal, log: cmp.Or(cfg.Log, slog.Default()),
+		onFatal: cfg.OnFatal, log: cmp.Or(cfg.Log, slog.Default()),
 	}
 	if c.channels < 1 || c.channels > maxChannels {
 		return nil, fmt.Errorf("nccl_num_channels must be from 1 to %d, got %d", maxChannels, c.channels)
@@ -94,8 +92,8 @@ func New(cfg kvconnector.Config) (handoff.Carrier, error) {
 	}
 	buffer := int(min(cmp.Or(cfg.BufferBytes, MaxBufferBytes), MaxBufferBytes))
 	c.slotBytes = (buffer - alignment) / slotCount / alignment * alignment
-	if err := c.checkRoom(cfg.Shards().BlockBytes); err != nil {
-		return nil, err
+	if bytes := cfg.Shards().BlockBytes; c.slotBytes < bytes {
+		return nil, fmt.Errorf("kv_buffer_size must be at least %d bytes", slotCount*(bytes+alignment)+alignment)
 	}
 	var err error
 	if c.library, err = nccl.Load(); err != nil {
@@ -114,14 +112,6 @@ func New(cfg kvconnector.Config) (handoff.Carrier, error) {
 		c.receiveSlots <- slot(alignment + (2*i+1)*c.slotBytes)
 	}
 	return c, nil
-}
-
-// checkRoom refuses slots that cannot hold so many bytes.
-func (c *carrier) checkRoom(bytes int) error {
-	if c.slotBytes < bytes {
-		return fmt.Errorf("kv_buffer_size must be at least %d bytes", slotCount*(bytes+alignment)+alignment)
-	}
-	return nil
 }
 
 // prepare makes the next rank's GPU ready for communicators.
@@ -155,10 +145,7 @@ func (c *carrier) Terms() string {
 func (c *carrier) CheckLimit() error { return c.library.CheckLeaks() }
 
 func (c *carrier) OpenSender(importer handoff.Peer) (handoff.Sender, []byte, error) {
-	plan, err := c.pools.PlanExport(importer.GPURanks)
-	if err == nil {
-		err = c.checkRoom(plan.MaxBytesOfBlock())
-	}
+	plan, err := c.pools.Plan(importer.GPURanks)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -189,7 +176,7 @@ func (c *carrier) OpenReceiver(exporter handoff.Peer, encoded []byte) (handoff.R
 	if version := nccl.Version(theirs.Version); version != c.library.Version {
 		return nil, fmt.Errorf("prefill has NCCL %v and decode has %v", version, c.library.Version)
 	}
-	plan, planErr := c.pools.PlanImport(exporter.GPURanks)
+	plan, planErr := c.pools.Plan(exporter.GPURanks)
 	if err := cmp.Or(c.pools.CheckLayout(theirs.Layout), planErr); err != nil {
 		return nil, err
 	}

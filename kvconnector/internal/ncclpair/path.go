@@ -106,7 +106,7 @@ func (l *path) Transport() string {
 	return strings.Join(slices.Compact(names), "+")
 }
 
-func (l *path) MaxChunkBytes() int { return l.slotBytes / l.plan.MaxBytesOfBlock() * l.blockBytes }
+func (l *path) MaxChunkBytes() int { return l.plan.MaxChunkBytes(l.slotBytes) }
 
 // check is the part of Poll that both ends share.
 func (l *path) check() (handoff.PathState, error) {
@@ -145,7 +145,8 @@ func (l *path) post(chunk handoff.Chunk, move transfer, prepare func(parts []cud
 		l.watchdog.Restart()
 	}
 	// From here on Close gives the slot back, once the streams have drained.
-	l.posted = append(l.posted, posted{slot: taken, parts: l.divide(taken, chunk)})
+	parts := l.plan.Pack(chunk, func(rank int) driver.Pointer { return l.staging[rank].Pointer().Add(int64(taken)) })
+	l.posted = append(l.posted, posted{slot: taken, parts: parts})
 	next := &l.posted[len(l.posted)-1]
 	if err := prepare(next.parts); err != nil {
 		return err
@@ -168,17 +169,6 @@ func (l *path) post(chunk handoff.Chunk, move transfer, prepare func(parts []cud
 		}
 	}
 	return nil
-}
-
-// divide lays the parts of each rank's routes end to end in its slot.
-func (l *path) divide(s slot, chunk handoff.Chunk) (parts []cuda.Region) {
-	used := make([]int64, len(l.staging))
-	for _, route := range l.plan.Routes {
-		rank := route.Rank()
-		parts = append(parts, l.plan.Packed(route, chunk, l.staging[rank].Pointer().Add(int64(s)+used[rank])))
-		used[rank] += int64(l.plan.Bytes(route, chunk))
-	}
-	return parts
 }
 
 // oldestDone reports whether the oldest posted chunk is complete on every rank.
