@@ -12,7 +12,7 @@ from baton_side import REPOSITORY, build
 FOLDER = REPOSITORY / ".cache" / "bench-results"
 SUMMARIES = REPOSITORY / "dist" / "bench"
 ENGINE_VERSION = 3
-# The tokenizer's rows have the format of bench/serving/report.go.
+# The tokenizer's rows have the format of bench/internal/comparison.
 ROWS_VERSION = 1
 
 

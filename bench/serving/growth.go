@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/baton-serving/baton/bench/internal/comparison"
 )
 
 const (
@@ -22,8 +24,8 @@ const (
 )
 
 // grew compares a figure at ten times the work with that at the usual work.
-func grew(work, unit, figure string, large, usual series) row {
-	return compare(work, "a tenth of it", unit, large[figure], usual[figure], target{AtMost: growthFactor})
+func grew(work, unit, figure string, large, usual series) comparison.Row {
+	return comparison.Compare(work, "a tenth of it", unit, large[figure], usual[figure], comparison.Target{AtMost: growthFactor})
 }
 
 // inFreshProxy starts a process for each measurement, so that its peak memory is that measurement's.
@@ -40,8 +42,8 @@ func (b *bench) inFreshProxy(ctx context.Context, r rig, measure func(*front) (f
 }
 
 // proxyGrowth makes prompts ten times as long, and the fleet ten times as large.
-func (b *bench) proxyGrowth(ctx context.Context) ([]row, error) {
-	return withRig(ctx, usualPairs, func(usual rig) ([]row, error) {
+func (b *bench) proxyGrowth(ctx context.Context) ([]comparison.Row, error) {
+	return withRig(ctx, usualPairs, func(usual rig) ([]comparison.Row, error) {
 		ctx, end := context.WithCancel(ctx)
 		defer end()
 		many, err := startFleet(ctx, growthFactor*usualPairs)
@@ -58,7 +60,7 @@ func (b *bench) proxyGrowth(ctx context.Context) ([]row, error) {
 			return nil, err
 		}
 		long, wide := "Proxy, prompts of 40 KB: ", fmt.Sprintf("Proxy, %d workers: ", len(many.grpc))
-		return []row{
+		return []comparison.Row{
 			grew(long+"CPU time a request", "µs", "cost", all[1], all[0]), grew(long+"memory above idle", "MB", "added memory", all[1], all[0]),
 			grew(wide+"CPU time a request", "µs", "cost", all[2], all[0]), grew(wide+"memory above idle", "MB", "added memory", all[2], all[0]),
 		}, nil
@@ -66,8 +68,8 @@ func (b *bench) proxyGrowth(ctx context.Context) ([]row, error) {
 }
 
 // openStreams fails if any stream is dropped.
-func (b *bench) openStreams(ctx context.Context) ([]row, error) {
-	return withRig(ctx, 1, func(r rig) ([]row, error) {
+func (b *bench) openStreams(ctx context.Context) ([]comparison.Row, error) {
+	return withRig(ctx, 1, func(r rig) ([]comparison.Row, error) {
 		holding := func(streams int) side {
 			return b.inFreshProxy(ctx, r, func(p *front) (figures, error) {
 				return p.account(func() (int64, error) { return int64(streams), p.hold(ctx, streams) })
@@ -78,8 +80,8 @@ func (b *bench) openStreams(ctx context.Context) ([]row, error) {
 			return nil, err
 		}
 		work := fmt.Sprintf("Proxy, %d open streams, none dropped: ", b.streams)
-		return []row{
-			alone(work+"peak memory", "MB", all[0]["memory"], target{AtMost: 1000}),
+		return []comparison.Row{
+			comparison.Alone(work+"peak memory", "MB", all[0]["memory"], comparison.Target{AtMost: 1000}),
 			grew(work+"memory above idle", "MB", "added memory", all[0], all[1]), grew(work+"CPU time", "ms", "cpu", all[0], all[1]),
 		}, nil
 	})

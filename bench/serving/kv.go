@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/baton-serving/baton/bench/internal/comparison"
 	"github.com/baton-serving/baton/bench/internal/jsonpipe"
 	"github.com/baton-serving/baton/internal/cluster/trust"
 	"github.com/baton-serving/baton/kvconnector"
@@ -26,7 +27,7 @@ type transferCase struct {
 }
 
 // transfers moves KV from another process to this one.
-func (b *bench) transfers(ctx context.Context) (rows []row, err error) {
+func (b *bench) transfers(ctx context.Context) (rows []comparison.Row, err error) {
 	for _, c := range []transferCase{
 		{"KV transfer by `zmq`", "plain TCP", kvconnector.ZMQ, trust.Key{}, 0.4},
 		{"KV transfer by `zmq` with a cluster key", "Go's TLS", kvconnector.ZMQ, trust.NewKey(), 1},
@@ -36,8 +37,8 @@ func (b *bench) transfers(ctx context.Context) (rows []row, err error) {
 		if err != nil {
 			return rows, fmt.Errorf("%s: %w", c.work, err)
 		}
-		rows = append(rows, compare(c.work, c.against, "GB/s", all[0]["rate"], all[1]["rate"], target{AtLeast: c.floor}),
-			compare(c.work+", by CPU time", c.against, "GB/s", all[0]["capacity"], all[1]["capacity"], target{}))
+		rows = append(rows, comparison.Compare(c.work, c.against, "GB/s", all[0]["rate"], all[1]["rate"], comparison.Target{AtLeast: c.floor}),
+			comparison.Compare(c.work+", by CPU time", c.against, "GB/s", all[0]["capacity"], all[1]["capacity"], comparison.Target{}))
 	}
 	return rows, nil
 }

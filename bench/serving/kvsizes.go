@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/baton-serving/baton/bench/internal/comparison"
 	"github.com/baton-serving/baton/internal/load/measure"
 	"github.com/baton-serving/baton/kvconnector"
 )
@@ -14,7 +15,7 @@ type sizePair struct{ from, to int }
 var sizePairs = []sizePair{{1, 1}, {2, 2}, {1, 2}, {2, 1}}
 
 // unequalSizes compares each transfer between unequal sizes with the faster of those between equal ones.
-func (b *bench) unequalSizes(ctx context.Context) (rows []row, err error) {
+func (b *bench) unequalSizes(ctx context.Context) (rows []comparison.Row, err error) {
 	for _, connector := range []string{kvconnector.ZMQ, kvconnector.SHM} {
 		all, err := b.transferEachPair(ctx, connector)
 		if err != nil {
@@ -29,7 +30,7 @@ func (b *bench) unequalSizes(ctx context.Context) (rows []row, err error) {
 		for i, sizes := range sizePairs {
 			if sizes.from != sizes.to {
 				work := fmt.Sprintf("Unequal sizes: KV transfer by `%s` from size %d to %d", connector, sizes.from, sizes.to)
-				rows = append(rows, compare(work, "equal sizes", "GB/s", all[i]["rate"], equal, target{AtLeast: 0.8}))
+				rows = append(rows, comparison.Compare(work, "equal sizes", "GB/s", all[i]["rate"], equal, comparison.Target{AtLeast: 0.8}))
 			}
 		}
 	}

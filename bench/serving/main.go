@@ -7,13 +7,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
+	"github.com/baton-serving/baton/bench/internal/comparison"
 	"github.com/baton-serving/baton/bench/internal/harness"
 )
 
@@ -30,7 +30,7 @@ type bench struct {
 // group is rows that are measured together. Each group has a summary of its own.
 type group struct {
 	name      string
-	measure   func(*bench, context.Context) ([]row, error)
+	measure   func(*bench, context.Context) ([]comparison.Row, error)
 	runsModel bool
 }
 
@@ -79,16 +79,12 @@ func main() {
 		}
 		b.baton, b.model = setup.Baton, *model
 		rows, err := b.measure(ctx, setup, selected)
-		if *jsonPath != "" {
-			report := map[string]any{"format_version": formatVersion, "cores": runtime.NumCPU(), "rows": rows}
-			err = errors.Join(err, harness.WriteJSON(*jsonPath, report))
-		}
-		return errors.Join(err, missedTargets(rows))
+		return errors.Join(err, comparison.Save(*jsonPath, rows), comparison.Missed(rows))
 	})
 }
 
 // measure goes on after a group that fails, so that a missing peer costs only its own rows.
-func (b *bench) measure(ctx context.Context, setup harness.Setup, selected []group) (rows []row, failures error) {
+func (b *bench) measure(ctx context.Context, setup harness.Setup, selected []group) (rows []comparison.Row, failures error) {
 	for _, g := range selected {
 		began, model := time.Now(), ""
 		if g.runsModel {
@@ -98,7 +94,7 @@ func (b *bench) measure(ctx context.Context, setup harness.Setup, selected []gro
 		rows = append(rows, measured...)
 		harness.Progress("%s took %v", g.name, time.Since(began).Round(time.Second))
 		if err == nil {
-			err = setup.Publish("serving-"+g.name, model, table(measured))
+			err = setup.Publish("serving-"+g.name, model, comparison.Table(measured))
 		}
 		if err != nil {
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", g.name, err))

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/baton-serving/baton/bench/internal/comparison"
 	"github.com/baton-serving/baton/internal/load/measure"
 )
 
@@ -15,7 +16,7 @@ const (
 )
 
 // handOff compares a prefill and a decode worker behind a proxy with one colocated worker.
-func (b *bench) handOff(ctx context.Context) ([]row, error) {
+func (b *bench) handOff(ctx context.Context) ([]comparison.Row, error) {
 	discoveryPort, err := freePort()
 	if err != nil {
 		return nil, err
@@ -55,9 +56,9 @@ func (b *bench) handOff(ctx context.Context) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	return []row{
-		compare("First token through 1P1D, 1,024 tokens", "one colocated worker", "ms", all[0]["first"], all[1]["first"], target{AtMost: 1.03}),
-		compare("Gap between first and second token", "the usual gap", "ms", all[0]["second"], all[0]["usual"], target{AtMost: 2}),
+	return []comparison.Row{
+		comparison.Compare("First token through 1P1D, 1,024 tokens", "one colocated worker", "ms", all[0]["first"], all[1]["first"], comparison.Target{AtMost: 1.03}),
+		comparison.Compare("Gap between first and second token", "the usual gap", "ms", all[0]["second"], all[0]["usual"], comparison.Target{AtMost: 2}),
 	}, decode.expect(ctx, rounds+1, "baton_kv_transfers_total", `outcome="ok"`)
 }
 
@@ -82,7 +83,7 @@ func (b *bench) prompting(ctx context.Context, s *server) side {
 }
 
 // startUp times each server from its start to its first token.
-func (b *bench) startUp(ctx context.Context) ([]row, error) {
+func (b *bench) startUp(ctx context.Context) ([]comparison.Row, error) {
 	starting := func(env []string, command ...string) side {
 		return func() (figures, error) {
 			began, request := time.Now(), newCompletion(b.model, "The capital of France is", 1)
@@ -103,7 +104,7 @@ func (b *bench) startUp(ctx context.Context) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := compare("Start to first token, cached model: times faster", "vLLM's CPU build", "s", all[1]["seconds"], all[0]["seconds"], target{AtLeast: 20})
+	r := comparison.Compare("Start to first token, cached model: times faster", "vLLM's CPU build", "s", all[1]["seconds"], all[0]["seconds"], comparison.Target{AtLeast: 20})
 	r.Ours, r.Theirs = r.Theirs, r.Ours // less is better, so the ratio is theirs over ours
-	return []row{r}, nil
+	return []comparison.Row{r}, nil
 }

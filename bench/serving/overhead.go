@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/baton-serving/baton/bench/internal/comparison"
 	"github.com/baton-serving/baton/internal/model"
 )
 
@@ -21,7 +22,7 @@ import (
 var forwardShare = regexp.MustCompile(`(?m) ([\d.]+)% +` + regexp.QuoteMeta(runtime.FuncForPC(reflect.ValueOf((*model.Model).Launch).Pointer()).Name()) + `$`)
 
 // overhead measures the share of a decoding worker's CPU time that is not the model's.
-func (b *bench) overhead(ctx context.Context) ([]row, error) {
+func (b *bench) overhead(ctx context.Context) ([]comparison.Row, error) {
 	var names []string
 	var sides []side
 	for _, load := range []struct {
@@ -41,9 +42,9 @@ func (b *bench) overhead(ctx context.Context) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows := make([]row, len(names))
+	rows := make([]comparison.Row, len(names))
 	for i, name := range names {
-		rows[i] = alone(name, "%", all[i]["share"], target{AtMost: 5})
+		rows[i] = comparison.Alone(name, "%", all[i]["share"], comparison.Target{AtMost: 5})
 	}
 	return rows, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/baton-serving/baton/bench/internal/comparison"
 	"github.com/baton-serving/baton/internal/load/measure"
 )
 
@@ -20,7 +21,7 @@ type rig struct {
 }
 
 // withRig calls use with a fleet of so many pairs.
-func withRig(ctx context.Context, pairs int, use func(rig) ([]row, error)) ([]row, error) {
+func withRig(ctx context.Context, pairs int, use func(rig) ([]comparison.Row, error)) ([]comparison.Row, error) {
 	ctx, end := context.WithCancel(ctx)
 	defer end()
 	core, restore, err := reserveCore(ctx)
@@ -36,8 +37,8 @@ func withRig(ctx context.Context, pairs int, use func(rig) ([]row, error)) ([]ro
 }
 
 // proxies measures both of the proxy's paths beside vllm-router.
-func (b *bench) proxies(ctx context.Context) ([]row, error) {
-	return withRig(ctx, 1, func(r rig) ([]row, error) {
+func (b *bench) proxies(ctx context.Context) ([]comparison.Row, error) {
+	return withRig(ctx, 1, func(r rig) ([]comparison.Row, error) {
 		var sides []side
 		for _, start := range []func(context.Context, string, *fleet) (*front, error){b.startRouter, b.startGRPCProxy, b.startPassThrough} {
 			p, err := start(ctx, r.core, r.fleet)
@@ -51,19 +52,19 @@ func (b *bench) proxies(ctx context.Context) ([]row, error) {
 		if err != nil {
 			return nil, err
 		}
-		var rows []row
+		var rows []comparison.Row
 		for i, path := range []string{"gRPC path", "Pass-through"} {
 			ours, theirs := all[i+1], all[0]
-			versus := func(work, unit, figure string, goal target) row {
-				return compare(path+": "+work, "vllm-router", unit, ours[figure], theirs[figure], goal)
+			versus := func(work, unit, figure string, goal comparison.Target) comparison.Row {
+				return comparison.Compare(path+": "+work, "vllm-router", unit, ours[figure], theirs[figure], goal)
 			}
 			rows = append(rows,
-				versus("streamed requests", "requests/s", "rate", target{AtLeast: 1}),
-				versus("the same, by CPU time", "requests/s", "capacity", target{AtLeast: 1}),
-				versus("tokens 10 ms apart, by CPU time", "requests/s", "paced", target{}),
-				alone(path+": added to the first token", "ms", ours["added"], target{AtMost: 1}))
+				versus("streamed requests", "requests/s", "rate", comparison.Target{AtLeast: 1}),
+				versus("the same, by CPU time", "requests/s", "capacity", comparison.Target{AtLeast: 1}),
+				versus("tokens 10 ms apart, by CPU time", "requests/s", "paced", comparison.Target{}),
+				comparison.Alone(path+": added to the first token", "ms", ours["added"], comparison.Target{AtMost: 1}))
 		}
-		return append(rows, alone("vllm-router: added to the first token", "ms", all[0]["added"], target{})), nil
+		return append(rows, comparison.Alone("vllm-router: added to the first token", "ms", all[0]["added"], comparison.Target{})), nil
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/baton-serving/baton/bench/internal/comparison"
 	"github.com/baton-serving/baton/internal/blockname"
 	"github.com/baton-serving/baton/internal/engine/scheduler"
 	"github.com/baton-serving/baton/internal/load/measure"
@@ -20,7 +21,7 @@ const (
 )
 
 // schedulerGrowth drives a scheduler with no model behind it.
-func (b *bench) schedulerGrowth(context.Context) ([]row, error) {
+func (b *bench) schedulerGrowth(context.Context) ([]comparison.Row, error) {
 	all, err := alternate(closeRace*b.rounds,
 		scheduling(usualSequences, usualPromptTokens),
 		scheduling(usualSequences, growthFactor*usualPromptTokens),
@@ -28,7 +29,7 @@ func (b *bench) schedulerGrowth(context.Context) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	var rows []row
+	var rows []comparison.Row
 	for i, work := range []string{
 		fmt.Sprintf("Scheduler, prompts of %d tokens: ", growthFactor*usualPromptTokens),
 		fmt.Sprintf("Scheduler, %d requests at once: ", growthFactor*usualSequences),

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/baton-serving/baton/bench/internal/comparison"
 )
 
 func TestSidesTakeTurnsToStart(t *testing.T) {
@@ -19,14 +21,14 @@ func TestSidesTakeTurnsToStart(t *testing.T) {
 }
 
 func TestAMissIsShownAndFails(t *testing.T) {
-	rows := []row{
-		compare("a", "b", "GB/s", []float64{1, 9, 2}, []float64{4, 4, 4}, target{AtLeast: 0.4}),
-		compare("c", "d", "ms", []float64{210, 230}, []float64{200, 200}, target{AtMost: 1.03}),
+	rows := []comparison.Row{
+		comparison.Compare("a", "b", "GB/s", []float64{1, 9, 2}, []float64{4, 4, 4}, comparison.Target{AtLeast: 0.4}),
+		comparison.Compare("c", "d", "ms", []float64{210, 230}, []float64{200, 200}, comparison.Target{AtMost: 1.03}),
 	}
-	if err := missedTargets(rows); err == nil || err.Error() != "c: 1.1 misses the target of 1.03" {
+	if err := comparison.Missed(rows); err == nil || err.Error() != "c: 1.1 misses the target of 1.03" {
 		t.Errorf("the verdict is %v", err)
 	}
-	got := table(rows).Markdown()
+	got := comparison.Table(rows).Markdown()
 	for _, want := range []string{
 		"| a | GB/s | 2.00 | b | 4.00 | 0.50 |",
 		"| c | ms | 220 | d | 200 | 1.10 |",

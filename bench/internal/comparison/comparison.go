@@ -1,54 +1,28 @@
-package main
+// Package comparison owns the rows in which a benchmark sets Baton beside something else, with
+// their targets. bench/table.py reads them from the file that Save writes.
+package comparison
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
+	"runtime"
 
+	"github.com/baton-serving/baton/bench/internal/harness"
 	"github.com/baton-serving/baton/bench/internal/summary"
 	"github.com/baton-serving/baton/internal/load/measure"
 )
 
 const formatVersion = 1
 
-// figures are what one side showed in one round, by name.
-type figures map[string]float64
-
-// series has each figure of one side, round by round.
-type series map[string][]float64
-
-type side func() (figures, error)
-
-// alternate measures the sides in turn. Each round starts with another.
-func (b *bench) alternate(sides ...side) ([]series, error) { return alternate(b.rounds, sides...) }
-
-func alternate(rounds int, sides ...side) ([]series, error) {
-	all := make([]series, len(sides))
-	for i := range all {
-		all[i] = series{}
-	}
-	for round := range rounds {
-		for turn := range sides {
-			i := (round + turn) % len(sides)
-			measured, err := sides[i]()
-			if err != nil {
-				return nil, err
-			}
-			for name, value := range measured {
-				all[i][name] = append(all[i][name], value)
-			}
-		}
-	}
-	return all, nil
-}
-
-// target bounds a row's result. The zero value is no target.
-type target struct {
+// Target bounds a row's result. The zero value is no target.
+type Target struct {
 	AtLeast float64 `json:"at_least,omitempty"`
 	AtMost  float64 `json:"at_most,omitempty"`
 }
 
-type row struct {
+// Row is one measurement, round by round.
+type Row struct {
 	Work    string    `json:"work"`
 	Against string    `json:"against,omitempty"`
 	Unit    string    `json:"unit"`
@@ -56,12 +30,13 @@ type row struct {
 	Theirs  []float64 `json:"other,omitempty"`
 	// Result is the ratio of the medians, or with no other side our median.
 	Result float64 `json:"result"`
-	Target target  `json:"target"`
+	Target Target  `json:"target"`
 	Met    bool    `json:"met"`
 }
 
-func compare(work, against, unit string, ours, theirs []float64, goal target) row {
-	r := row{Work: work, Against: against, Unit: unit, Ours: ours, Theirs: theirs, Result: measure.Median(ours), Target: goal}
+// Compare sets our figures beside another side's.
+func Compare(work, against, unit string, ours, theirs []float64, goal Target) Row {
+	r := Row{Work: work, Against: against, Unit: unit, Ours: ours, Theirs: theirs, Result: measure.Median(ours), Target: goal}
 	if theirs != nil {
 		r.Result /= measure.Median(theirs)
 	}
@@ -69,11 +44,13 @@ func compare(work, against, unit string, ours, theirs []float64, goal target) ro
 	return r
 }
 
-func alone(work, unit string, ours []float64, goal target) row {
-	return compare(work, "", unit, ours, nil, goal)
+// Alone is a row with no other side.
+func Alone(work, unit string, ours []float64, goal Target) Row {
+	return Compare(work, "", unit, ours, nil, goal)
 }
 
-func table(rows []row) summary.Table {
+// Table shows the medians.
+func Table(rows []Row) summary.Table {
 	t := summary.Table{Columns: []summary.Column{
 		{Label: "Measurement"}, {Label: "Unit"}, {Label: "Figure"}, {Label: "Baseline"}, {Label: "Baseline's figure"}, {Label: "Ratio"},
 	}}
@@ -94,12 +71,20 @@ func rounded(value float64) string {
 	return fmt.Sprintf("%.2f", value)
 }
 
-// missedTargets names each row that misses its target.
-func missedTargets(rows []row) (missed error) {
+// Missed names each row that misses its target.
+func Missed(rows []Row) (missed error) {
 	for _, r := range rows {
 		if !r.Met {
 			missed = errors.Join(missed, fmt.Errorf("%s: %.4g misses the target of %g", r.Work, r.Result, cmp.Or(r.Target.AtLeast, r.Target.AtMost)))
 		}
 	}
 	return missed
+}
+
+// Save writes every round of the rows as JSON, unless path is empty.
+func Save(path string, rows []Row) error {
+	if path == "" {
+		return nil
+	}
+	return harness.WriteJSON(path, map[string]any{"format_version": formatVersion, "cores": runtime.NumCPU(), "rows": rows})
 }
