@@ -34,6 +34,8 @@ type Workload struct {
 	Heads int
 	// KV is that of the steps' cache, but for its number and size of blocks.
 	KV KVShape
+	// Recurrent is the shape of the recurrent layers, if KV has any.
+	Recurrent DeltaShape
 	// Weights are the matrices that multiply every row. They must be filled.
 	Weights []Matrix
 	Experts []Experts

@@ -44,6 +44,12 @@ enum {
   PARTIAL_HEADER = 4,    // floats before a partial result's sums: peak, total and padding
   INVARIANT_SPAN = 256,  // keys between the fixed points at which invariant attention folds
 
+  MAX_STATE_SAVES = 4,
+  DELTA_TILE_TOKENS = 16,  // that a warp convolves
+  DELTA_WARPS = 4,         // at most, in a block of any kernel of Gated DeltaNet
+  DELTA_SHARED_BYTES = 38 << 10,
+  DELTA_FACTORS = 4,       // floats that go with each prepared vector
+
   SAMPLE_TOKEN_BITS = 23,
   SAMPLE_DIGIT_BITS = 11,
   SAMPLE_SHARED_BYTES = 8 * ((1 << SAMPLE_DIGIT_BITS) + 32 + 1),
@@ -176,6 +182,13 @@ struct ScaleArguments {
   int unused;
 };
 
+struct GateArguments {
+  ADDRESS(Half) x;
+  ADDRESS(const Half) gates;
+  int width, stride, gate_stride;
+  int one_gate;  // serves the whole row
+};
+
 struct NormHeadsArguments {
   ADDRESS(Half) x;
   ADDRESS(const float) weight;  // [heads][head_size]
@@ -300,6 +313,53 @@ struct AttendArguments {
   float scale, cap_scale;
   float value_scale;
   int unused;
+};
+
+// Here and in DeltaSequence, a recurrent state is the index at which its list of blocks begins.
+struct StateSave {
+  int tokens;  // of the sequence's in this step, that come before the save
+  int state;
+};
+
+struct DeltaSequence {
+  int row, tokens;
+  int state;  // negative if it is zero
+  int save_count;
+  struct StateSave saves[MAX_STATE_SAVES];
+};
+
+// Up to DELTA_TILE_TOKENS tokens of a sequence, from its token `first` in this step on.
+struct DeltaTile {
+  int sequence, first;
+};
+
+// One recurrent layer of a KV pool, as device.StateGroup describes it.
+struct StateLayer {
+  ADDRESS(char) data;
+  ADDRESS(const int) blocks;  // the step's lists, moved on to the layer's first piece
+  int page_bytes;
+  int piece_shift;  // log2 of the floats in a piece
+  int floats;       // of a head, with its padding
+  int unused;
+};
+
+struct DeltaArguments {
+  ADDRESS(Half) out;
+  ADDRESS(const Half) inputs;
+  ADDRESS(const Half) rates;
+  ADDRESS(float) prepared;  // [row][head][head_room], which kernels/deltanet.cu describes
+  ADDRESS(const float) convolution;
+  ADDRESS(const float) decay;
+  ADDRESS(const float) decay_bias;
+  ADDRESS(const float) norm;
+  ADDRESS(const struct Row) rows;
+  ADDRESS(const struct DeltaSequence) sequences;
+  ADDRESS(const struct DeltaTile) tiles;
+  struct StateLayer state;
+  int out_stride, input_stride, rate_stride;
+  int heads, key_size, value_size, values, taps;  // heads are key heads
+  int vector_room, head_room;
+  float query_scale, epsilon;
 };
 
 struct Penalized {

@@ -9,15 +9,11 @@ import (
 	"github.com/baton-serving/baton/internal/device"
 )
 
+// maxBlockTableBytes is enough for two million blocks, which few pools have.
+const maxBlockTableBytes = 8 << 20
+
 // reserveAttention loads a workload's kernels, and returns the room that it needs in q.sums and in a table.
-func (q *queue) reserveAttention(w device.Workload) (sumBytes, tableBytes int, err error) {
-	// Enough for block tables of two million blocks, which few pools have.
-	const maxBlockTableBytes = 8 << 20
-	w.KV.Blocks, w.KV.BlockSize = 1, device.MinBlockSize
-	layout, err := w.KV.Layout()
-	if err != nil {
-		return 0, 0, err
-	}
+func (q *queue) reserveAttention(w device.Workload, layout *device.KVLayout) (sumBytes, tableBytes int, err error) {
 	kinds, err := q.gpu.loadKinds(layout)
 	q.queryHeads = w.Heads
 	for _, kind := range kinds {

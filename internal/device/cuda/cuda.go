@@ -7,7 +7,7 @@
 // batch-invariant only with [Options.BatchInvariant], and otherwise agree within rounding.
 //
 // A queue checks each operation and notes its launches (ops.go, linear.go, experts.go,
-// attention.go). They are submitted when the step ends (submitter.go), as a graph if it
+// attention.go, deltanet.go). They are submitted when the step ends (submitter.go), as a graph if it
 // is a decode step (graph.go). The ranks of a group (group.go, groupqueue.go) have a queue
 // each, and share one submitter. Only the Close methods free memory, and no step waits
 // for the whole device, because another library's kernel may be blocked on a peer.

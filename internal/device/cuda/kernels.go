@@ -49,8 +49,8 @@ type kernels struct {
 
 // typedKernels are those that exist once for each 16-bit format.
 type typedKernels struct {
-	pack, packCodes, addPositions, scale, normHeads kernel
-	norm, finishNorm, storeKV, finishStoreKV        kernel
+	pack, packCodes, addPositions, scale, gate, normHeads kernel
+	norm, finishNorm, storeKV, finishStoreKV              kernel
 
 	finishLinear, finishLibrary, mixExperts, mergeAttention kernel
 }
@@ -70,6 +70,7 @@ func (g *gpu) loadKernels() (*kernels, error) {
 				packCodes:      find("layouts", "pack_codes"+suffix, 4*warp),
 				addPositions:   find("rows", "add_positions"+suffix, 0),
 				scale:          find("rows", "scale"+suffix, 0),
+				gate:           find("rows", "gate"+suffix, 0),
 				norm:           find("rows", "norm"+suffix, 4*warp),
 				finishNorm:     find("rows", "finish_norm"+suffix, 4*warp),
 				normHeads:      find("rows", "norm_heads"+suffix, 0),

@@ -25,6 +25,7 @@ type kvCache struct {
 	gpu     *gpu
 	layout  *device.KVLayout
 	kinds   []layerKind
+	delta   []deltaKernels
 	staging *stagingPool
 
 	// mu is held for reading during a copy, so that Close cannot free memory under it.
@@ -44,6 +45,10 @@ func (g *gpu) NewKVCache(shape device.KVShape) (device.KVCache, error) {
 	if err != nil {
 		return nil, err
 	}
+	delta, err := g.loadDeltaKernels(layout)
+	if err != nil {
+		return nil, err
+	}
 	pool, err := g.allocate("the KV pool", roundUp(layout.Blocks*int(layout.BlockBytes()), sharingUnit))
 	if err != nil {
 		return nil, err
@@ -53,7 +58,7 @@ func (g *gpu) NewKVCache(shape device.KVShape) (device.KVCache, error) {
 	if err != nil {
 		return nil, errors.Join(err, pool.Close())
 	}
-	return &kvCache{gpu: g, layout: layout, kinds: kinds, staging: staging, pool: pool}, nil
+	return &kvCache{gpu: g, layout: layout, kinds: kinds, delta: delta, staging: staging, pool: pool}, nil
 }
 
 func (c *kvCache) Layout() *device.KVLayout { return c.layout }
@@ -133,8 +138,13 @@ func (c *kvCache) inRuns(blocks []device.BlockID, data []byte, move func(b *stag
 
 // exchange converts between the pool and a staging buffer, which holds count pages and then their blocks' ids.
 func (c *kvCache) exchange(k kernel, b *stagingBuffer, page, count, liveSlots int) work {
-	kv := c.heads(device.KVPlace{Page: page}, c.layout.Pages[page].Heads)
-	threads := threadsFor(divideUp(c.layout.BlockSize*int(kv.head_size), 8), 256)
+	var kv C.struct_KVLayer
+	if c.layout.HoldsState(page) {
+		kv, liveSlots = c.piecesAsHeads(page), count
+	} else {
+		kv = c.heads(device.KVPlace{Page: page}, c.layout.Pages[page].Heads)
+	}
+	threads := threadsFor(divideUp(int(kv.head_size<<kv.block_shift), 8), 256)
 	return launch(k, grid{X: count, Y: int(kv.heads)}, threads, C.struct_ExchangeArguments{
 		run: b.device.base, blocks: b.device.base + address(count*c.layout.PageBytes), kv: kv, live_slots: C.int(liveSlots),
 	})
@@ -147,6 +157,15 @@ func (c *kvCache) heads(from device.KVPlace, count int) C.struct_KVLayer {
 		data: c.pool.base + address(l.PageOffset(from.Page)+from.Offset), page_bytes: C.int(l.PageBytes),
 		heads: C.int(count), head_size: C.int(l.Groups[l.Pages[from.Page].Group].HeadSize), element_bytes: C.int(l.Stored().Size()),
 		block_shift: C.int(bits.TrailingZeros(uint(l.BlockSize))), key_group: C.int(l.KeyGroup()),
+	}
+}
+
+// piecesAsHeads describes a page of recurrent state as keys and values in a single slot, which no layout rearranges.
+func (c *kvCache) piecesAsHeads(page int) C.struct_KVLayer {
+	l := c.layout
+	return C.struct_KVLayer{
+		data: c.pool.base + address(l.PageOffset(page)), page_bytes: C.int(l.PageBytes),
+		heads: C.int(l.State.Heads), head_size: C.int(l.State.PieceBytes / (2 * halfBytes)), element_bytes: halfBytes, key_group: 1,
 	}
 }
 

@@ -72,6 +72,16 @@ func (q *queue) Scale(x device.Buffer, factor float32) {
 	}
 }
 
+func (q *queue) Gate(x, gates device.Buffer) {
+	b, g := q.buffer(x), q.buffer(gates)
+	q.Require(b != g && (g.width == b.width || g.width == 1), "gates must be another buffer, of the same width or of width 1")
+	if q.ready() {
+		q.note(acrossRows(q.kernels.gate, q.step.launchedRows, divideUp(b.width, chunk), C.struct_GateArguments{
+			x: b.base, width: C.int(b.width), stride: C.int(b.stride), gates: g.base, gate_stride: C.int(g.stride), one_gate: cBool(g.width == 1),
+		}))
+	}
+}
+
 func (q *queue) Norm(out, x device.Buffer, norm device.Norm) { q.norm(out, x, norm, false) }
 
 func (q *queue) AddNorm(out, x device.Buffer, norm device.Norm) { q.norm(out, x, norm, true) }

@@ -28,7 +28,7 @@ type queue struct {
 
 	// A step's rows are described twice, before and after KeepLogitRows.
 	allRows, keptRows table
-	// sums holds what one kernel leaves for the next: splits and partial attention.
+	// sums holds what one kernel leaves for the next: splits, partial attention and the vectors of a recurrent layer.
 	sums    scratch
 	experts expertMemory
 
@@ -66,7 +66,7 @@ func (q *queue) Reserve(w device.Workload) error {
 		}
 		weights = append(weights, m)
 	}
-	sumBytes, tableBytes, err := q.reserveAttention(w)
+	sumBytes, tableBytes, err := q.reserveCache(w)
 	if err != nil {
 		return err
 	}
@@ -93,6 +93,19 @@ func (q *queue) Reserve(w device.Workload) error {
 		}
 	}
 	return await(q.stream)
+}
+
+// reserveCache loads the kernels of the layers that use the cache, and returns the room that they need in q.sums and in a table.
+func (q *queue) reserveCache(w device.Workload) (sumBytes, tableBytes int, err error) {
+	// The smallest blocks make the longest tables.
+	w.KV.Blocks, w.KV.BlockSize = 1, device.MinBlockSize
+	layout, err := w.KV.Layout()
+	if err != nil {
+		return 0, 0, err
+	}
+	sumBytes, tableBytes, err = q.reserveAttention(w, layout)
+	preparedBytes, stateBytes, recurrenceErr := q.reserveRecurrence(w, layout)
+	return max(sumBytes, preparedBytes), tableBytes + stateBytes, cmp.Or(err, recurrenceErr)
 }
 
 func (q *queue) Begin(kv device.KVCache, sequences []device.Sequence) {
@@ -128,12 +141,13 @@ func (q *queue) ready() bool {
 	}
 	if !s.sent {
 		to := &q.allRows
-		if len(s.sources) > 0 {
+		if s.dropped {
 			to = &q.keptRows
 		}
 		for i := range s.attention {
 			q.gpu.planAttention(s, i, q.queryHeads, q.mayBeGraph())
 		}
+		s.planStates()
 		s.sent = q.Check(to.send(q.gpu, q.stream, s.sections()...))
 	}
 	return s.sent

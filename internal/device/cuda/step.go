@@ -15,19 +15,21 @@ type step struct {
 	kv        *kvCache
 	sequences []sequence
 	rows      []C.struct_Row
-	blocks    []device.BlockID // the block tables, end to end
+	blocks    []device.BlockID // the block tables and the states' lists, end to end
 	// sources says where each row was before keepLogitRows.
 	sources []int32
 	longest int // the length of the longest sequence
 
 	// decodes is set if every sequence has one token, and no row has been dropped.
 	decodes bool
+	dropped bool
 	// launchedRows is len(rows), rounded up if the step may become a graph.
 	launchedRows int
 	carries      bool
 
 	// attention has a plan for each of the cache's kinds of layer.
 	attention []attentionPlan
+	states    statePlan
 	// at is where the slices are on the device, once sent is set.
 	at   struct{ rows, blocks, sources address }
 	sent bool
@@ -41,7 +43,7 @@ type sequence struct {
 func (s *step) plan(kv *kvCache, sequences []device.Sequence) error {
 	*s = step{
 		kv: kv, decodes: true, attention: slices.Grow(s.attention[:0], len(kv.kinds))[:len(kv.kinds)],
-		sequences: s.sequences[:0], rows: s.rows[:0], blocks: s.blocks[:0], sources: s.sources[:0],
+		sequences: s.sequences[:0], rows: s.rows[:0], blocks: s.blocks[:0], sources: s.sources[:0], states: s.states.emptied(),
 	}
 	for i := range s.attention {
 		s.attention[i].tables = s.attention[i].tables[:0]
@@ -52,6 +54,7 @@ func (s *step) plan(kv *kvCache, sequences []device.Sequence) error {
 			return fmt.Errorf("sequence %d: %w", i, err)
 		}
 		s.addTable(table, given.Start)
+		s.addStates(given)
 		for j, token := range given.Tokens {
 			s.rows = append(s.rows, C.struct_Row{token: C.int(token), position: C.int(given.Start + j)})
 		}
@@ -101,6 +104,7 @@ func (s *step) keepLogitRows() (firstMoved int) {
 	}
 	s.rows = s.rows[:len(s.sources)]
 	s.launchedRows, s.decodes, s.sent = len(s.rows), false, false
+	s.dropped, s.states = true, s.states.emptied()
 	return firstMoved
 }
 
@@ -111,7 +115,9 @@ func (s *step) sections() []section {
 	for len(padded) < s.launchedRows {
 		padded = append(padded, C.struct_Row{padding: 1})
 	}
-	sections := []section{{bytesOf(padded), &s.at.rows}}
+	sections := []section{
+		{bytesOf(padded), &s.at.rows}, {bytesOf(s.states.sequences), &s.states.sequencesAt}, {bytesOf(s.states.tiles), &s.states.tilesAt},
+	}
 	for i := range s.attention {
 		p := &s.attention[i]
 		sections = append(sections,

@@ -129,7 +129,7 @@ func (q asyncQueue) Reserve(w device.Workload) error {
 	q.Err = nil
 	shares := make([]device.Workload, len(q.ranks))
 	for rank := range shares {
-		shares[rank] = device.Workload{Rows: w.Rows, LogitRows: w.LogitRows, Length: w.Length, Heads: w.Heads / len(shares), KV: w.KV}
+		shares[rank] = device.Workload{Rows: w.Rows, LogitRows: w.LogitRows, Length: w.Length, Heads: w.Heads / len(shares), KV: w.KV, Recurrent: w.Recurrent}
 		shares[rank].KV.Rank, shares[rank].KV.Ranks = rank, len(shares)
 	}
 	for _, weights := range w.Weights {

@@ -56,6 +56,19 @@ DEVICE void scale(const ScaleArguments& a) {
   }
 }
 
+template <class Format>
+DEVICE void gate(const GateArguments& a) {
+  follow_previous_kernel();
+  const int column = 8 * (blockIdx.y * blockDim.x + threadIdx.x);
+  if (column >= a.width) return;
+  Half* at = a.x + size_t(blockIdx.x) * a.stride + column;
+  Chunk x, gates;
+  load_chunk<Format>(x, at);
+  load_chunk<Format>(gates, a.gates + size_t(blockIdx.x) * a.gate_stride + (a.one_gate ? 0 : column));
+  UNROLL for (int i = 0; i < 8; i++) x[i] = column + i < a.width ? times_logistic(x[i], a.one_gate ? gates[0] : gates[i]) : 0;
+  store_narrowed<Format>(at, x);
+}
+
 // A thread's chunks of a row. It keeps the first, which for most models is the only one.
 template <class Format>
 struct OwnChunks {
@@ -149,6 +162,7 @@ KERNEL(keep_rows, KeepRowsArguments, 64, 1) {
 
 KERNEL_PAIR(add_positions, PositionArguments, 1024, 1, add_positions<Format>(a))
 KERNEL_PAIR(scale, ScaleArguments, 512, 4, scale<Format>(a))
+KERNEL_PAIR(gate, GateArguments, 256, 4, gate<Format>(a))
 KERNEL_PAIR(norm, NormArguments, 512, 4, norm<Format, false>(a))
 KERNEL_PAIR(finish_norm, NormArguments, 512, 2, norm<Format, true>(a))
 KERNEL_PAIR(norm_heads, NormHeadsArguments, 256, 4, norm_heads<Format>(a))
