@@ -45,7 +45,11 @@ type lazyDevice struct {
 	slots     [blocks * blockSize]int32
 	previous  []sampler.Drawn
 	carries   int
+	// layers is how many a step reports as done.
+	layers int
 }
+
+func (d *lazyDevice) block(id device.BlockID) []int32 { return d.slots[id*blockSize:][:blockSize] }
 
 func (d *lazyDevice) RunsAhead() bool { return d.runsAhead }
 
@@ -74,9 +78,13 @@ func (d *lazyDevice) Launch(_ device.KVCache, batch *model.Batch) (device.Pendin
 				d.carries++
 			}
 			known := d.compute(seq)
+			d.recur(seq, known)
 			for end := len(known) - seq.LogitRows + 1; end <= len(known); end++ {
 				drawn = append(drawn, drawAfter(known[:end], draws[len(drawn)]))
 			}
+		}
+		for layer := range d.layers {
+			batch.LayerDone(layer)
 		}
 		d.previous = drawn
 		return drawn, d.failure
@@ -179,9 +187,13 @@ func checkScores(t *testing.T, prompt []int32, got []request.PromptLogprob) {
 }
 
 func TestEveryRequestGetsItsOwnTokens(t *testing.T) {
-	for _, runsAhead := range []bool{false, true} {
+	for _, test := range []struct {
+		runsAhead   bool
+		stateBlocks int
+	}{{false, 0}, {true, 0}, {false, 1}, {true, 1}} {
+		runsAhead := test.runsAhead
 		runner := &lazyDevice{runsAhead: runsAhead}
-		e, stop := startEngine(t, runner)
+		e, stop := startEngine(t, runner, func(cfg *Config) { cfg.Scheduler.StateBlocks = test.stateBlocks })
 		var clients sync.WaitGroup
 		for client := range uint64(6) {
 			clients.Go(func() {

@@ -28,7 +28,14 @@ func (lazyKV) Layout() *device.KVLayout {
 
 func (kv lazyKV) WriteBlocks(_ int, ids []device.BlockID, src []byte) (err error) {
 	for i, id := range ids {
-		_, err = binary.Decode(src[4*blockSize*i:], binary.LittleEndian, kv.slots[id*blockSize:][:blockSize])
+		_, err = binary.Decode(src[4*blockSize*i:], binary.LittleEndian, kv.block(id))
+	}
+	return err
+}
+
+func (kv lazyKV) ReadBlocks(_ int, ids []device.BlockID, _ int, dst []byte) (err error) {
+	for i, id := range ids {
+		_, err = binary.Encode(dst[4*blockSize*i:], binary.LittleEndian, kv.block(id))
 	}
 	return err
 }

@@ -51,6 +51,11 @@ func (e *Engine) RecentPrefixes(ctx context.Context, limit int) (prefixes [][]bl
 	return prefixes, err
 }
 
+// StateRuns is how many runs of tokens take as many blocks as a snapshot of recurrent state, if the model has one.
+func (e *Engine) StateRuns() int {
+	return e.cfg.Scheduler.StateBlocks / max(1, len(e.cfg.Scheduler.Groups))
+}
+
 // Preload fills the prefix cache with what it lacks of a prefix, for no request. It takes
 // only blocks that are free and not waited for. It returns the tokens that it has loaded.
 func (e *Engine) Preload(ctx context.Context, store Store, names []blockname.Name) (tokens int, err error) {

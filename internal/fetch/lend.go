@@ -24,7 +24,9 @@ type Service struct {
 	engine *engine.Engine
 	// poolRuns is the length of the longest prefix that the pool can serve.
 	poolRuns int
-	log      *slog.Logger
+	// stateRuns is how many runs take as much of it as the snapshot at a prefix's end.
+	stateRuns int
+	log       *slog.Logger
 
 	// warming has a value while a Warm runs.
 	warming chan struct{}
@@ -35,7 +37,7 @@ type Service struct {
 // NewService returns the service of an engine whose pool holds so many tokens.
 func NewService(peers *Peers, of *engine.Engine, poolTokens int, log *slog.Logger) *Service {
 	return &Service{
-		peers: peers, engine: of, poolRuns: poolTokens / peers.cfg.Format.BlockSize, log: log,
+		peers: peers, engine: of, poolRuns: poolTokens / peers.cfg.Format.BlockSize, stateRuns: of.StateRuns(), log: log,
 		warming: make(chan struct{}, 1), passOn: make(chan *pb.PassOnRequest, 1),
 	}
 }

@@ -83,12 +83,12 @@ func (s *Service) warmFrom(ctx context.Context, address string, runs, part, part
 		if err != nil {
 			return tokens, err
 		}
-		names = names[:min(len(names), runs)]
+		names = names[:max(0, min(len(names), runs-s.stateRuns))]
 		if len(names) == 0 || i%parts != part {
 			continue
 		}
 		loaded, err := s.engine.Preload(ctx, store{s.peers, address, len(names)}, names)
-		tokens, runs = tokens+loaded, runs-len(names)
+		tokens, runs = tokens+loaded, runs-len(names)-s.stateRuns
 		if err != nil {
 			return tokens, err
 		}

@@ -28,9 +28,12 @@ type held struct {
 	own, host, disk int
 	// peer follow them, and could be fetched.
 	peer int
+	// stateless is as in [kvindex.Match].
+	stateless int
 }
 
-func (h held) inPool() int { return h.own - h.host - h.disk }
+// importable is how many tokens a hand-off to the worker need not send.
+func (h held) importable() int { return max(h.stateless, h.own-h.host-h.disk) }
 
 // longestPrefix is the longest match that any lender in a class has reported.
 type longestPrefix struct {
@@ -58,7 +61,7 @@ func (r *Request) reported(w *Worker) int { return int(r.Matches.Of(w.Holder).To
 // held joins the two sources: what a worker has reported, and beyond that what it was sent.
 func (c *choice) held(w *Worker) held {
 	match := c.req.Matches.Of(w.Holder)
-	h := held{own: int(match.Tokens), host: int(match.Host), disk: int(match.Disk)}
+	h := held{own: int(match.Tokens), host: int(match.Host), disk: int(match.Disk), stateless: int(match.Stateless)}
 	if w.Holder == nil || c.unreported.goesOn(c.req.Prefix, h.own) {
 		h.own = w.Sent.Match(c.req.Prefix, h.own)
 	}

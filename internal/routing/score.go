@@ -46,7 +46,7 @@ func (c *choice) prefillCost(w *Worker) float64 {
 // A hand-off sends all that the pool lacks, so tiers and peers count for nothing.
 func (c *choice) decodeCost(w *Worker) float64 {
 	room := max(leastRoom, float64(w.Load.FreeTokens-c.req.Known)/float64(w.PoolTokens))
-	share := float64(c.held(w).inPool()) / float64(max(1, c.req.Known))
+	share := float64(c.held(w).importable()) / float64(max(1, c.req.Known))
 	streams := float64(w.Load.Requests + 1)
 	if w.Holder != nil {
 		streams -= heldStreams * share
@@ -66,7 +66,7 @@ func (c *choice) handOffIsFaster(prefill, decode *Worker, link Link) bool {
 	if link.Tokens == 0 || there == 0 {
 		return true
 	}
-	here, lacking := cmp.Or(decode.Load.SecondsPerToken, there), max(1, c.req.Known-c.held(decode).inPool())
+	here, lacking := cmp.Or(decode.Load.SecondsPerToken, there), max(1, c.req.Known-c.held(decode).importable())
 	stay := here * (float64(decode.Load.PromptTokens) + c.promptCost(decode)*float64(1+decode.Load.Requests))
 	// One measurement cannot tell fixed cost from cost per token, so take the larger.
 	overhead := link.Overhead.Seconds() * max(1, float64(lacking)/float64(link.Tokens))

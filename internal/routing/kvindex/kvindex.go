@@ -32,7 +32,8 @@ const (
 type Layout struct {
 	Fingerprint [32]byte
 	BlockSize   int
-	// Windows are the distinct windows of its groups of layers, in rising order. 0 is no window.
+	// Windows are the distinct windows of its groups of layers, in rising order. 0 is no window,
+	// and [blockname.StateWindow] stands for a recurrent state.
 	Windows []int
 }
 

@@ -173,3 +173,19 @@ func TestSetsOfHoldersAreBoundedToo(t *testing.T) {
 		t.Errorf("the sets take %d bytes; %+v", index.sets.bytes, stats)
 	}
 }
+
+func TestARecurrentModelMatchesOnlyUpToASnapshot(t *testing.T) {
+	index, layout := New(MinBytes), Layout{BlockSize: 2, Windows: []int{0, blockname.StateWindow}}
+	h, prompt := &plainHolder{index.Open(layout), map[blockname.Key]blockname.Medium{}}, draw(rand.New(rand.NewPCG(3, 3)), 40)
+	keys := keysOf(&layout, "", prompt)
+	h.place(keys[:15], 0, blockname.Pool)
+	for _, test := range []struct {
+		snapshot int
+		want     int32
+	}{{17, 0}, {4, 8}, {11, 22}} {
+		h.place(keys[test.snapshot-1:test.snapshot], blockname.StateWindow, blockname.Pool)
+		if got := index.Lookup(layout.Fingerprint, "", prompt).Of(h.Holder); got != (Match{Tokens: test.want, Stateless: 30}) {
+			t.Errorf("with a snapshot after %d runs, got %+v", test.snapshot, got)
+		}
+	}
+}

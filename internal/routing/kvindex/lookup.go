@@ -1,6 +1,10 @@
 package kvindex
 
-import "github.com/baton-serving/baton/internal/blockname"
+import (
+	"slices"
+
+	"github.com/baton-serving/baton/internal/blockname"
+)
 
 // A prompt is hashed and looked up so many runs at a time, so that little is hashed
 // beyond what anyone holds. The first batch is short, as many prompts are new.
@@ -13,6 +17,9 @@ const (
 type Match struct {
 	// Tokens is its length. Host and Disk are the parts that are not in the pool.
 	Tokens, Host, Disk int32
+	// Stateless is set for a recurrent model. It counts the tokens whose blocks are in the pool with or
+	// without a snapshot. An import can use those, since the hand-off brings a state.
+	Stateless int32
 }
 
 // Matches is the result of a lookup. The zero value has none.
@@ -35,6 +42,7 @@ func (x *Index) Lookup(fingerprint [32]byte, salt string, tokens []int32) Matche
 	for _, layout := range layouts {
 		if layout.Fingerprint == fingerprint {
 			w := walk{Index: x, layout: layout, found: found, stretches: make([]stretch, holders*len(layout.Windows))}
+			w.recurrent = slices.Contains(layout.Windows, blockname.StateWindow)
 			w.follow(blockname.Root(fingerprint, salt), tokens)
 		}
 	}
@@ -44,8 +52,9 @@ func (x *Index) Lookup(fingerprint [32]byte, salt string, tokens []int32) Matche
 // walk goes along a prompt's runs of BlockSize tokens.
 type walk struct {
 	*Index
-	layout *Layout
-	found  []Match
+	layout    *Layout
+	recurrent bool
+	found     []Match
 	// stretches is [holder][window].
 	stretches []stretch
 	// done counts the runs that are accounted for.
@@ -126,8 +135,12 @@ func (w *walk) extend(sets *holding, end int32) (unbroken bool) {
 				continue
 			}
 			unbroken = unbroken || s.start == 0
+			found := &w.found[m.holder()]
+			if w.recurrent && s.start == 0 {
+				found.Stateless = s.in[blockname.Pool] * size
+			}
 			if w.canResume(own, end) {
-				w.found[m.holder()] = Match{Tokens: end * size, Host: s.in[blockname.Host] * size, Disk: s.in[blockname.Disk] * size}
+				found.Tokens, found.Host, found.Disk = end*size, s.in[blockname.Host]*size, s.in[blockname.Disk]*size
 			}
 		}
 	}

@@ -170,6 +170,12 @@ func TestAFullQueueClearsWhatSubscribersKnow(t *testing.T) {
 	assert.Equal(t, p.Dropped(), uint64(3))
 }
 
+func TestSnapshotsOfRecurrentStateMakeNoEvents(t *testing.T) {
+	p := &Publisher{cfg: Config{MaxQueueSize: 3}}
+	p.Observer(model)(blockname.Change{Block: blockname.Block{Group: len(model.Windows)}})
+	assert.Equal(t, len(p.queue), 0)
+}
+
 func TestBadConfigsAreRefused(t *testing.T) {
 	for config, want := range map[string]string{
 		`{"endpont": ""}`:                 `unknown field "endpont"`,

@@ -74,6 +74,24 @@ func TestAFollowerLearnsTheQuickestMedium(t *testing.T) {
 	})
 }
 
+func TestASnapshotIsReportedOnceItIsWhole(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, part := New([]int{0}, 3), block(1, 1)
+		m := follow(t.Context(), r)
+		close(m.open)
+		for ; part.Index < 3; part.Index++ {
+			if len(m.media) > 0 {
+				t.Errorf("%d blocks of 3 were reported as %v", part.Index, m.media)
+			}
+			r.Observe(blockname.Change{Block: part, Medium: blockname.Host})
+			synctest.Wait()
+		}
+		if want := (map[blockname.Key]blockname.Medium{part.Prefix.Key().Within(blockname.StateWindow): blockname.Host}); !maps.Equal(m.media, want) {
+			t.Errorf("got %v, want %v", m.media, want)
+		}
+	})
+}
+
 func TestASlowFollowerHoldsUpNothingAndCatchesUp(t *testing.T) {
 	const kept = 3 * reportBlocks
 	for changes, snapshots := range map[int]int{kept: 1, maxBacklog/2 + 1: 2} {
