@@ -28,7 +28,7 @@ type Pool struct {
 	// warm and cold hold the cached blocks. cold has the longest unused first.
 	warm     *eviction.Order
 	cold     list.List
-	byName   map[blockname.Name]device.BlockID
+	byName   index
 	observe  blockname.Observer
 	onCached func([]device.BlockID)
 	// snapshots counts all of them, and cachedSnapshots has the longest unused first.
@@ -40,11 +40,11 @@ type Pool struct {
 }
 
 type block struct {
-	references int
+	references int32
 	named      bool
-	content    blockname.Block
 	// reused says that a sequence has found the block by its name.
-	reused bool
+	reused  bool
+	content blockname.Block
 	// coldAt is the block's place in the cold list.
 	coldAt *list.Element
 	// snapshot is the one that a named block is part of, if any.
@@ -60,8 +60,9 @@ type Counts struct{ Free, Cached, Held int }
 func New(size int, observe blockname.Observer, onCached func([]device.BlockID)) *Pool {
 	p := &Pool{
 		blocks: make([]block, size), free: make([]device.BlockID, size), warm: eviction.New(size),
-		byName: map[blockname.Name]device.BlockID{}, observe: observe, onCached: onCached,
+		observe: observe, onCached: onCached,
 	}
+	p.byName = newIndex(p.blocks)
 	for i := range p.free {
 		p.free[i] = device.BlockID(size - 1 - i)
 	}
@@ -78,8 +79,7 @@ func (p *Pool) available() int { return len(p.free) + p.warm.Len() + p.cold.Len(
 // Lookup finds a block by its name. It takes no reference, so the answer holds
 // only until the pool next changes.
 func (p *Pool) Lookup(name blockname.Name) (id device.BlockID, known bool) {
-	id, known = p.byName[name]
-	return id, known
+	return p.byName.lookup(name)
 }
 
 // HasRoom reports whether Take could be called fresh times after Share(shared).
@@ -145,16 +145,15 @@ func (p *Pool) nextEvicted() device.BlockID {
 // never written again. If another held block has the name, that one keeps it. A
 // cached one is freed, as it could be evicted while this one is still in use.
 func (p *Pool) Publish(id device.BlockID, content blockname.Block, origin blockname.Origin) {
-	name := content.Name()
-	other, taken := p.byName[name]
+	other, taken := p.byName.lookup(content.Name())
 	if taken && p.blocks[other].references > 0 {
 		return
 	}
 	if taken {
 		p.evict(other)
 	}
-	p.byName[name] = id
 	p.blocks[id].named, p.blocks[id].content, p.blocks[id].reused = true, content, taken
+	p.byName.add(id)
 	if p.observe != nil {
 		p.observe(blockname.Change{Block: content, ID: int32(id), Origin: origin})
 	}
@@ -162,7 +161,7 @@ func (p *Pool) Publish(id device.BlockID, content blockname.Block, origin blockn
 
 func (p *Pool) unname(id device.BlockID) {
 	b := &p.blocks[id]
-	delete(p.byName, b.content.Name())
+	p.byName.remove(id)
 	b.named = false
 	if p.observe != nil {
 		p.observe(blockname.Change{Block: b.content, ID: int32(id), Removed: true})
@@ -216,7 +215,7 @@ func (p *Pool) release(id device.BlockID) bool {
 
 // Audit compares the accounts with the block lists of every owner.
 func (p *Pool) Audit(owners [][]device.BlockID) error {
-	owned := make([]int, len(p.blocks))
+	owned := make([]int32, len(p.blocks))
 	for _, ids := range owners {
 		for _, id := range ids {
 			if id != device.NoBlock {

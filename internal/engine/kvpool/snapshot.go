@@ -21,7 +21,7 @@ func (p *Pool) Snapshots() int { return p.snapshots }
 
 // LookupSnapshot is Lookup for the snapshot whose first block has a name. The caller must not change the list.
 func (p *Pool) LookupSnapshot(first blockname.Name) []device.BlockID {
-	if id, known := p.byName[first]; known {
+	if id, known := p.byName.lookup(first); known {
 		return p.blocks[id].snapshot.blocks
 	}
 	return nil
