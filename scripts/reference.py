@@ -65,6 +65,8 @@ def randomize(model: torch.nn.Module, dtype: torch.dtype) -> None:
         values = torch.randn_like(parameter)
         if parameter.dim() >= 2 and not name.endswith("bias"):
             values *= 1.5 / parameter.shape[-1] ** 0.5
+        elif name.endswith("A_log"):
+            values -= 4  # so that a recurrent state lasts for dozens of tokens
         else:
             values = values * 0.2 + parameter.mean().round()  # which is 0 or 1 at first
         parameter.copy_(values.to(dtype))

@@ -650,4 +650,99 @@ QUANTIZED = [
     ),
 ]
 
-TINY = DENSE + FAMILIES + QUANTIZED
+QWEN3_5 = family(
+    "qwen3_5_text",
+    "Qwen3_5ForCausalLM",
+    head_dim=16,
+    linear_num_key_heads=4,
+    linear_num_value_heads=8,
+    linear_key_head_dim=12,
+    linear_value_head_dim=10,
+    rope_parameters={
+        "rope_type": "default",
+        "rope_theta": 800.0,
+        "partial_rotary_factor": 0.5,
+        "mrope_interleaved": True,
+        "mrope_section": [2, 1, 1],
+    },
+)
+SHARED_EXPERT = {
+    "num_experts": 5,
+    "num_experts_per_tok": 2,
+    "moe_intermediate_size": 13,
+    "shared_expert_intermediate_size": 19,
+}
+
+RECURRENT = [
+    Tiny(
+        "qwen3_5",
+        torch.bfloat16,
+        QWEN3_5,
+        {
+            "num_hidden_layers": 3,
+            "layer_types": ["linear_attention", "full_attention", "linear_attention"],
+            "linear_conv_kernel_dim": 3,
+            "attention_bias": True,
+            "rms_norm_eps": 1e-4,
+            "tie_word_embeddings": True,
+        },
+    ),
+    Tiny(
+        "qwen3_5-moe-wrapped",
+        torch.bfloat16,
+        wrapped(
+            "qwen3_5_moe",
+            "Qwen3_5Moe",
+            QWEN3_5
+            | SHARED_EXPERT
+            | {
+                "model_type": "qwen3_5_moe_text",
+                "num_hidden_layers": 4,
+                "full_attention_interval": 2,
+                "linear_num_value_heads": 12,
+                "linear_value_head_dim": 6,
+            },
+            QWEN_VISION,
+        ),
+        extra={"mtp.norm.weight": 1.0},
+    ),
+    Tiny(
+        "qwen3-next",
+        torch.bfloat16,
+        QWEN3_5 | SHARED_EXPERT,
+        {
+            "model_type": "qwen3_next",
+            "architectures": ["Qwen3NextForCausalLM"],
+            "num_hidden_layers": 3,
+            "full_attention_interval": 3,
+            "mlp_only_layers": [1],
+            "norm_topk_prob": False,
+            "linear_key_head_dim": 9,
+            "linear_value_head_dim": 7,
+            "rope_parameters": {"rope_type": "default", "rope_theta": 300.0},
+        },
+    ),
+    # Rows that share a scale or a factor are reordered as they load.
+    Tiny(
+        "fp4-fp8-qwen3_5",
+        torch.bfloat16,
+        wrapped(
+            "qwen3_5",
+            "Qwen3_5",
+            QWEN3_5 | GROUPED | {"full_attention_interval": 2, "linear_value_head_dim": 8, "head_dim": 16},
+            QWEN_VISION,
+        ),
+        {"tie_word_embeddings": True}
+        | compressed(
+            "mixed-precision",
+            self_attn=FLOAT8 | {"strategy": "block", "block_structure": [48, 16]},
+            linear_attn=FLOAT4 | {"strategy": "tensor_group", "group_size": 16},
+        ),
+        quantize={
+            "self_attn.*_proj": quantizers.fp8(48, 16, "_scale"),
+            "linear_attn.*_proj": quantizers.compressed_nvfp4,
+        },
+    ),
+]
+
+TINY = DENSE + FAMILIES + QUANTIZED + RECURRENT

@@ -54,6 +54,14 @@ func Total(runs []Run) (count int) {
 	return count
 }
 
+// Pick returns some runs of values, one after another.
+func Pick[T any](values []T, runs []Run) (picked []T) {
+	for _, run := range runs {
+		picked = append(picked, values[run.First:run.End()]...)
+	}
+	return picked
+}
+
 // evenRun cuts count things between multiples of unit, or of less if a rank would get none.
 func evenRun(count, unit, rank, ranks int) Run {
 	for unit > 1 && count < unit*ranks {

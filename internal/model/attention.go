@@ -19,7 +19,9 @@ type AttentionConfig struct {
 	QKVBias bool `json:",omitzero"`
 	// HeadNorm puts an RMSNorm on each query and key head, before it is rotated.
 	HeadNorm bool `json:",omitzero"`
-	Rope     Rope `json:",omitzero"`
+	// OutputGate multiplies each head's result by the sigmoid of a further projection, which is saved with the queries'.
+	OutputGate bool `json:",omitzero"`
+	Rope       Rope `json:",omitzero"`
 }
 
 func (a AttentionConfig) queryWidth() int { return a.Heads * a.HeadSize }
@@ -52,6 +54,7 @@ type attention struct {
 	qkv, out device.Linear
 	// norms apply before the rotation.
 	norms []device.HeadNorm
+	gate  *gate // may be nil
 
 	projected device.Buffer // [Heads + 2*KVHeads][HeadSize]
 	attended  device.Buffer // [Heads][HeadSize]
@@ -64,14 +67,13 @@ func (a *attention) attend(p *pass, x device.Buffer) device.Buffer {
 		p.NormHeads(a.projected, norm)
 	}
 	p.StoreKV(a.projected, a.Attention)
-	if done := p.layerDone; done != nil {
-		p.Notify(func() { done(a.Layer) })
-	}
-	if a.Layer == p.layers-1 {
-		// All KV is stored now, so what remains serves only the logits.
-		p.KeepLogitRows(p.x, a.projected)
+	if a.gate == nil {
+		p.stored(a.Layer, a.projected)
+	} else {
+		p.stored(a.Layer, a.projected, x)
 	}
 	p.Attend(a.attended, a.projected, a.Attention)
+	a.gate.apply(p, a.attended, x)
 	return a.attended
 }
 
@@ -109,12 +111,27 @@ func (l *loader) attention(i int, shape AttentionConfig, qkv, out device.Linear)
 // selfAttention loads attention whose weights are named as Llama's are. values names their projection.
 func (l *loader) selfAttention(i int, at string, shape AttentionConfig, values string) *attention {
 	at += "self_attn."
-	qkv := l.linear(linearStyle{bias: shape.AttentionBias || shape.QKVBias}.forHeads(shape), l.config.HiddenSize,
-		part{at + "q_proj", shape.queryWidth()}, part{at + "k_proj", shape.keyWidth()}, part{at + values, shape.keyWidth()})
+	style, queries := linearStyle{bias: shape.AttentionBias || shape.QKVBias}.forHeads(shape), part{at + "q_proj", shape.queryWidth()}
+	var outputGate *gate
+	if shape.OutputGate { // Each query head is followed by its gates.
+		queries.outputs *= 2
+		gates := linearStyle{bias: style.bias, split: device.Split{Kind: device.ByHeads, HeadSize: shape.HeadSize}, order: shape.everyOtherHead(1)}
+		outputGate = l.gate(gates, queries, shape.queryWidth())
+		style.order = append(shape.everyOtherHead(0), device.Run{First: queries.outputs, Count: 2 * shape.keyWidth()})
+	}
+	qkv := l.linear(style, l.config.HiddenSize, queries, part{at + "k_proj", shape.keyWidth()}, part{at + values, shape.keyWidth()})
 	out := l.linear(linearStyle{bias: shape.AttentionBias}, shape.queryWidth(), part{at + "o_proj", l.config.HiddenSize})
 	a := l.attention(i, shape, qkv, out)
+	a.gate = outputGate
 	l.addKVScales(a, at)
 	return a
+}
+
+func (a AttentionConfig) everyOtherHead(first int) (runs []device.Run) {
+	for head := range a.Heads {
+		runs = append(runs, device.Run{First: (first + 2*head) * a.HeadSize, Count: a.HeadSize})
+	}
+	return runs
 }
 
 // addKVScales reads the scales that a checkpoint may have for an FP8 cache. Without them they are 1, as in vLLM.

@@ -92,6 +92,9 @@ var architectures = map[string]architecture{
 	"Qwen2ForCausalLM":      {"qwen2", parseQwen2},
 	"Qwen3ForCausalLM":      {"qwen3", parseQwen3},
 	"Qwen3MoeForCausalLM":   {"qwen3_moe", parseQwen3MoE},
+	"Qwen3NextForCausalLM":  {"qwen3_next", parseQwen3Next},
+	"Qwen3_5ForCausalLM":    {"qwen3_5_text", parseQwen35},
+	"Qwen3_5MoeForCausalLM": {"qwen3_5_moe_text", parseQwen35MoE},
 	"SmolLM3ForCausalLM":    {"smollm3", parseSmolLM3},
 
 	"Gemma3ForConditionalGeneration":     {"gemma3", textOf(architecture{"gemma3_text", parseGemma3})},
@@ -99,6 +102,8 @@ var architectures = map[string]architecture{
 	"Mistral3ForConditionalGeneration":   {"mistral3", textOf(architecture{"mistral", parseMistral}, architecture{"ministral3", parseMinistral3})},
 	"Qwen3VLForConditionalGeneration":    {"qwen3_vl", textOf(architecture{"qwen3_vl_text", parseQwen3VL})},
 	"Qwen3VLMoeForConditionalGeneration": {"qwen3_vl_moe", textOf(architecture{"qwen3_vl_moe_text", parseQwen3VLMoE})},
+	"Qwen3_5ForConditionalGeneration":    {"qwen3_5", textOf(architecture{"qwen3_5_text", parseQwen35})},
+	"Qwen3_5MoeForConditionalGeneration": {"qwen3_5_moe", textOf(architecture{"qwen3_5_moe_text", parseQwen35MoE})},
 }
 
 // ReadConfig parses dir/config.json, and hf_quant_config.json if there is one. A

@@ -65,6 +65,7 @@ type biasKeys struct {
 const (
 	fullAttention    = "full_attention"
 	slidingAttention = "sliding_attention"
+	linearAttention  = "linear_attention"
 )
 
 // windowKeys say which layers have a sliding window.
@@ -75,20 +76,25 @@ type windowKeys struct {
 
 // sliding returns whether each layer slides. Without layer_types, byDefault decides.
 func (keys windowKeys) sliding(layers int, byDefault func(layer int) bool) ([]bool, error) {
-	slides := make([]bool, layers)
-	for i := range slides {
+	return layersOfType(slidingAttention, keys.LayerTypes, layers, byDefault)
+}
+
+// layersOfType returns whether each layer is of that type, where all others must have full attention.
+func layersOfType(wanted string, types []string, layers int, byDefault func(layer int) bool) ([]bool, error) {
+	matches := make([]bool, layers)
+	for i := range matches {
 		switch {
-		case keys.LayerTypes == nil:
-			slides[i] = byDefault(i)
-		case i >= len(keys.LayerTypes):
-			return nil, configError("layer_types has %d entries for %d layers", len(keys.LayerTypes), layers)
-		case keys.LayerTypes[i] == slidingAttention:
-			slides[i] = true
-		case keys.LayerTypes[i] != fullAttention:
-			return nil, configError("layer type %q is not supported", keys.LayerTypes[i])
+		case types == nil:
+			matches[i] = byDefault(i)
+		case i >= len(types):
+			return nil, configError("layer_types has %d entries for %d layers", len(types), layers)
+		case types[i] == wanted:
+			matches[i] = true
+		case types[i] != fullAttention:
+			return nil, configError("layer type %q is not supported", types[i])
 		}
 	}
-	return slides, nil
+	return matches, nil
 }
 
 // apply sets c.Windows. A window that covers every position is none.

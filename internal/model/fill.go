@@ -16,14 +16,30 @@ import (
 	"github.com/baton-serving/baton/internal/model/checkpoint"
 )
 
-// A fill is one saved matrix and the place where it belongs.
+// A fill is rows of one saved matrix, and the place where they belong.
 type fill struct {
 	*weight
-	index    int // in the weight's stack
+	index int // in the weight's stack
+	// taken is all of the rows, if they are transposed or interleaved.
+	taken    device.Run
 	matrix   device.Matrix
 	firstRow int
 	// before, if set, may refuse the fill.
 	before func() error
+}
+
+// pickRows returns fills for runs of the rows of whole fills, which are counted one after another.
+func pickRows(fills []fill, runs []device.Run) (picked []fill) {
+	for _, run := range runs {
+		for _, f := range fills {
+			f.taken = f.taken.Overlap(run)
+			if f.taken.Count > 0 {
+				picked = append(picked, f)
+			}
+			run.First -= f.rows
+		}
+	}
+	return picked
 }
 
 // A piece is a run of a matrix's rows. It is small enough to stay in the processor's cache
@@ -54,8 +70,8 @@ func fillAll(from source, fills []fill, digest io.Writer) error {
 		if f.transposed {
 			rows = f.rows
 		}
-		for first := 0; first < f.rows; first += rows {
-			pieces = append(pieces, piece{fill: f, first: first, count: min(rows, f.rows-first)})
+		for first := f.taken.First; first < f.taken.End(); first += rows {
+			pieces = append(pieces, piece{fill: f, first: first, count: min(rows, f.taken.End()-first)})
 		}
 	}
 
@@ -90,7 +106,7 @@ type pieceReader struct {
 }
 
 func (r *pieceReader) copy(p *piece) error {
-	if p.first == 0 && p.before != nil {
+	if p.first == p.taken.First && p.before != nil {
 		if err := p.before(); err != nil {
 			return err
 		}
@@ -186,7 +202,7 @@ func (r *pieceReader) readFinite(p *piece, t tensor, first, count int) ([]float3
 // write takes the piece's rows in their saved order. Unquantized ones are in rows.Codes.
 func (p *piece) write(rows device.QuantizedRows) error {
 	if !p.interleaved {
-		return p.writeAt(p.first, rows)
+		return p.writeAt(p.first-p.taken.First, rows)
 	}
 	separate(rows.Codes, len(rows.Codes)/p.count)
 	separate(rows.Scales, len(rows.Scales)/p.count)

@@ -31,15 +31,17 @@ func transcribe(t *testing.T, dir string, dev device.Device, gpus []device.Devic
 	const blockSize, steps = 8, 4
 	opts.Dummy, opts.MaxBatchTokens, opts.MaxLogitRows = true, 32, 4
 	m, all := load(t, dir, dev, opts), newGenerations()
-	blocksEach := blocksFor(t, m, 32, blockSize)
+	inTable := blocksFor(t, m, 32, blockSize)
+	blocksEach := inTable + stateBlocks(t, m, blockSize)
 	kv, loaded := newCache(t, m, len(all)*blocksEach, blockSize), allocatedOn(t, gpus)
 	var prompts model.Batch
 	for i, g := range all {
-		g.blocks, g.Prompt = blockRange(i*blocksEach, blocksEach), make([]int32, []int{19, 2, 6}[i])
+		own := blockRange(i*blocksEach, blocksEach)
+		g.blocks, g.state, g.Prompt = own[:inTable], own[inTable:], make([]int32, []int{19, 2, 6}[i])
 		for j := range g.Prompt {
 			g.Prompt[j] = int32((i + 1 + j) * 7919 % m.Config().VocabSize)
 		}
-		prompts.Sequences = append(prompts.Sequences, model.Sequence{Tokens: g.Prompt[:len(g.Prompt)-1], Blocks: g.blocks, LogitRows: 1})
+		prompts.Sequences = append(prompts.Sequences, savingInPlace(model.Sequence{Tokens: g.Prompt[:len(g.Prompt)-1], Blocks: g.blocks, State: g.state, LogitRows: 1}))
 		g.Prompt, g.Output = g.Prompt[:len(g.Prompt)-1], g.Prompt[len(g.Prompt)-1:]
 	}
 	decode, _ := nextStep(all)
@@ -50,7 +52,7 @@ func transcribe(t *testing.T, dir string, dev device.Device, gpus []device.Devic
 	}
 	drawAhead(t, m, kv, all, steps)
 	for _, g := range all {
-		got.draws, got.kv = append(got.draws, g.results), append(got.kv, readKV(t, kv, g.blocks, len(g.Prompt)+steps)...)
+		got.draws, got.kv = append(got.draws, g.results), append(got.kv, readKV(t, kv, g.blocks, len(g.Prompt)+steps, g.state...)...)
 	}
 	if now := allocatedOn(t, gpus); now != loaded {
 		t.Errorf("serving took the GPUs from %d bytes to %d", loaded, now)

@@ -155,8 +155,8 @@ func TestGPUAgreesWithTheCPUOnRealShapes(t *testing.T) {
 // A generation is one sequence and its draws so far.
 type generation struct {
 	sampler.Input
-	blocks  []device.BlockID
-	results []sampler.Result
+	blocks, state []device.BlockID
+	results       []sampler.Result
 }
 
 func newGenerations() []*generation {
@@ -172,11 +172,11 @@ func newGenerations() []*generation {
 func nextStep(all []*generation) (batch *model.Batch, draws []sampler.Input) {
 	batch = &model.Batch{}
 	for _, g := range all {
-		s := model.Sequence{Tokens: g.Prompt, Blocks: g.blocks, LogitRows: 1}
+		s := model.Sequence{Tokens: g.Prompt, Blocks: g.blocks, State: g.state, LogitRows: 1}
 		if drawn := len(g.Output); drawn > 0 {
 			s.Tokens, s.Start = g.Output[drawn-1:], len(g.Prompt)+drawn-1
 		}
-		batch.Sequences, draws = append(batch.Sequences, s), append(draws, g.Input)
+		batch.Sequences, draws = append(batch.Sequences, savingInPlace(s)), append(draws, g.Input)
 	}
 	return batch, draws
 }

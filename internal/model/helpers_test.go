@@ -80,6 +80,23 @@ func blocksFor(t testing.TB, m *model.Model, tokens, blockSize int) int {
 	return (tokens + blockSize - 1) / blockSize * len(layout.Groups)
 }
 
+// stateBlocks is the size of a recurrent state, which most models do not have.
+func stateBlocks(t testing.TB, m *model.Model, blockSize int) int {
+	t.Helper()
+	layout, err := m.KVShape(1, blockSize).Layout()
+	check(t, err)
+	return layout.State.Blocks
+}
+
+// savingInPlace has a sequence overwrite its recurrent state, if it has one, after its last token.
+func savingInPlace(s model.Sequence) model.Sequence {
+	s.Saves = nil
+	if len(s.State) > 0 && len(s.Tokens) > 0 {
+		s.Saves = []device.StateSave{{Tokens: s.Start + len(s.Tokens), Blocks: s.State}}
+	}
+	return s
+}
+
 // allLogits computes tokens alone, in one step.
 func allLogits(t testing.TB, m *model.Model, tokens []int32) []float32 {
 	t.Helper()

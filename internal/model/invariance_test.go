@@ -16,13 +16,17 @@ func sameBits(a, b []float32) bool {
 	return slices.EqualFunc(a, b, func(x, y float32) bool { return math.Float32bits(x) == math.Float32bits(y) })
 }
 
-func readKV(t *testing.T, kv device.KVCache, table []device.BlockID, tokens int) (data []byte) {
+// readKV reads the blocks of a table, and those of a recurrent state.
+func readKV(t *testing.T, kv device.KVCache, table []device.BlockID, tokens int, state ...device.BlockID) (data []byte) {
 	t.Helper()
 	layout := kv.Layout()
 	for page, p := range layout.Pages {
-		var blocks []device.BlockID
-		for run := range slices.Chunk(table, len(layout.Groups)) {
-			blocks = append(blocks, run[p.Group])
+		blocks := state
+		if !layout.HoldsState(page) {
+			blocks = nil
+			for run := range slices.Chunk(table, len(layout.Groups)) {
+				blocks = append(blocks, run[p.Group])
+			}
 		}
 		read := make([]byte, len(blocks)*layout.PageBytes)
 		check(t, kv.ReadBlocks(page, blocks, tokens, read))
@@ -35,7 +39,8 @@ func readKV(t *testing.T, kv device.KVCache, table []device.BlockID, tokens int)
 func scatteredSequences(t *testing.T, m *model.Model, random *rand.Rand, blockSize int) (device.KVCache, []model.Sequence) {
 	const count, longest = 5, 160
 	config := m.Config()
-	blocksEach := blocksFor(t, m, longest, blockSize)
+	inTable := blocksFor(t, m, longest, blockSize)
+	blocksEach := inTable + stateBlocks(t, m, blockSize)
 	pool := blockRange(0, count*blocksEach)
 	kv := newCache(t, m, len(pool), blockSize)
 	for page := range kv.Layout().Pages {
@@ -45,10 +50,12 @@ func scatteredSequences(t *testing.T, m *model.Model, random *rand.Rand, blockSi
 
 	sequences := make([]model.Sequence, count)
 	for i := range sequences {
-		sequences[i].Blocks = pool[i*blocksEach:][:blocksEach]
+		own := pool[i*blocksEach:][:blocksEach]
+		sequences[i].Blocks, sequences[i].State = own[:inTable], own[inTable:]
 		for range 1 + random.IntN(longest) {
 			sequences[i].Tokens = append(sequences[i].Tokens, random.Int32N(int32(config.VocabSize)))
 		}
+		sequences[i] = savingInPlace(sequences[i])
 	}
 	return kv, sequences
 }
@@ -71,11 +78,11 @@ func TestBatchInvariance(t *testing.T) {
 			checkInRandomSteps(t, m, kv, random, whole, want)
 
 			for i, s := range whole {
-				blocks := blockRange(0, len(s.Blocks))
-				own := newCache(t, alone, len(blocks), blockSize)
-				_, err := alone.Logits(own, &model.Batch{Sequences: []model.Sequence{{Tokens: s.Tokens, Blocks: blocks}}})
+				blocks, state := blockRange(0, len(s.Blocks)), blockRange(len(s.Blocks), len(s.State))
+				own := newCache(t, alone, len(blocks)+len(state), blockSize)
+				_, err := alone.Logits(own, &model.Batch{Sequences: []model.Sequence{savingInPlace(model.Sequence{Tokens: s.Tokens, Blocks: blocks, State: state})}})
 				check(t, err)
-				if !bytes.Equal(readKV(t, kv, s.Blocks, len(s.Tokens)), readKV(t, own, blocks, len(s.Tokens))) {
+				if !bytes.Equal(readKV(t, kv, s.Blocks, len(s.Tokens), s.State...), readKV(t, own, blocks, len(s.Tokens), state...)) {
 					t.Errorf("sequence %d: the KV differs", i)
 				}
 			}
@@ -97,7 +104,7 @@ func checkInRandomSteps(t *testing.T, m *model.Model, kv device.KVCache, random 
 			end := chunk.Start + size
 			left[i].Tokens, left[i].Start = chunk.Tokens[size:], end
 			chunk.Tokens, chunk.LogitRows = chunk.Tokens[:size], random.IntN(size+1)
-			batch.Sequences = append(batch.Sequences, chunk)
+			batch.Sequences = append(batch.Sequences, savingInPlace(chunk))
 			expected = append(expected, want[i][(end-chunk.LogitRows)*vocab:end*vocab]...)
 		}
 		got, err := m.Logits(kv, &batch)

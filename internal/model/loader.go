@@ -122,7 +122,11 @@ type linearStyle struct {
 	activation device.Activation
 	// A table, whose rows are looked up, is never saved quantized. An exact layer is neither quantized nor, if the device can help it, rounded.
 	table, exact bool
-	split        device.Split
+	// A small layer is not quantized as it loads, which would cost more in accuracy than it saves.
+	small bool
+	split device.Split
+	// order, unless it is nil, lists the outputs to take, counted over all parts.
+	order []device.Run
 }
 
 // A part is a saved linear layer. Parts that share an input are stacked and
@@ -154,6 +158,9 @@ func (l *loader) linear(style linearStyle, inputs int, parts ...part) device.Lin
 		for _, p := range parts {
 			bias = append(bias, l.values(p.name+".bias", p.outputs)...)
 		}
+		if style.order != nil && bias != nil {
+			bias = device.Pick(bias, style.order)
+		}
 		layer.Bias = l.constants(bias)
 	}
 	return layer
@@ -167,7 +174,14 @@ func (l *loader) table(name string, rows, width int, split device.SplitKind) dev
 func (l *loader) fills(style linearStyle, inputs int, parts ...part) (fills []fill) {
 	for _, p := range parts {
 		shape := weightShape{rows: p.outputs, columns: inputs, transposed: style.transposed, table: style.table, exact: style.exact}
-		fills = append(fills, l.weight(p.name+".weight", shape).fills()...)
+		w := l.weight(p.name+".weight", shape)
+		if style.small && w.scheme == nil {
+			w.stored = device.Quantization{}
+		}
+		fills = append(fills, w.fills()...)
+	}
+	if style.order != nil {
+		return pickRows(fills, style.order)
 	}
 	return fills
 }
@@ -189,7 +203,7 @@ func (l *loader) matrix(share *Share, shape device.MatrixShape, fills []fill) de
 			return nil
 		}
 		fills[i].firstRow = shape.Rows
-		shape.Rows += f.rows
+		shape.Rows += f.taken.Count
 	}
 	shape.Rows /= max(shape.Experts, 1)
 	if shape.Bytes() > maxMatrixBytes {

@@ -18,12 +18,15 @@ type feedForward interface {
 // mlp is two linear layers, with an activation in the first.
 type mlp struct {
 	up, down device.Linear
-	inner    device.Buffer
+	// gate may be nil. It scales a row before down, which then has no bias.
+	gate  *gate
+	inner device.Buffer
 }
 
 // expand returns what is to go through m.down.
 func (m *mlp) expand(p *pass, x device.Buffer) device.Buffer {
 	p.Linear(m.inner, x, m.up)
+	m.gate.apply(p, m.inner, x)
 	return m.inner
 }
 

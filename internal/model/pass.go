@@ -21,3 +21,14 @@ type pass struct {
 	normed device.Buffer // [HiddenSize]
 	logits device.Buffer // [VocabSize]
 }
+
+// stored follows a layer's last write to the cache. After the last layer's, what remains serves
+// only the logits, so other rows are dropped from the residual stream and from the buffers in use.
+func (p *pass) stored(layer int, inUse ...device.Buffer) {
+	if done := p.layerDone; done != nil {
+		p.Notify(func() { done(layer) })
+	}
+	if layer == p.layers-1 {
+		p.KeepLogitRows(append([]device.Buffer{p.x}, inUse...)...)
+	}
+}

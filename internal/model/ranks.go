@@ -39,6 +39,11 @@ func (c Cost) checkShapes(ranks int) error {
 	if !slices.Contains(device.RankCounts, ranks) {
 		return errors.New("no model has that size")
 	}
+	for _, layer := range c.KV.Layers {
+		if layer.Recurrent() && layer.Heads%ranks != 0 {
+			return fmt.Errorf("%d ranks cannot share the %d key heads of its recurrent layers", ranks, layer.Heads)
+		}
+	}
 	var errs []error
 	for shape := range c.matrices {
 		if _, err := shape.Shards(ranks); err != nil {

@@ -43,7 +43,7 @@ func checkRanks(t *testing.T, dir string, ranks device.Device, opts model.Option
 	_, err := alone.Logits(own, &model.Batch{Sequences: whole})
 	check(t, err)
 	for i, s := range whole {
-		if !bytes.Equal(readKV(t, kv, s.Blocks, len(s.Tokens)), readKV(t, own, s.Blocks, len(s.Tokens))) {
+		if !bytes.Equal(readKV(t, kv, s.Blocks, len(s.Tokens), s.State...), readKV(t, own, s.Blocks, len(s.Tokens), s.State...)) {
 			t.Errorf("sequence %d: the KV differs", i)
 		}
 	}
@@ -94,6 +94,9 @@ func withEightHeads(t *testing.T, name string) string {
 	} else {
 		text["num_attention_heads"], text["num_key_value_heads"], text["head_dim"] = 8, 2, d.Config.HeadSize
 	}
+	if d.KV.StateBytes() > 0 {
+		text["linear_num_key_heads"], text["linear_num_value_heads"] = 8, 16
+	}
 	if d.Config.Experts.Count > 0 && d.Config.Experts.Size < 8 {
 		text["moe_intermediate_size"] = 11
 	}
@@ -111,6 +114,7 @@ func TestASizeThatTheShapesRuleOutNamesThoseThatWork(t *testing.T) {
 	}{
 		{"llama-tied", `{"num_attention_heads": 12, "num_key_value_heads": 4, "head_dim": 8}`, 8, false, "8 ranks cannot share 12 attention heads; it can have 1, 2 or 4"},
 		{"llama-tied", `{"num_attention_heads": 24, "num_key_value_heads": 6, "head_dim": 8}`, 4, false, "4 ranks cannot share 6 KV heads; it can have 1 or 2"},
+		{"qwen3_5", `{"linear_num_key_heads": 2}`, 4, false, "4 ranks cannot share the 2 key heads of its recurrent layers; it can have 1 or 2"},
 		{"mixtral", `{"num_attention_heads": 8, "num_key_value_heads": 2, "head_dim": 8, "num_local_experts": 4}`, 8, true, "8 ranks cannot share 4 experts; it can have 1, 2 or 4"},
 	} {
 		_, err := model.Load(editedCopy(t, c.model, c.edits), openRanks(t, c.ranks, 1), model.Options{Dummy: true, ExpertParallel: c.expertParallel})

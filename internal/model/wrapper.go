@@ -51,11 +51,13 @@ func textOf(inner ...architecture) func(configFile) (*Config, error) {
 // spellings returns the names that a tensor may be saved under, given that in a text
 // model with a head. The first is that of a current checkpoint.
 func (c *Config) spellings(name string) []string {
+	inWrapper := strings.Replace(name, "model.", "model.language_model.", 1)
 	if !c.wrapped {
 		// A model that was saved without its head lacks the first part of each name.
-		return []string{name, strings.TrimPrefix(strings.TrimPrefix(name, "model."), "transformer.")}
+		// One that was taken out of a wrapper may have kept the names that it had there.
+		return []string{name, strings.TrimPrefix(strings.TrimPrefix(name, "model."), "transformer."), inWrapper}
 	}
-	return []string{strings.Replace(name, "model.", "model.language_model.", 1), "language_model." + name}
+	return []string{inWrapper, "language_model." + name}
 }
 
 // otherModality matches the tensors of a wrapper that are no part of its text model.

@@ -32,7 +32,9 @@ func (q *queue) vectors(handle device.Vector, use any, runs func(rank int) []dev
 	if made := v.byUse[use]; made != nil {
 		return made
 	}
-	made, err := hold(&v.holdings, len(q.ranks), func(rank int) (device.Vector, error) { return q.devices[rank].NewVector(v.pick(runs(rank))) })
+	made, err := hold(&v.holdings, len(q.ranks), func(rank int) (device.Vector, error) {
+		return q.devices[rank].NewVector(device.Pick(v.values, runs(rank)))
+	})
 	if !q.Check(err) {
 		return noVectors[:]
 	}

@@ -105,10 +105,3 @@ func (p *parallel) NewVector(values []float32) (device.Vector, error) {
 }
 
 func (v *vector) Len() int { return len(v.values) }
-
-func (v *vector) pick(runs []device.Run) (values []float32) {
-	for _, run := range runs {
-		values = append(values, v.values[run.First:run.End()]...)
-	}
-	return values
-}
