@@ -25,10 +25,7 @@ type Limits struct {
 
 // Run checks dev against the contract of package device.
 func Run(t *testing.T, dev device.Device, limits Limits) {
-	tests := []struct {
-		name string
-		run  func(*fixture)
-	}{
+	tests := []namedTest{
 		{"Linear", testLinear},
 		{"Activations", testActivations},
 		{"QuantizedLinear", testQuantizedLinear},
@@ -55,6 +52,18 @@ func Run(t *testing.T, dev device.Device, limits Limits) {
 		{"BadStepsFail", testBadSteps},
 		{"BadAllocationsFail", testBadAllocations},
 	}
+	runEach(t, dev, limits, tests)
+	if !limits.VariesWithBatch {
+		t.Run("BatchInvariance", func(t *testing.T) { SameBits(t, dev, dev, limits.DTypes) })
+	}
+}
+
+type namedTest struct {
+	name string
+	run  func(*fixture)
+}
+
+func runEach(t *testing.T, dev device.Device, limits Limits, tests []namedTest) {
 	for _, dtype := range limits.DTypes {
 		for _, test := range tests {
 			t.Run(dtype.String()+"/"+test.name, func(t *testing.T) {
@@ -63,9 +72,6 @@ func Run(t *testing.T, dev device.Device, limits Limits) {
 				test.run(f)
 			})
 		}
-	}
-	if !limits.VariesWithBatch {
-		t.Run("BatchInvariance", func(t *testing.T) { SameBits(t, dev, dev, limits.DTypes) })
 	}
 }
 
