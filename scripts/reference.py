@@ -78,7 +78,7 @@ def random_weights(tiny: Tiny, folder: Path) -> dict[str, torch.Tensor]:
     model = model_class(config)._from_config(config, dtype=torch.float32)
     randomize(model, tiny.dtype)
     with tempfile.TemporaryDirectory() as saved:
-        model.save_pretrained(saved)
+        model.save_pretrained(saved, save_original_format=not tiny.stacked)
         weights = load_file(Path(saved) / "model.safetensors")
     return {
         name.removeprefix(tiny.strip_prefix): weight for name, weight in sorted(weights.items())

@@ -61,6 +61,8 @@ class Tiny:
     keys: dict[str, Any] = field(default_factory=dict)
     strip_prefix: str = ""
     pickled: bool = False
+    # Saves a layer's experts in two tensors, also where transformers would save each apart.
+    stacked: bool = False
     # Matches the stacks of experts to save transposed.
     transpose: str = "^$"
     # Quantizes the weights whose names match the pattern.
@@ -653,11 +655,13 @@ QUANTIZED = [
 QWEN3_5 = family(
     "qwen3_5_text",
     "Qwen3_5ForCausalLM",
+    max_position_embeddings=1024,
+    rms_norm_eps=1e-4,
     head_dim=16,
     linear_num_key_heads=4,
     linear_num_value_heads=8,
     linear_key_head_dim=12,
-    linear_value_head_dim=10,
+    linear_value_head_dim=8,
     rope_parameters={
         "rope_type": "default",
         "rope_theta": 800.0,
@@ -666,9 +670,10 @@ QWEN3_5 = family(
         "mrope_section": [2, 1, 1],
     },
 )
+# A close choice that rounding changes stays in the state, so only light experts are left to choose.
 SHARED_EXPERT = {
     "num_experts": 5,
-    "num_experts_per_tok": 2,
+    "num_experts_per_tok": 4,
     "moe_intermediate_size": 13,
     "shared_expert_intermediate_size": 19,
 }
@@ -683,7 +688,6 @@ RECURRENT = [
             "layer_types": ["linear_attention", "full_attention", "linear_attention"],
             "linear_conv_kernel_dim": 3,
             "attention_bias": True,
-            "rms_norm_eps": 1e-4,
             "tie_word_embeddings": True,
         },
     ),
@@ -700,10 +704,11 @@ RECURRENT = [
                 "num_hidden_layers": 4,
                 "full_attention_interval": 2,
                 "linear_num_value_heads": 12,
-                "linear_value_head_dim": 6,
+                "linear_value_head_dim": 4,
             },
             QWEN_VISION,
         ),
+        stacked=True,
         extra={"mtp.norm.weight": 1.0},
     ),
     Tiny(
@@ -729,7 +734,7 @@ RECURRENT = [
         wrapped(
             "qwen3_5",
             "Qwen3_5",
-            QWEN3_5 | GROUPED | {"full_attention_interval": 2, "linear_value_head_dim": 8, "head_dim": 16},
+            QWEN3_5 | GROUPED | {"full_attention_interval": 2, "head_dim": 16},
             QWEN_VISION,
         ),
         {"tie_word_embeddings": True}

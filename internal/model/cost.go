@@ -32,11 +32,9 @@ func (c Cost) WeightBytes() int64 {
 // KVBytes is the size of the KV that a sequence of so many tokens needs to go on.
 func (c Cost) KVBytes(tokens int) int64 { return c.RankKVBytes(1, tokens) }
 
-// AttentionFLOPs counts the operations of attention and of recurrent layers for the last of so many tokens.
+// AttentionFLOPs counts the operations of attention for the last of so many tokens.
 func (c Cost) AttentionFLOPs(tokens int) (operations float64) {
-	const forEachOfState = 7 // its decay, and a multiply-add each for the key, the update and the query
 	for _, layer := range c.KV.Layers {
-		operations += forEachOfState * float64(layer.Heads*layer.State)
 		operations += float64(tokens-layer.FirstSeen(tokens-1)) * float64(4*c.Heads*layer.HeadSize)
 	}
 	return operations

@@ -92,7 +92,7 @@ func (l *loader) deltaNet(i int, at string, keys deltaKeys, fused bool) *deltaNe
 		d.toRates = l.linear(rates, hidden, part{at + "in_proj_b", keys.ValueHeads}, part{at + "in_proj_a", keys.ValueHeads})
 	}
 	d.out = l.linear(linearStyle{}, heads*s.Outputs(), part{at + "out_proj", hidden})
-	l.cost.KV.Layers = append(l.cost.KV.Layers, device.KVLayer{Heads: heads, State: s.State()})
+	l.recurrent, l.cost.KV.Layers = s, append(l.cost.KV.Layers, device.KVLayer{Heads: heads, State: s.State()})
 	return d
 }
 

@@ -164,7 +164,7 @@ func (m *Model) openQueue(l *loader, opts Options) (err error) {
 	// Take all the memory that serving needs now, so that what is left can go to KV.
 	workload := device.Workload{
 		Rows: m.maxBatchTokens, LogitRows: min(cmp.Or(opts.MaxLogitRows, defaultMaxLogitRows), m.maxBatchTokens), Length: m.maxModelLen,
-		Heads: l.cost.Heads, KV: l.cost.KV, Weights: l.layerWeights,
+		Heads: l.cost.Heads, KV: l.cost.KV, Weights: l.layerWeights, Recurrent: l.recurrent,
 	}
 	for _, mixture := range l.mixtures {
 		workload.Experts = append(workload.Experts, mixture.Experts)

@@ -55,6 +55,7 @@ type loader struct {
 	// layerWeights are the matrices of all linear layers but the head and the experts.
 	layerWeights []device.Matrix
 	mixtures     []*mixture
+	recurrent    device.DeltaShape
 	buffersByUse map[bufferUse]device.Buffer
 	rotations    map[string]device.Vector
 }
