@@ -114,24 +114,19 @@ func (p *Pool) hold(id device.BlockID) {
 // Take returns a block to write, with one reference. The pool must have room for it.
 func (p *Pool) Take() device.BlockID {
 	if len(p.free) == 0 {
-		p.evict(p.nextEvicted())
+		id := p.nextEvicted()
+		if p.blocks[id].snapshot == nil {
+			p.unname(id)
+			p.hold(id)
+			return id
+		}
+		p.evictSnapshot(p.blocks[id].snapshot)
 	}
 	last := len(p.free) - 1
 	id := p.free[last]
 	p.free = p.free[:last]
 	p.hold(id)
 	return id
-}
-
-// evict frees a cached block.
-func (p *Pool) evict(id device.BlockID) {
-	if whole := p.blocks[id].snapshot; whole != nil {
-		p.evictSnapshot(whole)
-		return
-	}
-	p.hold(id)
-	p.unname(id)
-	p.release(id)
 }
 
 func (p *Pool) nextEvicted() device.BlockID {
@@ -150,7 +145,9 @@ func (p *Pool) Publish(id device.BlockID, content blockname.Block, origin blockn
 		return
 	}
 	if taken {
-		p.evict(other)
+		p.hold(other)
+		p.unname(other)
+		p.Release(other)
 	}
 	p.blocks[id].named, p.blocks[id].content, p.blocks[id].reused = true, content, taken
 	p.byName.add(id)

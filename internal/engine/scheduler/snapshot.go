@@ -178,6 +178,9 @@ func (s *Scheduler) trimSnapshots(limit int) bool {
 
 // recordSnapshots lets go of those that a step has read or written.
 func (s *Scheduler) recordSnapshots(seq *Sequence) {
+	if !s.cfg.recurrent() {
+		return
+	}
 	held := &seq.snapshots
 	if held.hit != nil {
 		s.releaseBlocks(held.hit)
