@@ -39,6 +39,7 @@ enum {
 
   STAGE_KEYS = 32,       // the most in a stage of attention, whose registers hold no more scores
   HEAD_SLICE = 128,      // the most elements of a head that one warp takes
+  WIDEST_LATENT_KEY = 4 * HEAD_SLICE + 64,  // of which the whole slices may be its value
   NO_WINDOW = 1 << 30,   // is beyond every position
   MMA_ROWS = 16,
   PARTIAL_HEADER = 4,    // floats before a partial result's sums: peak, total and padding
@@ -76,13 +77,14 @@ struct KVRow {
 };
 
 // One layer of a KV pool. In each block it is [head][key, value][slot][head_size].
+// A latent layer has only the keys, and each begins with its value.
 struct KVLayer {
   ADDRESS(char) data;
   int page_bytes;  // from one block to the next
   int heads, head_size;
+  int value_offset;   // in bytes from a key to its value, which is 0 in a latent layer
   int element_bytes;  // 1 for Float8
   int block_shift;    // log2 of the slots in a block
-  int key_group;      // slots that the exchange layout interleaves
 };
 
 // A matrix, or a stack of them. kernels/codes.cuh describes a quantized one.
@@ -128,6 +130,15 @@ struct LinearArguments {
   int rows;
   int split_length;  // a multiple of ROW_MULTIPLE
   int partial_stride, unused;
+};
+
+// A head of x is `columns` inputs and then `kept` elements, which follow the product in out's head.
+struct HeadLinearArguments {
+  ADDRESS(Half) out;
+  ADDRESS(const Half) x;
+  struct Weights weights;  // with a matrix for each head
+  int rows, out_stride, x_stride;
+  int columns, kept, unused;
 };
 
 struct Choice {
@@ -288,6 +299,18 @@ struct StoreKVArguments {
   float magnitude, query_growth, key_scale, value_scale;
 };
 
+struct StoreLatentArguments {
+  ADDRESS(Half) queries;
+  ADDRESS(Half) key;
+  ADDRESS(const struct KVRow) rows;
+  ADDRESS(const int) tables;
+  ADDRESS(const float) frequencies;
+  struct KVLayer kv;
+  int query_stride, key_stride, query_heads;
+  int pairs;  // that turn, which end each head, or 0 with no frequencies
+  float magnitude, key_scale;
+};
+
 // Consecutive tokens of one sequence, and a span of the keys that they see.
 struct AttentionTile {
   int row, tokens;  // no tokens marks padding
@@ -312,7 +335,7 @@ struct AttendArguments {
   // A score, times log2(e), is scale * q.k, or scale * tanh(cap_scale * q.k) unless cap_scale is 0.
   float scale, cap_scale;
   float value_scale;
-  int unused;
+  int value_size;  // of a head of out
 };
 
 // Here and in DeltaSequence, a recurrent state is the index at which its list of blocks begins.
@@ -390,7 +413,8 @@ struct ExchangeArguments {
   ADDRESS(char) run;
   ADDRESS(const int) blocks;
   struct KVLayer kv;
-  int live_slots, unused;
+  int live_slots;
+  int key_group;  // slots that the exchange layout interleaves
 };
 
 // Run r of block b of layer l is at base + l * layer_stride + b * block_stride + r * run_stride.

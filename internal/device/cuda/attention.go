@@ -27,7 +27,7 @@ func (q *queue) reserveAttention(w device.Workload, layout *device.KVLayout) (su
 }
 
 func partialAttentionBytes(partials, queryHeads int, kind layerKind) int {
-	return partials * queryHeads * (C.PARTIAL_HEADER + kind.decode.size) * floatBytes
+	return partials * queryHeads * (C.PARTIAL_HEADER + kind.decode.summed()) * floatBytes
 }
 
 // A cachedLayer is one layer of the step's cache.
@@ -59,13 +59,16 @@ func (q *queue) onCache(a device.Attention, qkv *buffer) (l cachedLayer, ready b
 	if cache.layout.Float8 {
 		l.keyScale, l.valueScale = factor(a.KeyScale), factor(a.ValueScale)
 	}
+	if l.IsLatent() {
+		l.valueScale = l.keyScale
+	}
 	return l, true
 }
 
 func (q *queue) StoreKV(qkv device.Buffer, a device.Attention) {
 	in := q.buffer(qkv)
 	l, ready := q.onCache(a, in)
-	if !ready {
+	if !ready || !q.Check(l.CheckStore(0)) {
 		return
 	}
 	arguments := C.struct_StoreKVArguments{
@@ -87,13 +90,14 @@ func (q *queue) StoreKV(qkv device.Buffer, a device.Attention) {
 func (q *queue) Attend(out, qkv device.Buffer, a device.Attention) {
 	o, in := q.buffer(out), q.buffer(qkv)
 	l, ready := q.onCache(a, in)
-	if !ready || !q.Require(o.width == l.queryHeads*l.HeadSize, "attention's output must be as wide as its queries") ||
+	if !ready || !q.Require(o.width == l.queryHeads*l.ValueSize(), "attention's output must have a value for each query head") ||
 		!q.Check(q.sums.fit(q.gpu, partialAttentionBytes(l.plan.partials, l.queryHeads, l.layerKind))) {
 		return
 	}
 	arguments := C.struct_AttendArguments{
 		out: o.base, out_stride: C.int(o.stride), qkv: in.base, qkv_stride: C.int(in.stride), query_heads: C.int(l.queryHeads),
-		kv: l.kv, padded_head_size: C.int(l.decode.size), window: C.NO_WINDOW, sinks: q.optionalVector(a.Sinks, l.queryHeads),
+		kv: l.kv, padded_head_size: C.int(l.decode.summed()), value_size: C.int(l.ValueSize()),
+		window: C.NO_WINDOW, sinks: q.optionalVector(a.Sinks, l.queryHeads),
 		scale: C.float(a.Scale*math.Log2E) * l.keyScale, value_scale: l.valueScale,
 		rows: l.plan.rowsAt, tables: l.tables, table_stride: C.int(l.groups), partials: q.sums.base,
 	}
@@ -111,10 +115,13 @@ func (q *queue) Attend(out, qkv device.Buffer, a device.Attention) {
 		}
 	}
 	noteTiles(l.prefill, l.plan.prefill)
-	noteTiles(l.decode, l.plan.decode)
+	noteTiles(l.decodeFor(l.queryHeads), l.plan.decode)
 	if rows := l.plan.mergedRows; rows > 0 {
 		// Its threads take many registers, so its blocks are small: a copy beside it then displaces few.
 		const threads, outputsEach = 64, 4
-		q.note(launch(q.kernels.mergeAttention, grid{X: rows, Y: divideUp(l.queryHeads*l.decode.size, threads*outputsEach)}, threads, arguments))
+		// Most of a large step's rows have nothing to merge, and each of their blocks would still take its turn.
+		const enoughBlocks, enoughForARow = 4096, 32
+		blocks := min(divideUp(l.queryHeads*l.decode.summed(), threads*outputsEach), max(enoughBlocks/rows, enoughForARow))
+		q.note(launch(q.kernels.mergeAttention, grid{X: rows, Y: blocks}, threads, arguments))
 	}
 }

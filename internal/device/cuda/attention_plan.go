@@ -51,9 +51,11 @@ type attentionPlanner struct {
 }
 
 func (g *gpu) attentionPlanner(kind layerKind, queryHeads int) *attentionPlanner {
+	heads := headCounts{queries: max(queryHeads, kind.Heads), keys: kind.Heads}
+	kind.decode = kind.decodeFor(heads.queries)
 	return &attentionPlanner{
-		layerKind: kind, heads: headCounts{queries: max(queryHeads, kind.Heads), keys: kind.Heads}, invariant: g.BatchInvariant,
-		wantedDecodeTiles:   divideUp(2*kind.decode.blocksPerSM*g.hardware.Multiprocessors, kind.Heads),
+		layerKind: kind, heads: heads, invariant: g.BatchInvariant,
+		wantedDecodeTiles:   divideUp(2*kind.decode.blocksPerSM*g.hardware.Multiprocessors, kind.decode.blocks(1, heads)),
 		wantedPrefillBlocks: kind.prefill.blocksPerSM * g.hardware.Multiprocessors,
 	}
 }

@@ -22,9 +22,25 @@ type attentionShape struct {
 	blocksPerSM int
 }
 
-// attentionShapes returns the kernels for a size of head, which is at most the largest.
+// checkHeadSize refuses a layer that no kernel has room for.
+func checkHeadSize(l device.KVLayer) error {
+	largest := slices.Max(paddedHeadSizes)
+	switch {
+	case l.IsLatent() && (l.Latent > largest || l.HeadSize > C.WIDEST_LATENT_KEY):
+		return fmt.Errorf("the GPU kernels take latents of up to %d elements, and %d with the rotated key, not %d and %d", largest, C.WIDEST_LATENT_KEY, l.Latent, l.HeadSize)
+	case !l.IsLatent() && l.HeadSize > largest:
+		return fmt.Errorf("the GPU kernels take attention heads of up to %d elements, not %d", largest, l.HeadSize)
+	}
+	return nil
+}
+
+// attentionShapes returns the kernels for a size of head that checkHeadSize allows.
 func (g *gpu) attentionShapes(headSize int) (decode, prefill attentionShape) {
 	i, _ := slices.BinarySearch(paddedHeadSizes, headSize)
+	if i == len(paddedHeadSizes) {
+		const size = C.WIDEST_LATENT_KEY
+		return attentionShape{"decode", size, 1, 1, C.STAGE_KEYS, 2, 2}, attentionShape{"invariant_prefill", size, 2, 1, C.STAGE_KEYS, 2, 1}
+	}
 	size := paddedHeadSizes[i]
 	if size > C.HEAD_SLICE {
 		keys, warps := C.STAGE_KEYS*256/size, 4*256/size
@@ -37,7 +53,10 @@ func (g *gpu) attentionShapes(headSize int) (decode, prefill attentionShape) {
 	return decode, attentionShape{"prefill", size, 4, 2, C.STAGE_KEYS, 4, 2}
 }
 
-func (s attentionShape) slices() int { return divideUp(s.size, C.HEAD_SLICE) }
+func (s attentionShape) slices() int { return max(s.size/C.HEAD_SLICE, 1) }
+
+// summed is the number of a head's elements that it has sums for. It is less than size if the values are a part of the keys.
+func (s attentionShape) summed() int { return min(s.size, s.slices()*C.HEAD_SLICE) }
 
 func (s attentionShape) threads() int { return s.slices() * s.warps * warp }
 
@@ -50,7 +69,10 @@ func (s attentionShape) blocks(tokens int, h headCounts) int {
 }
 
 func (s attentionShape) sharedBytes() int {
-	rows, scores := s.stages*2*s.keys, 0
+	rows, scores := s.stages*s.keys, 0
+	if s.summed() == s.size {
+		rows *= 2
+	}
 	if s.mmas > 1 {
 		rows += s.queries()
 	}
@@ -71,6 +93,16 @@ type layerKind struct {
 	device.KVLayer
 	firstGroup, groups int
 	decode, prefill    attentionKernel
+	storeLatent        kernel // only for a latent kind
+}
+
+// decodeFor returns the kernel for tiles of one token. A latent has more query heads than a decode block
+// takes, and prefill's blocks read it half as often. In invariant mode both give the same bits.
+func (k layerKind) decodeFor(queryHeads int) attentionKernel {
+	if k.IsLatent() && queryHeads > k.decode.queries() {
+		return k.prefill
+	}
+	return k.decode
 }
 
 // loadKinds returns a layout's kinds of layer, with their kernels.
@@ -79,11 +111,8 @@ func (g *gpu) loadKinds(layout *device.KVLayout) (kinds []layerKind, err error) 
 		return nil, err
 	}
 	for i, group := range layout.Groups {
-		if group.IsLatent() {
-			return nil, fmt.Errorf("%s", noLatent)
-		}
-		if largest := slices.Max(paddedHeadSizes); group.HeadSize > largest {
-			return nil, fmt.Errorf("the GPU kernels take attention heads of up to %d elements, not %d", largest, group.HeadSize)
+		if err := checkHeadSize(group.KVLayer); err != nil {
+			return nil, err
 		}
 		if i == 0 || group.KVLayer != layout.Groups[i-1].KVLayer {
 			kinds = append(kinds, layerKind{KVLayer: group.KVLayer, firstGroup: i})
@@ -98,6 +127,9 @@ func (g *gpu) loadKinds(layout *device.KVLayout) (kinds []layerKind, err error) 
 		for i := range kinds {
 			decode, prefill := g.attentionShapes(kinds[i].HeadSize)
 			kinds[i].decode, kinds[i].prefill = load(decode), load(prefill)
+			if kinds[i].IsLatent() {
+				kinds[i].storeLatent = find("store_latent", "store_latent"+formatSuffixes[layout.DType], C.WIDEST_LATENT_KEY*floatBytes)
+			}
 		}
 	})
 }

@@ -144,28 +144,36 @@ func (c *kvCache) exchange(k kernel, b *stagingBuffer, page, count, liveSlots in
 	} else {
 		kv = c.heads(device.KVPlace{Page: page}, c.layout.Pages[page].Heads)
 	}
-	threads := threadsFor(divideUp(int(kv.head_size<<kv.block_shift), 8), 256)
+	threads, keyGroup := threadsFor(divideUp(int(kv.head_size<<kv.block_shift), 8), 256), c.layout.KeyGroup()
+	if kv.value_offset == 0 {
+		keyGroup = 1
+	}
 	return launch(k, grid{X: count, Y: int(kv.heads)}, threads, C.struct_ExchangeArguments{
-		run: b.device.base, blocks: b.device.base + address(count*c.layout.PageBytes), kv: kv, live_slots: C.int(liveSlots),
+		run: b.device.base, blocks: b.device.base + address(count*c.layout.PageBytes), kv: kv, live_slots: C.int(liveSlots), key_group: C.int(keyGroup),
 	})
 }
 
 // heads describes so many heads from a place on: those of a layer, or of a whole page.
 func (c *kvCache) heads(from device.KVPlace, count int) C.struct_KVLayer {
 	l := c.layout
-	return C.struct_KVLayer{
+	layer := l.Groups[l.Pages[from.Page].Group].KVLayer
+	kv := C.struct_KVLayer{
 		data: c.pool.base + address(l.PageOffset(from.Page)+from.Offset), page_bytes: C.int(l.PageBytes),
-		heads: C.int(count), head_size: C.int(l.Groups[l.Pages[from.Page].Group].HeadSize), element_bytes: C.int(l.Stored().Size()),
-		block_shift: C.int(bits.TrailingZeros(uint(l.BlockSize))), key_group: C.int(l.KeyGroup()),
+		heads: C.int(count), head_size: C.int(layer.HeadSize), element_bytes: C.int(l.Stored().Size()),
+		block_shift: C.int(bits.TrailingZeros(uint(l.BlockSize))),
 	}
+	if !layer.IsLatent() {
+		kv.value_offset = kv.head_size * kv.element_bytes << kv.block_shift
+	}
+	return kv
 }
 
-// piecesAsHeads describes a page of recurrent state as keys and values in a single slot, which no layout rearranges.
+// piecesAsHeads describes a page of recurrent state as latent heads in a single slot, which no layout rearranges.
 func (c *kvCache) piecesAsHeads(page int) C.struct_KVLayer {
 	l := c.layout
 	return C.struct_KVLayer{
 		data: c.pool.base + address(l.PageOffset(page)), page_bytes: C.int(l.PageBytes),
-		heads: C.int(l.State.Heads), head_size: C.int(l.State.PieceBytes / (2 * halfBytes)), element_bytes: halfBytes, key_group: 1,
+		heads: C.int(l.State.Heads), head_size: C.int(l.State.PieceBytes / halfBytes), element_bytes: halfBytes,
 	}
 }
 

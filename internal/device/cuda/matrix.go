@@ -61,6 +61,9 @@ func (g *gpu) describeMatrix(shape device.MatrixShape) (*matrix, error) {
 		for _, t := range family.tilings() {
 			m.kernels[t] = find(family.file, family.prefix+t.name+formatSuffixes[shape.DType], family.sharedBytes(t))
 		}
+		if m.fitsHeads() {
+			m.kernels[headTiling] = find("linear_heads", "linear_heads"+formatSuffixes[shape.DType], family.sharedBytes(headTiling))
+		}
 	})
 }
 

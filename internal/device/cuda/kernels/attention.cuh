@@ -9,6 +9,9 @@
 // INVARIANT_SPAN with merge_attention's formula. Masked keys change no bit, so
 // a token's result is the same whichever of them computes it.
 //
+// A latent layer has one key head, and its values are the first elements of its keys. The kernels for
+// 576 elements fetch both at once. Any narrower kernel serves too: it sums whole keys, and writes only the values.
+//
 // Each padded size of head has a file of kernels, so that a worker loads only those of its model.
 #pragma once
 
@@ -49,8 +52,9 @@ struct Attention {
   // One mma's queries stay in registers, and only pass through the stage that is
   // filled last. More leave no registers for that, and stay behind the stages.
   static constexpr bool HOLDS_QUERIES = MMAS == 1;
-  static_assert(!HOLDS_QUERIES || BLOCK_QUERIES <= 2 * KEYS, "the queries fit one stage");
-  static constexpr int SLICE_ROWS = STAGES * 2 * KEYS + (HOLDS_QUERIES ? 0 : BLOCK_QUERIES);
+  static_assert(!HOLDS_QUERIES || BLOCK_QUERIES <= Fetch::TILES * KEYS, "the queries fit one stage");
+  static_assert(HOLDS_QUERIES || !Slice::LATENT, "only a stage has room for the queries' tails");
+  static constexpr int SLICE_ROWS = STAGES * Fetch::STAGE_ROWS + (HOLDS_QUERIES ? 0 : BLOCK_QUERIES);
 
   // A lane's columns of a warp's rows, as the C of mma holds them.
   template <int COLUMNS>
@@ -93,24 +97,29 @@ struct Attention {
 
   static DEVICE Tile room_of_slice(int slice) { return Tile{shared_memory()}.from(slice * SLICE_ROWS); }
 
-  // A stage holds keys, then values.
-  static DEVICE Tile stage(int step) { return room_of_slice(Slice::index()).from(step % STAGES * 2 * KEYS); }
+  static DEVICE Tile stage(int step) { return room_of_slice(Slice::index()).from(step % STAGES * Fetch::STAGE_ROWS); }
 
   // Where a warp's queries arrive, and its outputs leave.
   static DEVICE Tile own_tile() {
-    return room_of_slice(Slice::index()).from((HOLDS_QUERIES ? STAGES - 1 : STAGES) * 2 * KEYS + Slice::warp() * WARP_QUERIES);
+    return room_of_slice(Slice::index()).from((HOLDS_QUERIES ? STAGES - 1 : STAGES) * Fetch::STAGE_ROWS + Slice::warp() * WARP_QUERIES);
   }
+
+  static DEVICE typename Slice::TailTile own_tails() { return Fetch::tails_of(stage(STAGES - 1)).from(Slice::warp() * WARP_QUERIES); }
 
   static DEVICE void fetch_queries(const AttendArguments& a, const Queries& queries) {
-    Slice::template fetch_ragged<WARP_QUERIES>(a, own_tile(), sizeof(Half), 0, queries.count, [&](int query) {
+    const auto locate = [&](int query) {
       return reinterpret_cast<const char*>(a.qkv + size_t(queries.row(query)) * a.qkv_stride + queries.head(query) * a.kv.head_size);
-    });
+    };
+    Slice::template fetch_ragged<WARP_QUERIES>(a, own_tile(), Slice::first(), sizeof(Half), 0, queries.count, locate);
+    if constexpr (Slice::LATENT) {
+      Slice::template fetch_ragged<WARP_QUERIES>(a, own_tails(), Slice::first_of_tail(), sizeof(Half), 0, queries.count, locate);
+    }
   }
 
-  using HeldQueries = Bytes16[HOLDS_QUERIES ? SIZE / 16 : 1];
+  using HeldQueries = Bytes16[HOLDS_QUERIES ? Slice::WIDTH / 16 : 1];
 
   static DEVICE void score(Scores& scores, const HeldQueries& held, Tile keys) {
-    UNROLL for (int k = 0; k < SIZE / 16; k++) {
+    UNROLL for (int k = 0; k < Slice::WIDTH / 16; k++) {
       Bytes16 queries[MMAS];
       UNROLL for (int m = 0; m < MMAS; m++) {
         if constexpr (HOLDS_QUERIES) {
@@ -120,7 +129,7 @@ struct Attention {
         }
       }
       UNROLL for (int j = 0; j < KEYS / 16; j++) {
-        const Bytes16 key = keys.from(16 * j).as_b(k);
+        const Bytes16 key = k < SIZE / 16 ? keys.from(16 * j).as_b(k) : Fetch::tails_of(keys).from(16 * j).as_b(k - SIZE / 16);
         UNROLL for (int m = 0; m < MMAS; m++) {
           mma(Format(), scores.c[m][2 * j], queries[m], key.at[0], key.at[1]);
           mma(Format(), scores.c[m][2 * j + 1], queries[m], key.at[2], key.at[3]);
@@ -226,7 +235,7 @@ struct Attention {
       }
     }
     __syncwarp();
-    const int size = a.kv.head_size, chunk = lane_index() % Tile::CHUNKS, live = min(queries.count, WARP_QUERIES);
+    const int size = a.value_size, chunk = lane_index() % Tile::CHUNKS, live = min(queries.count, WARP_QUERIES);
     const int element = Slice::first() + 8 * chunk;
     if (element >= size) return;
     DO_NOT_UNROLL for (int query = lane_index() / Tile::CHUNKS; query < live; query += ROWS_AT_ONCE) {
@@ -276,7 +285,7 @@ struct Attention {
     __syncwarp();
     HeldQueries held = {};
     if (HOLDS_QUERIES) {
-      UNROLL for (int k = 0; k < SIZE / 16; k++) held[k] = own_tile().as_a(k);
+      UNROLL for (int k = 0; k < Slice::WIDTH / 16; k++) held[k] = k < SIZE / 16 ? own_tile().as_a(k) : own_tails().as_a(k - SIZE / 16);
     }
 
     const int first_position = queries.position(0);
@@ -294,10 +303,10 @@ struct Attention {
         Scores scores;
         score(scores, held, stage(step));
         if constexpr (SLICES > 1) add_slices(scores);
-        if (a.cap_scale != 0) cap(scores, a.cap_scale);
+        if (!Slice::LATENT && a.cap_scale != 0) cap(scores, a.cap_scale);
         if (last_key > first_position || first_key <= last_position - a.window) mask(scores, queries, first_key, a.window);
         weigh(scores, a.scale, softmax);
-        add_values(softmax, scores, stage(step).from(KEYS));
+        add_values(softmax, scores, Fetch::values_of(stage(step)));
       }
       if (FOLDS && ((first_key + KEYS) % INVARIANT_SPAN == 0 || step + 1 == steps)) folded.take_over(softmax);
     }
@@ -319,6 +328,6 @@ struct Attention {
   ATTENTION_KERNEL(invariant_prefill, SIZE, 4, 1, STAGE_KEYS, 3, true, 2)
 
 // Two stages of sliced heads are what the smallest GPUs have shared memory for. One prefill serves both modes.
-#define SLICED_ATTENTION_KERNELS(SIZE, PREFILL_WARPS, KEYS) \
-  ATTENTION_KERNEL(decode, SIZE, 1, 1, KEYS, 2, false, 3)   \
+#define SLICED_ATTENTION_KERNELS(SIZE, PREFILL_WARPS, KEYS, DECODE_BLOCKS) \
+  ATTENTION_KERNEL(decode, SIZE, 1, 1, KEYS, 2, false, DECODE_BLOCKS)      \
   ATTENTION_KERNEL(invariant_prefill, SIZE, PREFILL_WARPS, 1, KEYS, 2, true, 1)

@@ -98,11 +98,8 @@ DEVICE int stored_row(int row, int gates) {
   return row < gates ? 2 * row : 2 * (row - gates) + 1;
 }
 
-// In bytes. A head's values follow its keys.
-DEVICE int keys_to_values(const KVLayer& kv) { return kv.head_size * kv.element_bytes << kv.block_shift; }
-
-// The key of a position in its block.
+// The key of a position in its block. A latent layer has only head 0.
 DEVICE char* key_in_block(const KVLayer& kv, int block, int head, int position) {
   const int slot = position & ((1 << kv.block_shift) - 1);
-  return kv.data + size_t(block) * kv.page_bytes + unsigned(2 * head * keys_to_values(kv) + slot * kv.head_size * kv.element_bytes);
+  return kv.data + size_t(block) * kv.page_bytes + unsigned(2 * head * kv.value_offset + slot * kv.head_size * kv.element_bytes);
 }

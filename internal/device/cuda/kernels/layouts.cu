@@ -62,18 +62,23 @@ KERNEL_PAIR(pack_codes, PackCodesArguments, LAYOUT_THREADS, 1, pack_codes<Format
 
 // Moves head blockIdx.y of the run's block blockIdx.x. The exchange layout
 // is the CPU's, whose keys are [slot / key_group][dimension][slot % key_group].
+// A latent head has groups of one slot, and no values of its own.
 template <class Element, bool EXPORTS>
 DEVICE void exchange_head(const ExchangeArguments& a) {
   const int size = a.kv.head_size, count = size << a.kv.block_shift;
-  Element* pool = reinterpret_cast<Element*>(key_in_block(a.kv, a.blocks[blockIdx.x], blockIdx.y, 0));
-  Element* run = reinterpret_cast<Element*>(a.run + size_t(blockIdx.x) * a.kv.page_bytes) + blockIdx.y * 2 * count;
+  const bool has_values = a.kv.value_offset > 0;
+  const int head = blockIdx.y * (has_values ? 2 * count : count);
+  Element* pool = reinterpret_cast<Element*>(key_in_block(a.kv, a.blocks[blockIdx.x], 0, 0)) + head;
+  Element* run = reinterpret_cast<Element*>(a.run + size_t(blockIdx.x) * a.kv.page_bytes) + head;
   DO_NOT_UNROLL for (int i = threadIdx.x; i < count; i += blockDim.x) {
-    const int slot = i / size, in_group = slot % a.kv.key_group, key = (slot - in_group) * size + i % size * a.kv.key_group + in_group;
+    const int slot = i / size, in_group = slot % a.key_group, key = (slot - in_group) * size + i % size * a.key_group + in_group;
     if (EXPORTS) {
       const bool live = int(blockIdx.x << a.kv.block_shift) + slot < a.live_slots;
-      run[key] = live ? pool[i] : 0, run[count + i] = live ? pool[count + i] : 0;
+      run[key] = live ? pool[i] : 0;
+      if (has_values) run[count + i] = live ? pool[count + i] : 0;
     } else {
-      pool[i] = run[key], pool[count + i] = run[count + i];
+      pool[i] = run[key];
+      if (has_values) pool[count + i] = run[count + i];
     }
   }
 }

@@ -1,15 +1,9 @@
-// Joins the spans of the rows whose keys were cut up. A thread makes four outputs.
+// Joins the spans of the rows whose keys were cut up. A thread makes four outputs at a time.
 #include "softmax.cuh"
 
 template <class Format>
-DEVICE void merge_attention(const AttendArguments& a) {
+DEVICE void merge_four(const AttendArguments& a, const KVRow& row, int head, int element) {
   constexpr int IN_FLIGHT = 16;
-  allow_next_kernel();
-  const KVRow row = a.rows[blockIdx.x];
-  const int column = 4 * (blockIdx.y * blockDim.x + threadIdx.x);
-  const int head = column / a.padded_head_size, element = column % a.padded_head_size;
-  await_previous_kernel();
-  if (row.partials == 0 || head >= a.query_heads) return;
   float peak = -infinity(), total = 0, sum[4] = {};
   DO_NOT_UNROLL for (int first = 0; first < row.partials; first += IN_FLIGHT) {
     Packed<float, 2> peaks_and_totals[IN_FLIGHT];
@@ -26,10 +20,22 @@ DEVICE void merge_attention(const AttendArguments& a) {
     }
   }
   const float scale = output_scale(a, head, peak, total);
-  Half* out = a.out + size_t(blockIdx.x) * a.out_stride + head * a.kv.head_size;
+  Half* out = a.out + size_t(blockIdx.x) * a.out_stride + head * a.value_size;
   UNROLL for (int j = 0; j < 4; j++) {
-    if (element + j < a.kv.head_size) out[element + j] = narrow<Format>(normalize(sum[j], scale));
+    if (element + j < a.value_size) out[element + j] = narrow<Format>(normalize(sum[j], scale));
   }
 }
 
-KERNEL_PAIR(merge_attention, AttendArguments, 64, 6, merge_attention<Format>(a))
+template <class Format>
+DEVICE void merge_attention(const AttendArguments& a) {
+  allow_next_kernel();
+  const KVRow row = a.rows[blockIdx.x];
+  await_previous_kernel();
+  if (row.partials == 0) return;
+  const int columns = a.query_heads * a.padded_head_size;
+  DO_NOT_UNROLL for (int column = 4 * (blockIdx.y * blockDim.x + threadIdx.x); column < columns; column += 4 * gridDim.y * blockDim.x) {
+    merge_four<Format>(a, row, column / a.padded_head_size, column % a.padded_head_size);
+  }
+}
+
+KERNEL_PAIR(merge_attention, AttendArguments, 64, 8, merge_attention<Format>(a))

@@ -145,8 +145,7 @@ struct TiledProduct {
   }
 
   // Sums pass through shared memory, so that neighbouring threads write along a row.
-  static DEVICE void write(const LinearArguments& a, const WarpSums& sums) {
-    constexpr int THREADS_A_ROW = TILE_WEIGHTS / 4, ROWS_AT_ONCE = THREADS / THREADS_A_ROW;
+  static DEVICE auto share_sums(const WarpSums& sums) {
     const auto rows = reinterpret_cast<float(*)[SUMS_STRIDE]>(shared_memory());
     UNROLL for (int i = 0; i < WARP_ROWS / 8; i++) {
       UNROLL for (int j = 0; j < WARP_WEIGHTS / 8; j++) {
@@ -156,7 +155,12 @@ struct TiledProduct {
       }
     }
     __syncthreads();
+    return rows;
+  }
 
+  static DEVICE void write(const LinearArguments& a, const WarpSums& sums) {
+    constexpr int THREADS_A_ROW = TILE_WEIGHTS / 4, ROWS_AT_ONCE = THREADS / THREADS_A_ROW;
+    const auto rows = share_sums(sums);
     // The share is found again, since the loop has no registers to keep it in.
     const Share share = own_share(a);
     const int column = threadIdx.x % THREADS_A_ROW * 4, own_row = threadIdx.x / THREADS_A_ROW;
@@ -181,17 +185,23 @@ struct TiledProduct {
     }
   }
 
-  static DEVICE void run(const LinearArguments& a) {
-    const int start = blockIdx.z * a.split_length, split_steps = a.split_length / DEPTH;
-    const int steps = FOLDS ? a.weights.stride / DEPTH : min(split_steps, (a.weights.stride - start) / DEPTH);
-    start_product(a);
-    const Share share = own_share(a);
-    if (share.rows == 0) return;
-    const Matrix weights(a.weights, share.expert, share.first_weight);
-    const auto fetch_weights = [&](int step) { weights.template fetch_stage<THREADS>(staged_weights(step), start + step * DEPTH); };
-    DO_NOT_UNROLL for (int step = 0; step < min(STAGES - 1, steps); step++) fetch_weights(step);
-    const Inputs inputs(a, share);
-    const auto fetch_x = [&](int step) { inputs.fetch_stage(staged_x(step), a.x + start + step * DEPTH); };
+  // The columns that a block sums: so many steps of DEPTH from start on, in splits of split_steps.
+  struct Columns {
+    int start, steps, split_steps;
+  };
+
+  static DEVICE void fetch_weights(const Matrix& weights, const Columns& columns, int step) {
+    weights.template fetch_stage<THREADS>(staged_weights(step), columns.start + step * DEPTH);
+  }
+
+  static DEVICE void fetch_first_weights(const Matrix& weights, const Columns& columns) {
+    DO_NOT_UNROLL for (int step = 0; step < min(STAGES - 1, columns.steps); step++) fetch_weights(weights, columns, step);
+  }
+
+  // Follows fetch_first_weights. fetch_x(step) fills staged_x(step), and use(sums) finds the stages free.
+  template <class FetchX, class Use>
+  static DEVICE void multiply(const Matrix& weights, const Columns& columns, FetchX fetch_x, Use use) {
+    const int steps = columns.steps;
     await_previous_kernel();
     DO_NOT_UNROLL for (int step = 0; step < STAGES - 1; step++) {
       if (step < steps) fetch_x(step);
@@ -199,17 +209,30 @@ struct TiledProduct {
     }
 
     WarpSums sums = {}, total = {};
-    int next_fold = split_steps;
+    int next_fold = columns.split_steps;
     DO_NOT_UNROLL for (int step = 0; step < steps; step++) {
       // The barrier publishes this step's stage, and frees the last step's.
       await_copies<STAGES - 2>();
       __syncthreads();
-      if (const int ahead = step + STAGES - 1; ahead < steps) fetch_weights(ahead), fetch_x(ahead);
+      if (const int ahead = step + STAGES - 1; ahead < steps) fetch_weights(weights, columns, ahead), fetch_x(ahead);
       commit_copies();
       weights.multiply(sums, staged_x(step).from(warp_row()), staged_weights(step), warp_weight());
-      if (FOLDS && step + 1 == min(next_fold, steps)) fold(total, sums), next_fold += split_steps;
+      if (FOLDS && step + 1 == min(next_fold, steps)) fold(total, sums), next_fold += columns.split_steps;
     }
     __syncthreads();
-    write(a, FOLDS ? total : sums);
+    use(FOLDS ? total : sums);
+  }
+
+  static DEVICE void run(const LinearArguments& a) {
+    const int start = blockIdx.z * a.split_length, split_steps = a.split_length / DEPTH;
+    const Columns columns = {start, FOLDS ? a.weights.stride / DEPTH : min(split_steps, (a.weights.stride - start) / DEPTH), split_steps};
+    start_product(a);
+    const Share share = own_share(a);
+    if (share.rows == 0) return;
+    const Matrix weights(a.weights, share.expert, share.first_weight);
+    fetch_first_weights(weights, columns);
+    const Inputs inputs(a, share);
+    const auto fetch_x = [&](int step) { inputs.fetch_stage(staged_x(step), a.x + start + step * DEPTH); };
+    multiply(weights, columns, fetch_x, [&](const WarpSums& sums) { write(a, sums); });
   }
 };

@@ -14,7 +14,7 @@ struct SharedTile {
   DEVICE SharedTile from(int row) const { return {base + row * ROW_BYTES}; }
 
   DEVICE char* chunk(int row, int index) const {
-    const int twist = CHUNKS >= 8 ? row & 7 : row >> 1 & 3;
+    const int twist = CHUNKS >= 8 ? row & 7 : CHUNKS == 4 ? row >> 1 & 3 : row >> 2 & 1;
     return base + row * ROW_BYTES + 16 * (index ^ twist);
   }
 

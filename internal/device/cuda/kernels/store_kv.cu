@@ -1,44 +1,6 @@
 // Rotates queries and keys, and writes keys and values to the cache. Block x takes row x.
-#include "codes.cuh"
 #include "epilogue.cuh"
-
-// The cosine and sine of one angle.
-using Rotation = Packed<float, 2>;
-
-// Two loads or stores of N elements each: from one element of a head on, and from its partner on.
-template <int N>
-struct Partners {
-  Packed<Half, N> low, high;
-
-  static DEVICE Partners from(const Half* at, int apart) { return {load<Packed<Half, N>>(at), load<Packed<Half, N>>(at + apart)}; }
-
-  DEVICE void write(Half* at, int apart) const { store(at, low), store(at + apart, high); }
-
-  template <class Format>
-  DEVICE void write_float8(char* at, int apart, float scale) const {
-    // The loop keeps one copy of the divisions' code.
-    DO_NOT_UNROLL for (int side = 0; side < 2; side++) {
-      Packed<unsigned char, N> codes;
-      UNROLL for (int i = 0; i < N; i++) codes.at[i] = narrow_float8(widen(Format(), side == 0 ? low.at[i] : high.at[i]) / scale);
-      store(at + side * apart, codes);
-    }
-  }
-};
-
-template <class Format>
-DEVICE void rotate(Half& low, Half& high, Rotation by, float scale) {
-  const float x = widen(Format(), low), y = widen(Format(), high), cosine = by.at[0], sine = by.at[1];
-  const unsigned pair = narrow_pair(Format(), (x * cosine - y * sine) * scale, (y * cosine + x * sine) * scale);
-  low = Half(pair), high = Half(pair >> 16);
-}
-
-// Tensor cores multiply masked values by zero, so one that is not finite would
-// spoil earlier tokens. A NaN in its key spoils just those that may see it.
-template <class Format>
-DEVICE void move_fault_to_key(Half& key, Half& value) {
-  constexpr Half NAN_IN_BOTH_FORMATS = 0x7fff;
-  if (!is_finite(widen(Format(), value))) key = NAN_IN_BOTH_FORMATS, value = 0;
-}
+#include "rotation.cuh"
 
 // A thread takes N pairs of a query head, or of a key head and its values. The elements
 // that do not turn are paired too, the first half of them with the second.
@@ -62,8 +24,8 @@ DEVICE void store_heads(const StoreKVArguments& a, char* slot, float query_scale
     }
     if (key_head < 0 || !slot) continue;
 
-    char* key = slot + unsigned(2 * key_head * keys_to_values(a.kv) + element * a.kv.element_bytes);
-    char* value = key + keys_to_values(a.kv);
+    char* key = slot + unsigned(2 * key_head * a.kv.value_offset + element * a.kv.element_bytes);
+    char* value = key + a.kv.value_offset;
     if constexpr (FLOAT8) {
       elements.template write_float8<Format>(key, apart, a.key_scale);
       values.template write_float8<Format>(value, apart, a.value_scale);
@@ -94,17 +56,7 @@ DEVICE void store_kv(const StoreKVArguments& a) {
   const KVRow row = a.rows[blockIdx.x];
   char* slot = row.entry < 0 ? nullptr : key_in_block(a.kv, a.tables[row.entry], 0, row.position);
   const float query_scale = a.query_period > 0 ? fmaf(a.query_growth, __logf(1 + row.position / a.query_period), 1) : 1;
-  // Every head turns by the same angles, and they depend on no other kernel.
-  Rotation* rotations = reinterpret_cast<Rotation*>(shared_memory());
-  DO_NOT_UNROLL for (int i = threadIdx.x; a.pairs > 0 && 2 * i < a.kv.head_size; i += blockDim.x) {
-    float cosine = 1, sine = 0;
-    if (i < a.pairs) {
-      sincosf(float(row.position) * a.frequencies[i], &sine, &cosine);
-      cosine *= a.magnitude, sine *= a.magnitude;
-    }
-    rotations[i] = {{cosine, sine}};
-  }
-  __syncthreads();
+  const Rotation* rotations = share_rotations(a, row.position, a.pairs > 0 ? (a.kv.head_size + 1) / 2 : 0);
   await_previous_kernel();
   if (FINISHES) finish_own_row<Format>(a.product);
   if (a.kv.element_bytes == 1) {
