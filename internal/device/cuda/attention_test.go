@@ -34,6 +34,8 @@ func attentionCases() []attentionCase {
 type attentionOptions struct {
 	window              int
 	sinks, softCap, fp8 bool
+	// latent, if not 0, is the part of the one key that is its value.
+	latent int
 }
 
 type optionsCase struct {
@@ -69,14 +71,22 @@ type history struct {
 	attention device.Attention
 	kv        device.KVCache
 	blocks    []device.BlockID
-	qkv       []float32
+	// A latent layer has no use for a row's value head.
+	qkv []float32
 }
+
+func (h *history) layer() device.KVLayer { return h.kv.Layout().Layers[0] }
+
+func (h *history) outWidth() int { return h.heads * h.layer().ValueSize() }
 
 func (b *bench) history(c attentionCase) *history { return b.historyWith(c, attentionOptions{}) }
 
 func (b *bench) historyWith(c attentionCase, o attentionOptions) *history {
 	a, shape := device.Attention{Scale: c.scale(), KeyScale: 0.03, ValueScale: 0.7}, b.kvShape(c.keyHeads, c.headSize)
 	shape.Layers[0].Window, shape.Float8 = o.window, o.fp8
+	if o.latent > 0 {
+		shape.Layers[0].Latent, a.ValueScale = o.latent, 0
+	}
 	if o.sinks {
 		a.Sinks = b.vector(b.values(c.heads, 8))
 	}
@@ -90,16 +100,33 @@ func (b *bench) historyWith(c attentionCase, o attentionOptions) *history {
 // sequence has the tokens from start to end, and none of the blocks before its window.
 func (h *history) sequence(start, end int) device.Sequence {
 	blocks := slices.Clone(h.blocks)
-	for i := range h.kv.Layout().Layers[0].FirstSeen(start) / h.blockSize {
+	for i := range h.layer().FirstSeen(start) / h.blockSize {
 		blocks[i] = device.NoBlock
 	}
 	return device.Sequence{Tokens: make([]int32, end-start), Start: start, Blocks: blocks}
 }
 
+// storeRows notes the KV write of a step's rows, and returns the buffer of their queries.
+func (h *history) storeRows(qkv []float32) device.Buffer {
+	if !h.layer().IsLatent() {
+		in := h.filled(qkv, h.qkvWidth())
+		h.queue.StoreKV(in, h.attention)
+		return in
+	}
+	var queries, keys []float32
+	width := h.heads * h.headSize
+	for row := range slices.Chunk(qkv, h.qkvWidth()) {
+		queries, keys = append(queries, row[:width]...), append(keys, row[width:][:h.headSize]...)
+	}
+	in := h.filled(queries, width)
+	h.queue.StoreLatent(in, h.filled(keys, h.headSize), h.attention)
+	return in
+}
+
 // store caches the whole history, and computes no attention.
 func (h *history) store() {
 	h.queue.Begin(h.kv, []device.Sequence{{Tokens: make([]int32, h.length), Blocks: h.blocks}})
-	h.queue.StoreKV(h.filled(h.qkv, h.qkvWidth()), h.attention)
+	h.storeRows(h.qkv)
 	check(h, h.queue.Sync())
 }
 
@@ -113,9 +140,8 @@ func (h *history) attend(ranges ...[2]int) []float32 {
 	}
 	h.queue.Begin(h.kv, sequences)
 	rows := len(qkv) / h.qkvWidth()
-	in, out := h.filled(qkv, h.qkvWidth()), h.buffer(rows, h.outWidth())
-	h.queue.StoreKV(in, h.attention)
-	h.queue.Attend(out, in, h.attention)
+	out := h.buffer(rows, h.outWidth())
+	h.queue.Attend(out, h.storeRows(qkv), h.attention)
 	return h.read(out, rows)
 }
 
@@ -190,8 +216,8 @@ func TestAShortTurnAfterALongPrefixSplitsItsKeys(t *testing.T) {
 	}
 }
 
-// plannedStep plans one sequence of a model with 32 query heads, for an H100.
-func plannedStep(t *testing.T, opts Options, layers []device.KVLayer, start, tokens int) (*step, *attentionPlanner) {
+// plannedStep plans one sequence for an H100.
+func plannedStep(t *testing.T, opts Options, layers []device.KVLayer, heads, start, tokens int) (*step, *attentionPlanner) {
 	layout, err := device.KVShape{Layers: layers, Blocks: 1, BlockSize: 16, DType: device.BFloat16}.Layout()
 	check(t, err)
 	kinds, err := openGPU(t, opts).loadKinds(layout)
@@ -199,14 +225,14 @@ func plannedStep(t *testing.T, opts Options, layers []device.KVLayer, start, tok
 	g, s := &gpu{Options: opts, hardware: &driver.Device{Multiprocessors: h100SMs}}, &step{}
 	blocks := make([]device.BlockID, divideUp(start+tokens, 16)*len(layout.Groups))
 	check(t, s.plan(&kvCache{layout: layout, kinds: kinds}, []device.Sequence{{Tokens: make([]int32, tokens), Start: start, Blocks: blocks}}))
-	g.planAttention(s, 0, 32, false)
-	return s, g.attentionPlanner(kinds[0], 32)
+	g.planAttention(s, 0, heads, false)
+	return s, g.attentionPlanner(kinds[0], heads)
 }
 
 func TestAttentionOfLlamaFillsTheGPU(t *testing.T) {
 	layers := device.FullLayers(1, 8, 128)
 	for _, tokens := range []int{2, 64, 200, 512} {
-		s, planner := plannedStep(t, Options{}, layers, 32768, tokens)
+		s, planner := plannedStep(t, Options{}, layers, 32, 32768, tokens)
 		blocks := 0
 		for _, tile := range s.attention[0].prefill.tiles {
 			blocks += planner.prefill.blocks(int(tile.tokens), planner.heads)
@@ -214,7 +240,7 @@ func TestAttentionOfLlamaFillsTheGPU(t *testing.T) {
 		if wanted := planner.wantedPrefillBlocks; blocks > wanted || blocks < wanted*3/4 {
 			t.Errorf("%d tokens after 32k take %d blocks, where %d fit", tokens, blocks, wanted)
 		}
-		s, _ = plannedStep(t, Options{BatchInvariant: true}, layers, 32768, tokens)
+		s, _ = plannedStep(t, Options{BatchInvariant: true}, layers, 32, 32768, tokens)
 		if tokens <= 64 && s.attention[0].mergedRows != tokens {
 			t.Errorf("in invariant mode the keys of %d tokens are not split", tokens)
 		}
@@ -224,7 +250,7 @@ func TestAttentionOfLlamaFillsTheGPU(t *testing.T) {
 func TestOnlyAWindowsPartOfATableIsSent(t *testing.T) {
 	const length, window = 8192, 128
 	sliding, full := device.KVLayer{Heads: 8, HeadSize: 64, Window: window}, device.KVLayer{Heads: 8, HeadSize: 64}
-	s, _ := plannedStep(t, Options{}, []device.KVLayer{sliding, sliding, full}, length-1, 1)
+	s, _ := plannedStep(t, Options{}, []device.KVLayer{sliding, sliding, full}, 32, length-1, 1)
 	if want := (2*window + length) / 16; len(s.blocks) != want {
 		t.Errorf("the step has %d entries, want %d", len(s.blocks), want)
 	}
@@ -233,7 +259,7 @@ func TestOnlyAWindowsPartOfATableIsSent(t *testing.T) {
 // Of the supported GPUs, those of compute capability 8.6, 8.9 and 12 give a block the least.
 func TestEveryKernelFitsTheSmallestSharedMemory(t *testing.T) {
 	const smallest = 99 << 10
-	for _, size := range paddedHeadSizes {
+	for _, size := range append(slices.Clone(paddedHeadSizes), deepSeekLayer.HeadSize) {
 		for _, opts := range modes {
 			decode, prefill := (&gpu{Options: opts}).attentionShapes(size)
 			if max(decode.sharedBytes(), prefill.sharedBytes()) > smallest {
@@ -283,11 +309,13 @@ func TestLatePositionsRotateAsOnTheCPU(t *testing.T) {
 
 func TestAnInfiniteValueSpoilsTheTokensThatSeeIt(t *testing.T) {
 	c := attentionCase{1, 1, 8, 16, 4}
-	h := newBench(t, openGPU(t, Options{}), device.BFloat16).history(c)
-	h.qkv[3*c.qkvWidth()-1] = float32(math.Inf(1))
-	for i, x := range h.attend([2]int{0, c.length}) {
-		if position := i / c.outWidth(); math.IsNaN(float64(x)) != (position >= 2) {
-			t.Fatalf("position %d has the output %g", position, x)
+	for latent, column := range map[int]int{0: c.qkvWidth() - 1, 6: c.headSize} {
+		h := newBench(t, openGPU(t, Options{}), device.BFloat16).historyWith(c, attentionOptions{latent: latent})
+		h.qkv[2*c.qkvWidth()+column] = float32(math.Inf(1))
+		for i, x := range h.attend([2]int{0, c.length}) {
+			if position := i / h.outWidth(); math.IsNaN(float64(x)) != (position >= 2) {
+				t.Fatalf("with a latent of %d, position %d has the output %g", latent, position, x)
+			}
 		}
 	}
 }
@@ -297,6 +325,7 @@ func TestBlocksTravelBetweenCPUAndGPU(t *testing.T) {
 	for _, c := range []optionsCase{
 		{attentionCase: attentionCase{2, 2, 16, 8, 21}}, {attentionCase: attentionCase{3, 1, 7, 16, 40}}, {attentionCase: attentionCase{4, 2, 32, 64, 100}},
 		{attentionCase{2, 2, 48, 32, 70}, attentionOptions{fp8: true}}, {attentionCase{1, 1, 7, 8, 21}, attentionOptions{fp8: true}},
+		{attentionCase{2, 1, 13, 32, 40}, attentionOptions{latent: 9}}, {attentionCase{1, 1, 48, 8, 21}, attentionOptions{latent: 32, fp8: true}},
 	} {
 		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
 			const dtype = device.Float16

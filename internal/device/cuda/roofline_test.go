@@ -84,17 +84,8 @@ type layerStack struct {
 }
 
 func newLayerStack(t testing.TB, g *gpu, shape layerShape, steps []stepShape) *layerStack {
-	const blockSize = 16
 	s := &layerStack{bench: newBench(t, g, device.BFloat16), layerShape: shape}
-	s.q = s.queue.(*queue)
-	rows, blocks := 0, 0
-	for _, step := range steps {
-		rows, blocks = max(rows, step.sequences*step.tokens), max(blocks, step.sequences*divideUp(step.cached+step.tokens, blockSize))
-	}
-	layer := device.KVLayer{Heads: s.keyHeads, HeadSize: s.headSize, Window: s.window}
-	s.kv = s.cacheOf(device.KVShape{Layers: slices.Repeat([]device.KVLayer{layer}, s.layers), DType: s.dtype, Float8: s.fp8KV}, blocks, blockSize)
-	s.randomize(s.kv.(*kvCache).pool, 1)
-	s.blocks = s.shuffledBlocks(blocks)
+	rows := s.makeCache(device.KVLayer{Heads: s.keyHeads, HeadSize: s.headSize, Window: s.window}, steps)
 
 	queries, all := s.heads*s.headSize, (s.heads+2*s.keyHeads)*s.headSize
 	dense := s.quantization
@@ -114,12 +105,30 @@ func newLayerStack(t testing.TB, g *gpu, shape layerShape, steps []stepShape) *l
 	}
 	s.norm = device.Norm{Weight: keep[device.Vector](t)(g.NewVector(slices.Repeat([]float32{1}, s.hidden))), Epsilon: 1e-5}
 	s.frequencies = keep[device.Vector](t)(g.NewVector(s.values(s.headSize/2, 1)))
-	for b, width := range map[*device.Buffer]int{&s.x: s.hidden, &s.normed: s.hidden, &s.qkv: all, &s.attended: queries, &s.inner: s.mlp} {
+	s.makeBuffers(rows, map[*device.Buffer]int{&s.x: s.hidden, &s.normed: s.hidden, &s.qkv: all, &s.attended: queries, &s.inner: s.mlp})
+	s.reserve(rows)
+	return s
+}
+
+// makeCache makes room for each of the steps, and returns the most rows that one has.
+func (s *layerStack) makeCache(layer device.KVLayer, steps []stepShape) int {
+	const blockSize = 16
+	s.q = s.queue.(*queue)
+	rows, blocks := 0, 0
+	for _, step := range steps {
+		rows, blocks = max(rows, step.sequences*step.tokens), max(blocks, step.sequences*divideUp(step.cached+step.tokens, blockSize))
+	}
+	s.kv = s.cacheOf(device.KVShape{Layers: slices.Repeat([]device.KVLayer{layer}, s.layers), DType: s.dtype, Float8: s.fp8KV}, blocks, blockSize)
+	s.randomize(s.kv.(*kvCache).pool, 1)
+	s.blocks = s.shuffledBlocks(blocks)
+	return rows
+}
+
+func (s *layerStack) makeBuffers(rows int, widths map[*device.Buffer]int) {
+	for b, width := range widths {
 		*b = s.buffer(rows, width)
 		s.randomize((*b).(*buffer).allocation, 1)
 	}
-	s.reserve(rows)
-	return s
 }
 
 func (s *layerStack) reserve(rows int) {
@@ -160,34 +169,39 @@ func (s *layerStack) randomize(a *allocation, deviation float64) {
 	check(s, await(s.q.stream))
 }
 
+// moved is the cost of reading or writing the step's rows of some buffers.
+func (step stepShape) moved(buffers ...device.Buffer) (c cost) {
+	for _, b := range buffers {
+		c.bytes += float64(step.sequences * step.tokens * b.Width() * halfBytes)
+	}
+	return c
+}
+
+func (s *layerStack) attentionCost(step stepShape) cost {
+	layer, seen := s.kv.Layout().Layers[0], 0
+	for position := step.cached; position < step.cached+step.tokens; position++ {
+		seen += position + 1 - layer.FirstSeen(position)
+	}
+	keys, widths := step.cached+step.tokens-layer.FirstSeen(step.cached), s.heads*(layer.HeadSize+layer.ValueSize())
+	return cost{
+		bytes: float64(step.sequences * (keys*layer.Heads*layer.HeadValues()*s.kv.Layout().Stored().Size() + step.tokens*widths*halfBytes)),
+		flops: float64(2 * step.sequences * seen * widths),
+	}
+}
+
 // operations lists a layer's, and then the whole layer.
 func (s *layerStack) operations(step stepShape) []operation {
-	q, rows := s.q, float64(step.sequences*step.tokens)
-	moved := func(buffers ...device.Buffer) (c cost) {
-		for _, b := range buffers {
-			c.bytes += rows * float64(b.Width()) * halfBytes
-		}
-		return c
-	}
+	q, rows, moved := s.q, float64(step.sequences*step.tokens), step.moved
 	product := func(name string, apply func(out, x device.Buffer, layer device.Linear), out, x device.Buffer, layers []device.Linear) operation {
 		shape := layers[0].Weight.Shape()
 		return operation{name, cost{float64(shape.Bytes()) + moved(out, x).bytes, 2 * rows * float64(shape.Rows*shape.Columns)}, func(i int) { apply(out, x, layers[i]) }}
 	}
 	norm := operation{"norm", moved(s.x, s.normed), func(int) { q.Norm(s.normed, s.x, s.norm) }}
-	layer, seen := s.kv.Layout().Layers[0], 0
-	for position := step.cached; position < step.cached+step.tokens; position++ {
-		seen += position + 1 - layer.FirstSeen(position)
-	}
-	keys := step.sequences * (step.cached + step.tokens - layer.FirstSeen(step.cached))
-	attention := cost{
-		bytes: float64(keys*2*s.keyHeads*s.headSize*s.kv.Layout().Stored().Size()) + moved(s.attended, s.attended).bytes,
-		flops: float64(4 * step.sequences * seen * s.heads * s.headSize),
-	}
 	each := []operation{
 		norm,
 		product("qkv", q.Linear, s.qkv, s.normed, s.qkvs),
 		{"store-kv", moved(s.qkv, s.qkv), func(i int) { q.StoreKV(s.qkv, s.attention(i)) }},
-		{"attention", attention, func(i int) { q.Attend(s.attended, s.qkv, s.attention(i)) }},
+		{"attention", s.attentionCost(step), func(i int) { q.Attend(s.attended, s.qkv, s.attention(i)) }},
 		product("attention-out", q.AddLinear, s.x, s.attended, s.outs),
 	}
 	if s.experts == 0 {
@@ -260,6 +274,12 @@ func (s *layerStack) report(b *testing.B, name string, c cost, seconds func() fl
 	})
 }
 
+func (s *layerStack) reportEach(b *testing.B, step stepShape, operations []operation) {
+	for _, op := range operations {
+		s.report(b, step.name+"/"+op.name, op.cost, func() float64 { return s.time(step, op, 40*time.Millisecond) })
+	}
+}
+
 // shortest times work that cannot be a graph by the host's clock, so a launch and a wait are included.
 func shortest(work func()) float64 {
 	best := time.Hour
@@ -276,12 +296,10 @@ func (s *layerStack) reportEnds(b *testing.B, step stepShape) {
 	head, rows := s.linear(device.MatrixShape{Rows: s.vocabulary, Columns: s.hidden}), float64(step.sequences)
 	logits, weights := keep[device.Buffer](b)(s.q.NewLogits(step.sequences, s.vocabulary)), float64(s.vocabulary*s.hidden)
 	logitBytes := rows * float64(s.vocabulary) * floatBytes
-	for _, op := range []operation{
+	s.reportEach(b, step, []operation{
 		{"embed", cost{bytes: 2 * rows * float64(s.hidden) * halfBytes}, func(int) { s.q.Embed(s.x, head.Weight) }},
 		{"output-head", cost{weights*halfBytes + logitBytes, 2 * rows * weights}, func(int) { s.q.Linear(logits, s.normed, head) }},
-	} {
-		s.report(b, step.name+"/"+op.name, op.cost, func() float64 { return s.time(step, op, 40*time.Millisecond) })
-	}
+	})
 	greedy, topP := request.DefaultSampling(), request.DefaultSampling()
 	greedy.Temperature, topP.TopP = 0, 0.9
 	for name, sampling := range map[string]request.Sampling{"sample-greedy": greedy, "sample-top-p": topP} {
@@ -322,9 +340,7 @@ func BenchmarkKernels(b *testing.B) {
 			// What lies outside the layers would only be timed again.
 			likeLlama := shape.traits == traits{}
 			for _, step := range steps {
-				for _, op := range s.operations(step) {
-					s.report(b, step.name+"/"+op.name, op.cost, func() float64 { return s.time(step, op, 40*time.Millisecond) })
-				}
+				s.reportEach(b, step, s.operations(step))
 				if step.tokens == 1 && likeLlama {
 					s.reportEnds(b, step)
 				}
@@ -334,4 +350,5 @@ func BenchmarkKernels(b *testing.B) {
 			}
 		})
 	}
+	benchmarkLatent(b, g, steps)
 }
