@@ -80,6 +80,8 @@ def random_weights(tiny: Tiny, folder: Path) -> dict[str, torch.Tensor]:
     with tempfile.TemporaryDirectory() as saved:
         model.save_pretrained(saved, save_original_format=not tiny.stacked)
         weights = load_file(Path(saved) / "model.safetensors")
+    # transformers gives Kimi's text layers the name of its vision layers.
+    weights = {name.replace(".model.blocks.", ".model.layers."): w for name, w in weights.items()}
     return {
         name.removeprefix(tiny.strip_prefix): weight for name, weight in sorted(weights.items())
     }
@@ -141,7 +143,8 @@ def write_real(name: str) -> None:
 
 
 def model_class(config: Any) -> Any:
-    return getattr(transformers, config.architectures[0])
+    # Kimi's checkpoints name the class as their own code does.
+    return getattr(transformers, config.architectures[0].replace("KimiK25", "Kimi_K25"))
 
 
 def load(name_or_folder: str) -> Any:

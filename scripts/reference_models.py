@@ -750,4 +750,100 @@ RECURRENT = [
     ),
 ]
 
-TINY = DENSE + FAMILIES + QUANTIZED + RECURRENT
+DEEPSEEK = family(
+    "deepseek_v3",
+    "DeepseekV3ForCausalLM",
+    num_key_value_heads=4,
+    q_lora_rank=19,
+    kv_lora_rank=21,
+    qk_nope_head_dim=10,
+    qk_rope_head_dim=8,
+    v_head_dim=7,
+    first_k_dense_replace=1,
+    n_routed_experts=6,
+    num_experts_per_tok=2,
+    n_group=3,
+    topk_group=2,
+    moe_intermediate_size=9,
+    rope_theta=300.0,
+)
+DEEPSEEK_YARN = {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 40}
+DEEPSEEK_GROUPED = DEEPSEEK | {
+    "hidden_size": 32,
+    "intermediate_size": 32,
+    "moe_intermediate_size": 32,
+    "n_routed_experts": 4,
+    "n_group": 1,
+    "topk_group": 1,
+    "q_lora_rank": 32,
+    "kv_lora_rank": 32,
+    "v_head_dim": 8,
+}
+KIMI_VISION = {
+    "hidden_size": 8,
+    "intermediate_size": 8,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 1,
+    "patch_size": 2,
+    "pos_emb_height": 2,
+    "pos_emb_width": 2,
+}
+LATENT_LINEAR = r"layers.*_proj(_with_mqa)?\.weight"
+
+LATENT = [
+    Tiny(
+        "deepseek-v3",
+        torch.bfloat16,
+        DEEPSEEK,
+        {
+            "attention_bias": True,
+            "n_shared_experts": 2,
+            "routed_scaling_factor": 1.7,
+            "rms_norm_eps": 0.01,
+            "rope_scaling": DEEPSEEK_YARN | {"mscale": 2.0, "mscale_all_dim": 0.8},
+        },
+    ),
+    # Blocks of scales cross the heads, and the last of kv_a_proj_with_mqa is short.
+    Tiny(
+        "fp8-deepseek-v3",
+        torch.bfloat16,
+        DEEPSEEK,
+        {
+            "q_lora_rank": None,
+            "norm_topk_prob": False,
+            "rope_scaling": DEEPSEEK_YARN,
+            "quantization_config": {"quant_method": "fp8", "weight_block_size": [12, 16]},
+        },
+        quantize={LATENT_LINEAR: quantizers.fp8(12, 16, "_scale_inv")},
+        extra={f"model.layers.{layer}.self_attn.k_proj.k_scale": 0.013 for layer in range(2)},
+    ),
+    Tiny(
+        "int4-kimi-k25",
+        torch.bfloat16,
+        wrapped(
+            "kimi_k25",
+            "KimiK25",
+            DEEPSEEK_GROUPED | {"model_type": "kimi_k2", "rope_interleave": False},
+            KIMI_VISION,
+        ),
+        {"tie_word_embeddings": False, "projection_hidden_size": 8}
+        | compressed("pack-quantized", layers=INT4 | {"strategy": "group", "group_size": 16}),
+        quantize={"language_model.*" + LATENT_LINEAR: quantizers.int4(16, torch.bfloat16)},
+    ),
+    Tiny(
+        "fp4-deepseek-v3",
+        torch.bfloat16,
+        DEEPSEEK_GROUPED | {"first_k_dense_replace": 0, "tie_word_embeddings": True},
+        compressed(
+            "mixed-precision",
+            self_attn=FLOAT4 | {"strategy": "tensor_group", "group_size": 16},
+            mlp=FLOAT4 | {"strategy": "group", "group_size": 32},
+        ),
+        quantize={
+            "self_attn.*_proj": quantizers.compressed_nvfp4,
+            "mlp.*_proj": quantizers.compressed_mxfp4,
+        },
+    ),
+]
+
+TINY = DENSE + FAMILIES + QUANTIZED + RECURRENT + LATENT

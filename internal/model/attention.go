@@ -86,23 +86,27 @@ func (a *attention) setScale(scale float64) {
 	a.Scale = float32(ofRope * scale)
 }
 
-// attention completes layer i's attention around its projections, and gives it its place in the KV cache.
+// attention completes layer i's attention around its projections.
 func (l *loader) attention(i int, shape AttentionConfig, qkv, out device.Linear) *attention {
-	magnitude, ofRope := shape.Rope.magnitudes()
-	a := &attention{
-		Attention: device.Attention{Layer: i, Scale: float32(ofRope / math.Sqrt(float64(shape.HeadSize)))},
-		shape:     shape, qkv: qkv, out: out,
+	kv := device.KVLayer{Heads: shape.KVHeads, HeadSize: shape.HeadSize}
+	if windows := l.config.Windows; windows != nil {
+		kv.Window = windows[i]
+	}
+	return &attention{
+		Attention: l.cachedAttention(i, shape, kv), shape: shape, qkv: qkv, out: out,
 		projected: l.buffer("projected", shape.queryWidth()+2*shape.keyWidth()), attended: l.buffer("attended", shape.queryWidth()),
 	}
+}
+
+// cachedAttention gives layer i its rotation, the usual scale, and its place in the KV cache.
+func (l *loader) cachedAttention(i int, shape AttentionConfig, kv device.KVLayer) device.Attention {
+	magnitude, ofRope := shape.Rope.magnitudes()
+	a := device.Attention{Layer: i, Scale: float32(ofRope / math.Sqrt(float64(shape.HeadSize)))}
 	if rope := shape.Rope; rope.Theta != 0 {
 		a.Rotary = device.Rotary{Frequencies: l.frequencies(rope.frequencies(shape.HeadSize, l.maxModelLen)), Magnitude: magnitude}
 		if rope.QueryGrowth != 0 {
 			a.Rotary.QueryGrowth, a.Rotary.QueryPeriod = rope.QueryGrowth, int(rope.OriginalPositions)
 		}
-	}
-	kv := device.KVLayer{Heads: shape.KVHeads, HeadSize: shape.HeadSize}
-	if windows := l.config.Windows; windows != nil {
-		kv.Window = windows[i]
 	}
 	l.cost.KV.Layers, l.cost.Heads = append(l.cost.KV.Layers, kv), max(l.cost.Heads, shape.Heads)
 	return a
@@ -134,20 +138,22 @@ func (a AttentionConfig) everyOtherHead(first int) (runs []device.Run) {
 	return runs
 }
 
-// addKVScales reads the scales that a checkpoint may have for an FP8 cache. Without them they are 1, as in vLLM.
 func (l *loader) addKVScales(a *attention, at string) {
-	scale := func(kind string) float32 {
-		for _, name := range []string{kind + "_scale", kind + "_proj." + kind + "_scale", kind + "_proj.output_scale", "kv_scale"} {
-			if l.cost.KV.Float8 && l.has(at+name) {
-				return l.scalar(at + name)
+	a.KeyScale, a.ValueScale = l.kvScale(at, "k"), l.kvScale(at, "v")
+}
+
+// kvScale reads a scale that a checkpoint may have for an FP8 cache. Without one it is 1, as in vLLM.
+func (l *loader) kvScale(at, kind string) float32 {
+	for _, name := range []string{kind + "_scale", kind + "_proj." + kind + "_scale", kind + "_proj.output_scale", "kv_scale"} {
+		if l.cost.KV.Float8 && l.has(at+name) {
+			scale := l.scalar(at + name)
+			if l.err == nil && scale < 0 {
+				l.err = fmt.Errorf("a KV scale in %s is negative", at)
 			}
+			return scale
 		}
-		return 1
 	}
-	a.KeyScale, a.ValueScale = scale("k"), scale("v")
-	if l.err == nil && min(a.KeyScale, a.ValueScale) < 0 {
-		l.err = fmt.Errorf("a KV scale in %s is negative", at)
-	}
+	return 1
 }
 
 // addHeadNorms reads, if the attention has them, one weight that all query heads share and one for the key heads.

@@ -45,7 +45,9 @@ type Config struct {
 
 	family family
 	// wrapped says that the model is the text part of one that also takes images or sound.
-	wrapped      bool
+	wrapped bool
+	// kimiNames says that the wrapper names its tensors as Kimi K2.5 does.
+	kimiNames    bool
 	quantization quantization
 	// savedAs is the type that the file claims for the weights, or zero.
 	savedAs device.DType
@@ -74,6 +76,7 @@ type architecture struct {
 }
 
 var architectures = map[string]architecture{
+	"DeepseekV3ForCausalLM": {"deepseek_v3", parseDeepSeekV3},
 	"Gemma2ForCausalLM":     {"gemma2", parseGemma2},
 	"Gemma3ForCausalLM":     {"gemma3_text", parseGemma3},
 	"Gemma4ForCausalLM":     {"gemma4_text", parseGemma4},
@@ -99,6 +102,8 @@ var architectures = map[string]architecture{
 
 	"Gemma3ForConditionalGeneration":     {"gemma3", textOf(architecture{"gemma3_text", parseGemma3})},
 	"Gemma4ForConditionalGeneration":     {"gemma4", textOf(architecture{"gemma4_text", parseGemma4})},
+	"KimiK25ForConditionalGeneration":    {"kimi_k25", parseKimiK25},
+	"Kimi_K25ForConditionalGeneration":   {"kimi_k25", parseKimiK25},
 	"Mistral3ForConditionalGeneration":   {"mistral3", textOf(architecture{"mistral", parseMistral}, architecture{"ministral3", parseMinistral3})},
 	"Qwen3VLForConditionalGeneration":    {"qwen3_vl", textOf(architecture{"qwen3_vl_text", parseQwen3VL})},
 	"Qwen3VLMoeForConditionalGeneration": {"qwen3_vl_moe", textOf(architecture{"qwen3_vl_moe_text", parseQwen3VLMoE})},
@@ -191,6 +196,9 @@ func findArchitecture(classes []string, modelType string) (string, error) {
 	supported := strings.Join(names, ", ")
 	if len(classes) == 0 {
 		return "", configError("model_type %q is not supported (supported: %s)", modelType, supported)
+	}
+	if reason, known := refusedArchitectures[classes[0]]; known {
+		return "", configError("architecture %q is not supported: %s", classes[0], reason)
 	}
 	return "", configError("architecture %q is not supported (supported: %s)", classes[0], supported)
 }

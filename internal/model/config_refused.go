@@ -7,6 +7,19 @@ import (
 	"slices"
 )
 
+const needsSparseAttention = "it needs sparse attention, in which an indexer chooses the tokens that each token sees"
+
+// refusedArchitectures says why Baton does not serve the relatives of families that it does.
+var refusedArchitectures = map[string]string{
+	"DeciLMForCausalLM":              "it needs layers that each have their own sizes, and may lack attention or an MLP",
+	"DeepseekV32ForCausalLM":         needsSparseAttention,
+	"DeepseekV4ForCausalLM":          "it needs sparse attention over compressed KV, and several residual streams",
+	"GlmMoeDsaForCausalLM":           needsSparseAttention,
+	"KimiK3ForConditionalGeneration": "it needs Kimi Delta Attention, attention over the residuals of earlier layers, and experts in a latent space",
+	"KimiLinearForCausalLM":          "it needs Kimi Delta Attention",
+	"NemotronHForCausalLM":           "it needs Mamba2 layers",
+}
+
 // A refusedKey of config.json changes the model in transformers or in vLLM, in a
 // way that Baton does not implement. Only null and the neutral values pass.
 type refusedKey struct {

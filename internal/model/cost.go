@@ -35,7 +35,7 @@ func (c Cost) KVBytes(tokens int) int64 { return c.RankKVBytes(1, tokens) }
 // AttentionFLOPs counts the operations of attention for the last of so many tokens.
 func (c Cost) AttentionFLOPs(tokens int) (operations float64) {
 	for _, layer := range c.KV.Layers {
-		operations += float64(tokens-layer.FirstSeen(tokens-1)) * float64(4*c.Heads*layer.HeadSize)
+		operations += float64(tokens-layer.FirstSeen(tokens-1)) * float64(2*c.Heads*(layer.HeadSize+layer.ValueSize()))
 	}
 	return operations
 }

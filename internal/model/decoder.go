@@ -23,6 +23,12 @@ type layer interface {
 	forward(p *pass)
 }
 
+// A sublayer is one part of a layer.
+type sublayer interface {
+	// add adds the result for x to the residual stream.
+	add(p *pass, x device.Buffer)
+}
+
 func (n *decoder) forward(p *pass) {
 	p.Embed(p.x, n.tokens)
 	if n.embeddingScale != 0 {
@@ -49,26 +55,31 @@ func (l *loader) decoder(newLayer func(i int, at string) layer) *decoder {
 	return n
 }
 
-// preNormLayer has a norm before its attention, and one before its MLP.
-type preNormLayer struct {
+// preNormLayer has a norm before its attention, of whichever kind, and one before its MLP.
+type preNormLayer[A sublayer] struct {
 	attentionNorm device.Norm
-	attention     *attention
+	attention     A
 	mlpNorm       device.Norm
 	mlp           feedForward
 }
 
-func (n *preNormLayer) forward(p *pass) {
+func (n *preNormLayer[A]) forward(p *pass) {
 	p.Norm(p.normed, p.x, n.attentionNorm)
 	n.attention.add(p, p.normed)
 	p.Norm(p.normed, p.x, n.mlpNorm)
 	n.mlp.add(p, p.normed)
 }
 
-// preNormLayer loads a layer up to its MLP, which is left to the caller.
-func (l *loader) preNormLayer(i int, at string, shape AttentionConfig) *preNormLayer {
-	return &preNormLayer{
+// newPreNormLayer loads a layer up to its MLP, which is left to the caller.
+func newPreNormLayer[A sublayer](l *loader, at string, loadAttention func() A) *preNormLayer[A] {
+	return &preNormLayer[A]{
 		attentionNorm: l.rmsNorm(at + "input_layernorm"),
-		attention:     l.selfAttention(i, at, shape, "v_proj"),
+		attention:     loadAttention(),
 		mlpNorm:       l.rmsNorm(at + "post_attention_layernorm"),
 	}
+}
+
+// preNormLayer is [newPreNormLayer] with the usual attention.
+func (l *loader) preNormLayer(i int, at string, shape AttentionConfig) *preNormLayer[*attention] {
+	return newPreNormLayer(l, at, func() *attention { return l.selfAttention(i, at, shape, "v_proj") })
 }

@@ -3,6 +3,7 @@ package model
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -20,12 +21,22 @@ import (
 type fill struct {
 	*weight
 	index int // in the weight's stack
-	// taken is all of the rows, if they are transposed or interleaved.
-	taken    device.Run
-	matrix   device.Matrix
-	firstRow int
+	// taken is all of the rows, if they are saved transposed.
+	taken device.Run
+	// separates puts the even ones of those rows before the odd ones, and transposes makes them the columns.
+	separates, transposes bool
+	matrix                device.Matrix
+	firstRow              int
 	// before, if set, may refuse the fill.
 	before func() error
+}
+
+// size is that of what the fill writes.
+func (f fill) size() (rows, columns int) {
+	if f.transposes {
+		return f.columns, f.taken.Count
+	}
+	return f.taken.Count, f.columns
 }
 
 // pickRows returns fills for runs of the rows of whole fills, which are counted one after another.
@@ -67,7 +78,7 @@ func fillAll(from source, fills []fill, digest io.Writer) error {
 	for i := range fills {
 		f := &fills[i]
 		rows := f.linesPerRead(f.columns)
-		if f.transposed {
+		if f.transposed || f.transposes {
 			rows = f.rows
 		}
 		for first := f.taken.First; first < f.taken.End(); first += rows {
@@ -201,22 +212,32 @@ func (r *pieceReader) readFinite(p *piece, t tensor, first, count int) ([]float3
 
 // write takes the piece's rows in their saved order. Unquantized ones are in rows.Codes.
 func (p *piece) write(rows device.QuantizedRows) error {
-	if !p.interleaved {
-		return p.writeAt(p.first-p.taken.First, rows)
+	first := p.first - p.taken.First
+	if !p.separates {
+		return p.writeAt(first, rows)
 	}
 	separate(rows.Codes, len(rows.Codes)/p.count)
 	separate(rows.Scales, len(rows.Scales)/p.count)
 	codes, scales := len(rows.Codes)/2, len(rows.Scales)/2
 	return cmp.Or(
-		p.writeAt(p.first/2, device.QuantizedRows{Codes: rows.Codes[:codes], Scales: rows.Scales[:scales], Factor: rows.Factor}),
-		p.writeAt((p.rows+p.first)/2, device.QuantizedRows{Codes: rows.Codes[codes:], Scales: rows.Scales[scales:], Factor: rows.Factor}))
+		p.writeAt(first/2, device.QuantizedRows{Codes: rows.Codes[:codes], Scales: rows.Scales[:scales], Factor: rows.Factor}),
+		p.writeAt((p.taken.Count+first)/2, device.QuantizedRows{Codes: rows.Codes[codes:], Scales: rows.Scales[scales:], Factor: rows.Factor}))
 }
 
 func (p *piece) writeAt(row int, rows device.QuantizedRows) error {
-	if p.scheme != nil {
+	data, dtype := rows.Codes, deviceTypes[p.values.dtype]
+	if p.stored.Prequantized() {
 		return p.matrix.WriteCodes(p.firstRow+row, rows)
 	}
-	return p.matrix.WriteRows(p.firstRow+row, rows.Codes, deviceTypes[p.values.dtype])
+	if p.scheme != nil {
+		saved := device.MatrixShape{Columns: p.columns, Quantization: device.Quantization{Code: p.scheme.code, Group: cmp.Or(p.scheme.group, p.columns)}}
+		data, _ = binary.Append(nil, binary.LittleEndian, rows.Values(saved)) // which takes any []float32
+		dtype = device.Float32
+	}
+	if p.transposes {
+		transpose(data, slices.Clone(data), p.columns, dtype.Size())
+	}
+	return p.matrix.WriteRows(p.firstRow+row, data, dtype)
 }
 
 // transpose takes src, whose lines have length elements of width entries each, to dst.

@@ -17,7 +17,7 @@ func (gpt2) build(l *loader) network {
 	conv1D := linearStyle{bias: true, transposed: true}
 	for i := range l.layers() {
 		at := fmt.Sprintf("transformer.h.%d.", i)
-		n.layers = append(n.layers, &preNormLayer{
+		n.layers = append(n.layers, &preNormLayer[*attention]{
 			attentionNorm: l.layerNorm(at + "ln_1"),
 			attention: l.attention(i, c.AttentionConfig,
 				l.linear(conv1D.forHeads(c.AttentionConfig), c.HiddenSize, part{at + "attn.c_attn", 3 * c.HiddenSize}),

@@ -147,7 +147,8 @@ func recheckRoom(fills []fill, check func(bytes int64) error) {
 	var toCome, checked int64
 	for i, f := range slices.Backward(fills) {
 		shape := f.matrix.Shape()
-		toCome += shape.Bytes() / int64(shape.AllRows()) * int64(f.taken.Count)
+		rows, _ := f.size()
+		toCome += shape.Bytes() / int64(shape.AllRows()) * int64(rows)
 		if toCome-checked >= interval {
 			bytes := toCome
 			fills[i].before, checked = func() error { return check(bytes) }, bytes

@@ -128,6 +128,8 @@ type linearStyle struct {
 	split device.Split
 	// order, unless it is nil, lists the outputs to take, counted over all parts.
 	order []device.Run
+	// interleaved are runs of that order, in a layer of one part, whose even outputs are to come before their odd ones.
+	interleaved []device.Run
 }
 
 // A part is a saved linear layer. Parts that share an input are stacked and
@@ -160,6 +162,9 @@ func (l *loader) linear(style linearStyle, inputs int, parts ...part) device.Lin
 			bias = append(bias, l.values(p.name+".bias", p.outputs)...)
 		}
 		if style.order != nil && bias != nil {
+			for _, run := range style.interleaved {
+				separate(bias[run.First:run.End()], 1)
+			}
 			bias = device.Pick(bias, style.order)
 		}
 		layer.Bias = l.constants(bias)
@@ -182,7 +187,10 @@ func (l *loader) fills(style linearStyle, inputs int, parts ...part) (fills []fi
 		fills = append(fills, w.fills()...)
 	}
 	if style.order != nil {
-		return pickRows(fills, style.order)
+		fills = pickRows(fills, style.order)
+	}
+	for i, f := range fills {
+		fills[i].separates = slices.Contains(style.interleaved, f.taken)
 	}
 	return fills
 }
@@ -196,15 +204,16 @@ func (l *loader) matrix(share *Share, shape device.MatrixShape, fills []fill) de
 	if l.err != nil {
 		return nil
 	}
-	shape.Columns, shape.DType, shape.Quantization = fills[0].columns, l.dtype, fills[0].stored
+	_, shape.Columns = fills[0].size()
+	shape.DType, shape.Quantization = l.dtype, fills[0].stored
 	shape.KeepFloat32 = fills[0].exact && fills[0].values.dtype == checkpoint.F32
 	for i, f := range fills {
 		if f.stored != shape.Quantization {
 			l.err = fmt.Errorf("tensors %s and %s are computed together, so they must be quantized alike", fills[0].values.name, f.values.name)
 			return nil
 		}
-		fills[i].firstRow = shape.Rows
-		shape.Rows += f.taken.Count
+		rows, _ := f.size()
+		fills[i].firstRow, shape.Rows = shape.Rows, shape.Rows+rows
 	}
 	shape.Rows /= max(shape.Experts, 1)
 	if shape.Bytes() > maxMatrixBytes {

@@ -10,10 +10,7 @@ type MLPConfig struct {
 }
 
 // A feedForward is the part of a layer that treats each token by itself.
-type feedForward interface {
-	// add adds the result for x to the residual stream.
-	add(p *pass, x device.Buffer)
-}
+type feedForward = sublayer
 
 // mlp is two linear layers, with an activation in the first.
 type mlp struct {

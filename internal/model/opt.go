@@ -48,7 +48,7 @@ func (n *optNetwork) forward(p *pass) {
 }
 
 // postNormLayer has each norm after its sublayer.
-type postNormLayer preNormLayer
+type postNormLayer preNormLayer[*attention]
 
 func (n *postNormLayer) forward(p *pass) {
 	n.attention.add(p, p.x)
@@ -75,7 +75,7 @@ func (f opt) build(l *loader) network {
 	style := linearStyle{bias: c.AttentionBias}
 	for i := range l.layers() {
 		at := fmt.Sprintf("model.decoder.layers.%d.", i)
-		parts := &preNormLayer{
+		parts := &preNormLayer[*attention]{
 			attentionNorm: l.layerNorm(at + "self_attn_layer_norm"),
 			attention: l.attention(i, c.AttentionConfig,
 				l.linear(style.forHeads(c.AttentionConfig), c.HiddenSize,

@@ -10,7 +10,7 @@ func (phi3) build(l *loader) network {
 	return l.decoder(func(i int, at string) layer {
 		qkv := l.linear(linearStyle{}.forHeads(c.AttentionConfig), c.HiddenSize, part{at + "self_attn.qkv_proj", c.queryWidth() + 2*c.keyWidth()})
 		out := l.linear(linearStyle{}, c.queryWidth(), part{at + "self_attn.o_proj", c.HiddenSize})
-		n := &preNormLayer{
+		n := &preNormLayer[*attention]{
 			attentionNorm: l.rmsNorm(at + "input_layernorm"),
 			attention:     l.attention(i, c.AttentionConfig, qkv, out),
 			mlpNorm:       l.rmsNorm(at + "post_attention_layernorm"),

@@ -80,14 +80,20 @@ func TestTheJSONFilesAloneGiveTheCost(t *testing.T) {
 }
 
 func TestFloat8KV(t *testing.T) {
-	const name = "fp8-modelopt"
+	// In the second, rounding also changes the experts of some tokens.
+	for name, tolerance := range map[string]float64{"fp8-modelopt": 0.15, "fp8-deepseek-v3": 0.35} {
+		t.Run(name, func(t *testing.T) { checkFloat8KV(t, name, tolerance) })
+	}
+}
+
+func checkFloat8KV(t *testing.T, name string, tolerance float64) {
 	dev, tokens := openCPU(t, 1), readJSON[[]int32](t, tiny(name), "tokens.json")
 	whole, small := load(t, tiny(name), dev, model.Options{}), load(t, tiny(name), dev, model.Options{KVDType: "fp8"})
 	if a, b := newCache(t, whole, 1, 16).Layout(), newCache(t, small, 1, 16).Layout(); a.BlockBytes() != 2*b.BlockBytes() {
 		t.Errorf("a block takes %d bytes, and %d in FP8", a.BlockBytes(), b.BlockBytes())
 	}
 	want, got := allLogits(t, whole, tokens), allLogits(t, small, tokens)
-	if off := relativeError(got, want); !(off > 0 && off < 0.15) {
+	if off := relativeError(got, want); !(off > 0 && off < tolerance) {
 		t.Errorf("the logits are off by %g of their size", off)
 	}
 

@@ -20,30 +20,14 @@ type qwenHybrid struct {
 	fused bool
 }
 
-// recurrentLayer is a [preNormLayer] with Gated DeltaNet in place of attention.
-type recurrentLayer struct {
-	deltaNorm device.Norm
-	delta     *deltaNet
-	mlpNorm   device.Norm
-	mlp       feedForward
-}
-
-func (n *recurrentLayer) forward(p *pass) {
-	p.Norm(p.normed, p.x, n.deltaNorm)
-	n.delta.add(p, p.normed)
-	p.Norm(p.normed, p.x, n.mlpNorm)
-	n.mlp.add(p, p.normed)
-}
-
 func (f *qwenHybrid) build(l *loader) network {
 	l.normOffset = 1
 	l.optional = append(l.optional, "mtp.", "model.visual.") // a predictor of further tokens, and the rest of a wrapper
 	return l.decoder(func(i int, at string) layer {
 		if f.Recurrent[i] {
-			return &recurrentLayer{
-				deltaNorm: l.rmsNorm(at + "input_layernorm"), delta: l.deltaNet(i, at+"linear_attn.", f.Delta, f.fused),
-				mlpNorm: l.rmsNorm(at + "post_attention_layernorm"), mlp: f.feedForward(l, i, at+"mlp."),
-			}
+			n := newPreNormLayer(l, at, func() *deltaNet { return l.deltaNet(i, at+"linear_attn.", f.Delta, f.fused) })
+			n.mlp = f.feedForward(l, i, at+"mlp.")
+			return n
 		}
 		n := l.preNormLayer(i, at, l.config.AttentionConfig)
 		l.addHeadNorms(n.attention, at)

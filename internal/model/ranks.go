@@ -72,7 +72,7 @@ func (c Cost) RankWeightBytes(ranks int) int64 {
 func (c Cost) RankKVBytes(ranks, tokens int) (bytes int64) {
 	for _, layer := range c.KV.Layers {
 		heads := device.HeadsOf(layer.Heads, 0, ranks).Count
-		bytes += int64(tokens-layer.FirstSeen(tokens-1)) * int64(2*heads*layer.HeadSize*c.KV.Stored().Size())
+		bytes += int64(tokens-layer.FirstSeen(tokens-1)) * int64(heads*layer.HeadValues()*c.KV.Stored().Size())
 	}
 	return bytes
 }

@@ -91,6 +91,8 @@ func withEightHeads(t *testing.T, name string) string {
 	check(t, err)
 	if d.Config.Rope.Theta == 0 {
 		text["n_embd"], text["n_head"], text["hidden_size"], text["num_attention_heads"] = 40, 8, 40, 8
+	} else if d.KV.Layers[0].IsLatent() {
+		text["num_attention_heads"], text["num_key_value_heads"] = 8, 8
 	} else {
 		text["num_attention_heads"], text["num_key_value_heads"], text["head_dim"] = 8, 2, d.Config.HeadSize
 	}

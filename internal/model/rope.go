@@ -23,6 +23,8 @@ type Rope struct {
 	// queries and keys by Magnitude.
 	Truncate  bool    `json:",omitzero"`
 	Magnitude float64 `json:",omitzero"`
+	// HeadMagnitude lengthens whole queries and keys, also the elements that do not turn.
+	HeadMagnitude float64 `json:",omitzero"`
 
 	// Elements is the number of a head's leading elements that form pairs, or 0 for all.
 	Elements int `json:",omitzero"`
@@ -93,11 +95,11 @@ func (r Rope) yarnRamp(headSize float64) (first, last float64) {
 // magnitudes divides Magnitude between the elements that turn and the scores. If
 // all turn, lengthening both query and key is a factor on their product.
 func (r Rope) magnitudes() (elements float32, scores float64) {
-	magnitude := cmp.Or(r.Magnitude, 1)
+	magnitude, ofHeads := cmp.Or(r.Magnitude, 1), cmp.Or(r.HeadMagnitude, 1)
 	if r.Elements > 0 {
-		return float32(magnitude), 1
+		return float32(magnitude), ofHeads * ofHeads
 	}
-	return 1, magnitude * magnitude
+	return 1, magnitude * magnitude * ofHeads * ofHeads
 }
 
 // reach is the length to which scaling stretches a model whose config has that many

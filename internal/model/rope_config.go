@@ -16,6 +16,8 @@ type ropeRules struct {
 	// families that were not made with them.
 	partial  float64
 	longRope bool
+	// scalesScores applies mscale_all_dim to whole heads, as DeepSeek does.
+	scalesScores bool
 	// layerType picks the parameters of a family that has some for each type of layer.
 	layerType string
 }
@@ -118,7 +120,23 @@ func (rules ropeRules) parse(file configFile, positions, headSize int) (Rope, er
 	} else {
 		err = p.completeScaling(&rope, positions)
 	}
+	if err == nil && rules.scalesScores {
+		err = p.completeHeadMagnitude(&rope)
+	}
 	return rope, err
+}
+
+func (p ropeParameters) completeHeadMagnitude(rope *Rope) error {
+	// Given one alone, transformers and DeepSeek's own code assume different values for the other.
+	if min(p.MScale, p.MScaleAllDim) < 0 || (p.MScale == 0) != (p.MScaleAllDim == 0) && (p.MScale != 1 || p.Type != "yarn") {
+		return configError("rope scaling needs both mscale and mscale_all_dim to be positive, or neither")
+	}
+	rope.HeadMagnitude = float64(float32(p.yarnMagnitude(p.MScaleAllDim))) // rounded as in setMagnitude
+	return nil
+}
+
+func (p ropeParameters) yarnMagnitude(weight float64) float64 {
+	return 1 + weight*math.Log(max(p.Factor, 1))/10
 }
 
 func (p ropeParameters) completeScaling(rope *Rope, positions int) (err error) {
@@ -171,10 +189,9 @@ func (p ropeParameters) completeYarn(rope *Rope, positions int) error {
 	}
 	rope.Truncate = p.Truncate == nil || *p.Truncate
 
-	magnitude := func(weight float64) float64 { return 1 + weight*math.Log(max(p.Factor, 1))/10 }
-	suggested := magnitude(1)
+	suggested := p.yarnMagnitude(1)
 	if p.MScale > 0 && p.MScaleAllDim > 0 {
-		suggested = magnitude(p.MScale) / magnitude(p.MScaleAllDim)
+		suggested = p.yarnMagnitude(p.MScale) / p.yarnMagnitude(p.MScaleAllDim)
 	}
 	rope.setMagnitude(cmp.Or(p.AttentionFactor, suggested))
 	return checkSizes(map[string]int{"factor times original_max_position_embeddings": rope.reach(positions)})

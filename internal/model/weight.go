@@ -133,7 +133,7 @@ func (w *weight) bytes(count int) int {
 func (w *weight) fills() []fill {
 	fills := make([]fill, max(w.stack, 1))
 	for i := range fills {
-		fills[i] = fill{weight: w, index: i, taken: device.Run{Count: w.rows}}
+		fills[i] = fill{weight: w, index: i, taken: device.Run{Count: w.rows}, separates: w.interleaved}
 	}
 	return fills
 }

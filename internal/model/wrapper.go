@@ -57,8 +57,13 @@ func (c *Config) spellings(name string) []string {
 		// One that was taken out of a wrapper may have kept the names that it had there.
 		return []string{name, strings.TrimPrefix(strings.TrimPrefix(name, "model."), "transformer."), inWrapper}
 	}
+	if c.kimiNames {
+		// The second is in NVIDIA's first NVFP4 release, and the third is what transformers saves.
+		released := "language_model." + name
+		return []string{released, strings.Replace(released, ".model.", ".", 1), strings.Replace(released, ".layers.", ".blocks.", 1), inWrapper}
+	}
 	return []string{inWrapper, "language_model." + name}
 }
 
 // otherModality matches the tensors of a wrapper that are no part of its text model.
-var otherModality = regexp.MustCompile(`^(model\.)?(visual|vision_tower|audio_tower|multi_modal_projector|embed_vision|embed_audio)\.`)
+var otherModality = regexp.MustCompile(`^(model\.)?(visual|vision_tower|audio_tower|multi_modal_projector|mm_projector|embed_vision|embed_audio)\.`)

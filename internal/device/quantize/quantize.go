@@ -49,18 +49,3 @@ func Rows(shape device.MatrixShape, data []byte, from device.DType) Rounded {
 	}
 	return Rounded{device.QuantizedRows{Codes: codes[:rows*codeBytes], Scales: scales[:rows*groups], Factor: 1}, packed}
 }
-
-// Values returns the weights that the rows stand for.
-func (r Rounded) Values(shape device.MatrixShape) []float32 {
-	values := make([]float32, len(r.Scales)/shape.Groups()*shape.Columns)
-	for i := range values {
-		var code int8
-		if shape.Code == device.BlockInt4Code {
-			code = int8(r.Codes[i/2]>>(i%2*4)&15) - 8
-		} else {
-			code = int8(r.Codes[i])
-		}
-		values[i] = float32(code) * r.Scales[i/shape.Columns*shape.Groups()+i%shape.Columns/shape.Group]
-	}
-	return values
-}
