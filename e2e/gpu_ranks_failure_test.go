@@ -17,8 +17,7 @@ func breakRank(t *testing.T, trouble string, rank int, proxyFlags ...string) (pr
 	const poolBlocks, promptTokens, tokensBefore = 3, blockTokens - 3, 4
 	standin.Require(t)
 	gpu := shardedModels(t)["dense"].withEnv("BATON_LIBCUDA="+os.Getenv("BATON_LIBCUDA"), "STANDIN_DEVICES=4").withLease(3600).
-		withFlags("--device", "cuda", "--batch-invariant", "--num-gpu-blocks-override", strconv.Itoa(poolBlocks), "--max-num-batched-tokens", "32", "--max-num-seqs", "4").
-		withFlags("--no-kv-fetch") // or the spare's warm-up may meet the trouble before a step does
+		withFlags("--device", "cuda", "--batch-invariant", "--num-gpu-blocks-override", strconv.Itoa(poolBlocks), "--max-num-batched-tokens", "32", "--max-num-seqs", "4")
 	request, faults := completion(1, promptTokens, 2*tokensBefore).with(sampled).with(streamed), t.TempDir()
 
 	proxy = setup{}.proxy(t, proxyFlags...)
@@ -40,8 +39,9 @@ func breakRank(t *testing.T, trouble string, rank int, proxyFlags ...string) (pr
 	}
 	broken.release()
 	got := running.finish()
-	if computed := spare.promptTokens("computed"); computed != promptTokens+tokensBefore {
-		t.Errorf("the stream went on with %v tokens computed", computed)
+	// The spare has computed them all, unless it warmed up before the trouble came.
+	if resumed := spare.metric("baton_prompt_tokens_total"); resumed != promptTokens+tokensBefore {
+		t.Errorf("the stream went on from %v tokens", resumed)
 	}
 	if err := got.differsFrom(spare.mustPost(request)); err != nil {
 		t.Error(err)
@@ -66,4 +66,23 @@ func TestGPURankThatHangsStallsItsWorker(t *testing.T) {
 	proxy, broken := breakRank(t, "hang", 1, "--stall-timeout", "5s")
 	proxy.awaitMetric(1, "baton_proxy_worker_departures_total", `cause="stalled"`)
 	broken.kill()
+}
+
+func TestGPUThatHangsInALoanStallsItsWorker(t *testing.T) {
+	t.Parallel()
+	standin.Require(t)
+	gpu, _ := gpus(t)
+	proxy, faults := setup{}.proxy(t, "--stall-timeout", "2s"), t.TempDir()
+	lender := gpu.withEnv("STANDIN_FAULT_DIR="+faults).join(proxy, "both")
+	lender.mayFail = true
+	proxy.awaitWorkers(lender)
+	lender.mustPost(completion(1, blockTokens+1, 1))
+	awaitClean(lender)
+	if err := os.WriteFile(filepath.Join(faults, "hang-0"), nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	// No request runs from here on. The new worker's warm-up alone meets the hang.
+	gpu.join(proxy, "both")
+	proxy.awaitMetric(1, "baton_proxy_worker_departures_total", `cause="stalled"`)
+	lender.kill()
 }

@@ -55,7 +55,7 @@ func (w *worker) status() *pb.Status {
 	if w.connector != nil {
 		status.KvAddress = w.sockets.clusterAddress(w.connector.Port())
 	}
-	status.Progress, status.Busy = w.engine.Progress()
+	status.Progress, status.Busy = w.progress()
 	return status
 }
 

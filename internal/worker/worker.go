@@ -25,6 +25,7 @@ import (
 	"github.com/baton-serving/baton/internal/api/membudget"
 	"github.com/baton-serving/baton/internal/cluster/discovery"
 	"github.com/baton-serving/baton/internal/cluster/rpc"
+	"github.com/baton-serving/baton/internal/device/cuda"
 	"github.com/baton-serving/baton/internal/engine"
 	"github.com/baton-serving/baton/internal/engine/kvtier"
 	"github.com/baton-serving/baton/internal/fetch"
@@ -64,6 +65,7 @@ type worker struct {
 	adminState adminState
 	requests   requestTable
 	gate       drain.Gate
+	copyWatch  discovery.CopyWatch
 	access     access
 	// fail takes the worker out of service, by ending failed with the cause.
 	failed context.Context
@@ -215,11 +217,18 @@ func (w *worker) runEngine(ctx context.Context) error {
 		case err := <-ended:
 			return err
 		case now := <-time.After(time.Second):
-			if progress, busy := w.engine.Progress(); stall.Stuck(progress, busy, now) {
+			progress, busy := w.progress()
+			if stall.Stuck(progress, busy, now) {
 				return fmt.Errorf("the engine has made no progress for %v", discovery.StallLimit)
 			}
 		}
 	}
+}
+
+// progress is the engine's, unless a GPU has hung in a copy: for a loan, a hand-off or a tier.
+func (w *worker) progress() (count uint64, busy bool) {
+	count, busy = w.engine.Progress()
+	return w.copyWatch.Progress(count, busy, cuda.OldestCopy(), time.Now())
 }
 
 func (w *worker) announceReady(began time.Time) {

@@ -48,6 +48,7 @@ func (g *gpu) newStagingPool(count, bytes int, priority driver.Priority) (*stagi
 func (pool *stagingPool) use(queue func(*stagingBuffer) error) error {
 	b := <-pool.idle
 	defer func() { pool.idle <- b }()
+	defer copies.begin()()
 	return cmp.Or(queue(b), b.finish())
 }
 
