@@ -15,7 +15,7 @@ typedef unsigned short Half;
 // These follow device.DType, device.Activation and device.Code.
 enum { DTYPE_BFLOAT16 = 1, DTYPE_FLOAT16, DTYPE_FLOAT32 };
 enum { ACTIVATION_IDENTITY, ACTIVATION_RELU, ACTIVATION_SILU, ACTIVATION_GELU_TANH, ACTIVATION_SOFT_CAP, ACTIVATION_CLAMPED_SWIGLU };
-enum { CODE_E4M3 = 2, CODE_E2M1, CODE_INT4 };
+enum { CODE_NONE, CODE_INT8, CODE_E4M3, CODE_E2M1, CODE_INT4 };
 
 enum {
   // Rows of buffers and matrices are padded with zeros to a multiple of this,
@@ -221,10 +221,11 @@ struct Drawn {
   struct TokenLogit top[MAX_TOP_LOGPROBS];  // in no order
 };
 
-// The rows of an embedding table that one rank holds.
+// The rows of a table that one rank holds.
 struct TableShard {
-  ADDRESS(const Half) data;
-  int first_row, rows;
+  struct Weights weights;
+  ADDRESS(const float) factors;  // of a quantized one's rows
+  int first_row, width;
 };
 
 struct EmbedArguments {
@@ -232,14 +233,13 @@ struct EmbedArguments {
   ADDRESS(const struct Row) rows;
   ADDRESS(const struct Drawn) drawn;
   struct TableShard shards[MAX_RANKS];
-  int stride, unused;
 };
 
 struct PositionArguments {
   ADDRESS(Half) out;
-  ADDRESS(const Half) table;
+  struct TableShard table;
   ADDRESS(const struct Row) rows;
-  int stride, offset;
+  int offset, unused;
 };
 
 // Columns of any rank's buffer. Here a float32 counts as two columns.

@@ -62,8 +62,6 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 	wantError(t, err, "heads of up to 512 elements, not 576")
 	_, err = g.NewKVCache(device.KVShape{Layers: []device.KVLayer{{Heads: 1, HeadSize: 640, Latent: 512}}, Blocks: 1, BlockSize: 16, DType: device.Float16})
 	wantError(t, err, "latents of up to 512 elements, and 576 with the rotated key, not 512 and 640")
-	_, err = g.NewMatrix(device.MatrixShape{Rows: 1, Columns: 1, DType: device.Float16, Quantization: device.Int8})
-	wantError(t, err, "int8 weights run only on the CPU")
 	_, err = Open(Options{Ordinal: 99})
 	wantError(t, err, "99")
 }

@@ -42,15 +42,15 @@ type kernel struct {
 // kernels are those that every model needs. The others are loaded with the
 // matrix or the cache that needs them, which also happens at start-up.
 type kernels struct {
-	embed, keepRows, sample, exportBlocks, importBlocks, route, sortChoices, gather kernel
+	keepRows, sample, exportBlocks, importBlocks, route, sortChoices, gather kernel
 
 	of map[device.DType]*typedKernels
 }
 
 // typedKernels are those that exist once for each 16-bit format.
 type typedKernels struct {
-	pack, packCodes, addPositions, scale, gate, normHeads kernel
-	norm, finishNorm, storeKV, finishStoreKV              kernel
+	pack, packCodes, embed, addPositions, scale, gate, normHeads kernel
+	norm, finishNorm, storeKV, finishStoreKV                     kernel
 
 	finishLinear, finishLibrary, mixExperts, mergeAttention kernel
 }
@@ -59,7 +59,7 @@ func (g *gpu) loadKernels() (*kernels, error) {
 	k := &kernels{of: map[device.DType]*typedKernels{}}
 	rotationBytes := slices.Max(paddedHeadSizes) * floatBytes
 	return k, g.load(func(find kernelFinder) {
-		k.embed, k.keepRows = find("rows", "embed", 0), find("rows", "keep_rows", 0)
+		k.keepRows = find("rows", "keep_rows", 0)
 		k.gather = find("gather", "gather_columns", 0)
 		k.sample = find("sample", "sample", C.SAMPLE_SHARED_BYTES)
 		k.exportBlocks, k.importBlocks = find("layouts", "export_blocks", 0), find("layouts", "import_blocks", 0)
@@ -68,6 +68,7 @@ func (g *gpu) loadKernels() (*kernels, error) {
 			k.of[dtype] = &typedKernels{
 				pack:           find("layouts", "pack"+suffix, 0),
 				packCodes:      find("layouts", "pack_codes"+suffix, 4*warp),
+				embed:          find("rows", "embed"+suffix, 0),
 				addPositions:   find("rows", "add_positions"+suffix, 0),
 				scale:          find("rows", "scale"+suffix, 0),
 				gate:           find("rows", "gate"+suffix, 0),

@@ -52,7 +52,7 @@ func (l *libraryProducts) Close() error { return cmp.Or(l.owned.Close(), l.works
 // libraryReads reports whether m is one matrix of 16-bit weights. The library's fast
 // kernels also need outputs in whole 16-byte words.
 func libraryReads(m *matrix) bool {
-	return !m.shape.Prequantized() && m.shape.Experts == 0 && m.shape.Rows%chunk == 0
+	return !m.quantized() && m.shape.Experts == 0 && m.shape.Rows%chunk == 0
 }
 
 func libraryShape(m *matrix, rows int) cublaslt.Shape {

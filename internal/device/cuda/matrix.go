@@ -10,6 +10,7 @@ import (
 	"math/bits"
 
 	"github.com/baton-serving/baton/internal/device"
+	"github.com/baton-serving/baton/internal/device/quantize"
 )
 
 // maxStackRows keeps the numbers of rows, padding included, within an int.
@@ -32,9 +33,6 @@ func (g *gpu) NewMatrix(shape device.MatrixShape) (device.Matrix, error) {
 	if err := cmp.Or(shape.Check(), checkDType(shape.DType)); err != nil {
 		return nil, err
 	}
-	if shape.Code == device.Int8Code {
-		return nil, errors.New("int8 weights run only on the CPU: leave --quantization out, or choose --device cpu")
-	}
 	if max(shape.Rows, shape.Columns) > maxDimension || shape.AllRows() > maxStackRows {
 		return nil, fmt.Errorf("a matrix cannot have the shape %+v", shape)
 	}
@@ -47,7 +45,7 @@ func (g *gpu) NewMatrix(shape device.MatrixShape) (device.Matrix, error) {
 	if err != nil {
 		return nil, err
 	}
-	if shape.Prequantized() {
+	if m.quantized() {
 		m.scales, m.factors = m.base+address(valueBytes), m.base+address(valueBytes+scaleBytes)
 	}
 	return m, nil
@@ -67,8 +65,10 @@ func (g *gpu) describeMatrix(shape device.MatrixShape) (*matrix, error) {
 	})
 }
 
+func (m *matrix) quantized() bool { return m.shape.Code != device.Unquantized }
+
 func (m *matrix) partBytes() (values, scales, factors int) {
-	if !m.shape.Prequantized() {
+	if !m.quantized() {
 		return m.shape.AllRows() * m.stride * halfBytes, 0, 0
 	}
 	rows := max(m.shape.Experts, 1) * roundUp(m.shape.Rows, C.PATCH_WEIGHTS)
@@ -78,29 +78,43 @@ func (m *matrix) partBytes() (values, scales, factors int) {
 // groupShift is log2 of the columns that share a stored scale. They are a power of two
 // so that kernels need not divide, and a group of another size repeats its scale.
 func (m *matrix) groupShift() int {
-	if !m.shape.Prequantized() || m.shape.Groups() == 1 {
+	if !m.quantized() || m.shape.Groups() == 1 {
 		return bits.Len(maxDimension)
 	}
 	return bits.TrailingZeros(uint(m.shape.Group))
 }
 
 func (m *matrix) forKernel() C.struct_Weights {
-	return C.struct_Weights{
-		data: m.base, scales: m.scales, rows: C.int(m.shape.Rows), stride: C.int(m.stride), code: C.int(m.shape.Code), group_shift: C.int(m.groupShift()),
+	code := m.shape.Code
+	if code == device.BlockInt4Code {
+		code = device.Int4 // Its scales are stored like any others.
 	}
+	return C.struct_Weights{
+		data: m.base, scales: m.scales, rows: C.int(m.shape.Rows), stride: C.int(m.stride), code: C.int(code), group_shift: C.int(m.groupShift()),
+	}
+}
+
+// asTable describes a table's rows from row first on.
+func (m *matrix) asTable(first int) C.struct_TableShard {
+	return C.struct_TableShard{weights: m.forKernel(), factors: m.factors, first_row: C.int(first), width: C.int(m.shape.Columns)}
 }
 
 func (m *matrix) gates() C.int { return C.int(m.shape.Rows - m.shape.Outputs()) }
 
 func (m *matrix) Shape() device.MatrixShape { return m.shape }
 
-// WriteRows sends the values as they are, and leaves rounding and placing to the GPU.
+// WriteRows sends the values as they are, and leaves rounding and placing to the GPU. But the
+// host quantizes them, so that every device has the same codes and scales.
 func (m *matrix) WriteRows(first int, data []byte, from device.DType) error {
 	if m.memory == nil {
 		return errMatrixClosed
 	}
-	if _, err := m.shape.CountRows(first, data, from); err != nil {
+	count, err := m.shape.CountRows(first, data, from)
+	if err != nil {
 		return err
+	}
+	if m.shape.MadeAtLoad() {
+		return m.sendCodes(first, count, quantize.Rows(m.shape, data, from).QuantizedRows)
 	}
 	row, columns := first%m.shape.Rows, m.shape.Columns
 	expert := m.base + address((first-row)*m.stride*halfBytes)
@@ -115,7 +129,6 @@ func (m *matrix) WriteRows(first int, data []byte, from device.DType) error {
 	})
 }
 
-// WriteCodes sends whole rows at a time, since a row's scales are stored relative to its largest.
 func (m *matrix) WriteCodes(first int, rows device.QuantizedRows) error {
 	if m.memory == nil {
 		return errMatrixClosed
@@ -124,6 +137,11 @@ func (m *matrix) WriteCodes(first int, rows device.QuantizedRows) error {
 	if err != nil {
 		return err
 	}
+	return m.sendCodes(first, count, rows)
+}
+
+// sendCodes sends whole rows at a time, since a row's scales are stored relative to its largest.
+func (m *matrix) sendCodes(first, count int, rows device.QuantizedRows) (err error) {
 	groups, rowBytes := m.shape.Groups(), m.shape.Code.Bytes(m.shape.Columns)
 	atOnce := max(m.gpu.staging.bytes/(groups*floatBytes+rowBytes), 1)
 	for done := 0; done < count && err == nil; done += atOnce {

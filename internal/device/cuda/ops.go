@@ -25,10 +25,10 @@ func (q *queue) Embed(out device.Buffer, table device.Matrix) {
 // embed reads each token's row from the rank that holds it.
 func (q *queue) embed(out device.Buffer, shards []device.Matrix) {
 	o, vocabulary := q.buffer(out), 0
-	arguments := C.struct_EmbedArguments{out: o.base, drawn: q.drawing.drawn.base, stride: C.int(o.stride)}
+	arguments := C.struct_EmbedArguments{out: o.base, drawn: q.drawing.drawn.base}
 	for rank, holder := range q.ranks {
 		m := holder.tableFor(o, shards[rank])
-		arguments.shards[rank] = C.struct_TableShard{data: m.base, first_row: C.int(vocabulary), rows: C.int(m.shape.Rows)}
+		arguments.shards[rank] = m.asTable(vocabulary)
 		vocabulary += m.shape.Rows
 	}
 	outside := func(row C.struct_Row) bool { return row.token < 0 || int(row.token) >= vocabulary }
@@ -39,7 +39,7 @@ func (q *queue) embed(out device.Buffer, shards []device.Matrix) {
 	}
 	if q.ready() {
 		arguments.rows = q.step.at.rows
-		q.note(eachRow(q, q.gpu.kernels.embed, o, arguments))
+		q.note(eachRow(q, q.kernels.embed, o, arguments))
 	}
 }
 
@@ -48,7 +48,7 @@ func (q *queue) AddPositions(x device.Buffer, table device.Matrix, offset int) {
 	m := q.tableFor(o, table)
 	q.Require(offset >= 0 && offset <= m.shape.Rows-q.step.longest, "a position is outside the position table")
 	if q.ready() {
-		arguments := C.struct_PositionArguments{out: o.base, table: m.base, rows: q.step.at.rows, stride: C.int(o.stride), offset: C.int(offset)}
+		arguments := C.struct_PositionArguments{out: o.base, table: m.asTable(0), rows: q.step.at.rows, offset: C.int(offset)}
 		q.note(eachRow(q, q.kernels.addPositions, o, arguments))
 	}
 }

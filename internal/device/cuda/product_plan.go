@@ -52,9 +52,9 @@ func quantizedFamily(prefix string, code device.Code) *productFamily {
 
 func (m *matrix) family() *productFamily {
 	switch m.shape.Code {
-	case device.E4M3:
+	case device.Int8Code, device.E4M3:
 		return eightBitFamily
-	case device.E2M1, device.Int4:
+	case device.E2M1, device.Int4, device.BlockInt4Code:
 		return fourBitFamily
 	default:
 		return plainFamily

@@ -3,8 +3,8 @@
 // sm_80 has no instruction that converts a code. But if a code's sign, exponent and
 // fraction are moved to their places in a 16-bit float, that float is the code's value
 // times a small power of two, subnormals included. One multiplication undoes the power
-// and applies a scale. An integer is placed as a subnormal, and the same multiply-add
-// takes off its offset.
+// and applies a scale. An integer is placed as a subnormal. One of 8 bits is stored as a sign and
+// a magnitude, like a float. One of 4 bits has an offset, which the same multiply-add takes off.
 #pragma once
 
 #include "common.cuh"
@@ -12,6 +12,8 @@
 DEVICE constexpr unsigned in_both_halves(unsigned half) { return half * 0x10001; }
 
 DEVICE float power_of_two(int exponent) { return __uint_as_float((127 + exponent) << 23); }
+
+DEVICE int code_bits(int code) { return code == CODE_INT8 || code == CODE_E4M3 ? 8 : 4; }
 
 // How one kind of code is placed in Format.
 template <class Format>
@@ -22,15 +24,15 @@ struct Placement {
   unsigned zero;  // minus the placed float that stands for 0
 
   DEVICE explicit Placement(int code) {
-    const bool is_integer = code == CODE_INT4;
-    const int bits = code == CODE_E4M3 ? 8 : 4;
-    shift = Format::FRACTION_BITS - (code == CODE_E2M1 ? 1 : 3);
-    bias = code == CODE_E4M3 ? 7 : code == CODE_E2M1 ? 1 : -2;
+    const bool has_offset = code == CODE_INT4;
+    const int bits = code_bits(code);
+    shift = Format::FRACTION_BITS - (code == CODE_INT8 ? 7 : code == CODE_E2M1 ? 1 : 3);
+    bias = code == CODE_INT8 ? -6 : code == CODE_E4M3 ? 7 : code == CODE_E2M1 ? 1 : -2;
     const unsigned all = ((1 << bits) - 1) << shift, top = 1 << (shift + bits - 1);
     mask = in_both_halves(all);
-    sign_carry = is_integer ? 0 : in_both_halves(0x8000 - top);
-    kept = is_integer ? mask : in_both_halves(0x8000 | (all - top));
-    zero = is_integer ? in_both_halves(0x8000 | top) : 0;
+    sign_carry = has_offset ? 0 : in_both_halves(0x8000 - top);
+    kept = has_offset ? mask : in_both_halves(0x8000 | (all - top));
+    zero = has_offset ? in_both_halves(0x8000 | top) : 0;
   }
 
   // Takes a code in each half, at `shift` and with no other bit set. The sum carries its sign to the top.
@@ -88,4 +90,14 @@ DEVICE unsigned patch_offset(int column, int bits) { return column * (PATCH_WEIG
 
 DEVICE char* band_codes(const Weights& w, int band, int bits) { return w.data + size_t(band) * patch_offset(w.stride, bits); }
 
+// One of a row's words of codes, which are numbered in the order of their columns.
+DEVICE char* code_word(const Weights& w, int band, int row_in_band, int word) {
+  const int bits = code_bits(w.code), lane_words = LANE_COLUMNS * bits / 32;
+  const int run = word >> (bits / 4), lane = row_in_band % 8 * 4 + run % 4, index = row_in_band / 8 * lane_words + (word & (lane_words - 1));
+  return band_codes(w, band, bits) + patch_offset(run / 4 * ROW_MULTIPLE, bits) + 16 * (index / 4 * WARP + lane) + index % 4 * 4;
+}
+
 DEVICE Half* band_scales(const Weights& w, int band) { return w.scales + size_t(band) * stored_groups(w) * PATCH_WEIGHTS; }
+
+// A row's first scale. Each further one is PATCH_WEIGHTS on.
+DEVICE Half* row_scales(const Weights& w, int band, int row_in_band) { return band_scales(w, band) + row_in_band % 8 * 2 + row_in_band / 8; }

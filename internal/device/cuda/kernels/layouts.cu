@@ -28,7 +28,7 @@ DEVICE void pack_scales(const PackCodesArguments& a, int band, int row_in_band) 
   unit = reduce_block(unit, Larger(), reinterpret_cast<float*>(shared_memory()));
   // Division by a power of two keeps short scales exact. Of long ones, the largest becomes exact.
   if (a.short_scales) unit = fminf(__uint_as_float((__float_as_uint(unit) + 0x7fffff) & 0x7f800000), power_of_two(127));
-  Half* to = band_scales(w, band) + row_in_band % 8 * 2 + row_in_band / 8;
+  Half* to = row_scales(w, band, row_in_band);
   DO_NOT_UNROLL for (int i = threadIdx.x; i < stored_groups(w); i += blockDim.x) {
     const float scale = scales[min((i << w.group_shift) / a.group, a.groups - 1)];
     to[i * PATCH_WEIGHTS] = narrow<Format>(scale / unit * power_of_two(Format::EXPONENT_BIAS));
@@ -41,18 +41,17 @@ template <class Format>
 DEVICE void pack_codes(const PackCodesArguments& a) {
   const Weights& w = a.weights;
   const int row = stored_row(a.first_row + blockIdx.x, a.gates), band = band_of(w, a.expert, row), row_in_band = row % PATCH_WEIGHTS;
-  const int bits = w.code == CODE_E4M3 ? 8 : 4, lane_words = LANE_COLUMNS * bits / 32;
+  const int bits = code_bits(w.code);
   const unsigned char* codes = a.codes + size_t(blockIdx.x) * a.row_bytes;
   DO_NOT_UNROLL for (int word = threadIdx.x; 4 * word < a.row_bytes; word += blockDim.x) {
     // The codes of even columns go to the low half, and the others to the high half.
     unsigned halves = 0;
     UNROLL for (int i = 0; i < 4; i++) {
-      const unsigned byte = 4 * word + i < a.row_bytes ? codes[4 * word + i] : 0;
+      unsigned byte = 4 * word + i < a.row_bytes ? codes[4 * word + i] : 0;
+      if (w.code == CODE_INT8 && byte >= 0x80) byte = 0x80 | (0x100 - byte);
       halves |= bits == 8 ? byte << (i % 2 * 16 + i / 2 * 8) : (byte % 16 | byte / 16 << 16) << 4 * i;
     }
-    const int run = word / lane_words, lane = row_in_band % 8 * 4 + run % 4, index = row_in_band / 8 * lane_words + word % lane_words;
-    char* patch = band_codes(w, band, bits) + patch_offset(run / 4 * ROW_MULTIPLE, bits);
-    store(patch + 16 * (index / 4 * WARP + lane) + index % 4 * 4, __funnelshift_l(halves, halves, Placement<Format>(w.code).shift));
+    store(code_word(w, band, row_in_band, word), __funnelshift_l(halves, halves, Placement<Format>(w.code).shift));
   }
   pack_scales<Format>(a, band, row_in_band);
 }

@@ -18,7 +18,7 @@ struct QuantizedWeights {
   int first_band, last_band;
 
   DEVICE QuantizedWeights(const Weights& w, int expert, int first_row)
-      : w(w), place(BITS == 8 ? CODE_E4M3 : w.code == CODE_E2M1 ? CODE_E2M1 : CODE_INT4),
+      : w(w), place(BITS == 8 ? (w.code == CODE_INT8 ? CODE_INT8 : CODE_E4M3) : (w.code == CODE_E2M1 ? CODE_E2M1 : CODE_INT4)),
         first_band(band_of(w, expert, first_row)), last_band(band_of(w, expert, w.rows - 1)) {}
 
   struct Patch {
@@ -44,7 +44,7 @@ struct QuantizedWeights {
     const int index = (8 * row + pair) / PAIRS_A_WORD;
     const unsigned word = patch.parts[index / 4].at[index % 4], scale = __byte_perm(patch.scales, 0, row == 0 ? 0x1010 : 0x3232);
     const unsigned placed = place(__funnelshift_r(word, word, pair % PAIRS_A_WORD * BITS) & place.mask);
-    // An integer's zero is a power of two, so its product with the scale is exact.
+    // The zero of an integer with an offset is a power of two, so its product with the scale is exact.
     return BITS == 8 ? multiply_pair<Format>(placed, scale) : fma_pair(Format(), placed, scale, multiply_pair<Format>(place.zero, scale));
   }
 

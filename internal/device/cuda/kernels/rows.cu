@@ -1,4 +1,5 @@
 // The operations that treat each row of a step by itself. Block x takes row x.
+#include "codes.cuh"
 #include "epilogue.cuh"
 
 // Eight columns of a row.
@@ -17,28 +18,50 @@ DEVICE void load_constants(Chunk& values, const float* vector, int column, float
   }
 }
 
-KERNEL(embed, EmbedArguments, 1024, 1) {
+// Eight columns of a table's row. Those of a quantized one are not rounded to Format.
+template <class Format>
+DEVICE void load_table_chunk(Chunk& values, const TableShard& table, int row, int column) {
+  const Weights& w = table.weights;
+  if (w.code == CODE_NONE) return load_chunk<Format>(values, reinterpret_cast<const Half*>(w.data) + size_t(row) * w.stride + column);
+  const Placement<Format> place(w.code);
+  const int bits = code_bits(w.code), band = row / PATCH_WEIGHTS, row_in_band = row % PATCH_WEIGHTS;
+  const char* words = code_word(w, band, row_in_band, column / 8 * (bits / 4));
+  const float scale = widen(Format(), row_scales(w, band, row_in_band)[(column >> w.group_shift) * PATCH_WEIGHTS]);
+  const float zero = widen(Format(), Half(place.zero)), factor = table.factors[row];
+  Bytes16 placed;
+  UNROLL for (int pair = 0; pair < 4; pair++) {
+    const unsigned word = load<unsigned>(words + pair * bits / 16 * 4);
+    placed.at[pair] = place(__funnelshift_r(word, word, pair * bits % 16) & place.mask);
+  }
+  widen_all<Format>(values, placed);
+  UNROLL for (int i = 0; i < 8; i++) values[i] = column + i < table.width ? (values[i] + zero) * scale * factor : 0;
+}
+
+template <class Format>
+DEVICE void embed(const EmbedArguments& a) {
   follow_previous_kernel();
   int token = a.rows[blockIdx.x].token;
   if (token < 0) token = a.drawn[~token].token;
-  const Half* from = nullptr;
+  TableShard table = {};
   UNROLL for (const TableShard& shard : a.shards) {
-    if (const unsigned row = token - shard.first_row; row < shard.rows) from = shard.data + size_t(row) * a.stride;
+    if (unsigned(token - shard.first_row) < shard.weights.rows) table = shard;
   }
-  for (int column = 8 * threadIdx.x; column < a.stride; column += 8 * blockDim.x) {
-    store(a.out + size_t(blockIdx.x) * a.stride + column, load<Bytes16>(from + column));
+  DO_NOT_UNROLL for (int column = 8 * threadIdx.x; column < table.weights.stride; column += 8 * blockDim.x) {
+    Chunk x;
+    load_table_chunk<Format>(x, table, token - table.first_row, column);
+    store_narrowed<Format>(a.out + size_t(blockIdx.x) * table.weights.stride + column, x);
   }
 }
 
 template <class Format>
 DEVICE void add_positions(const PositionArguments& a) {
   follow_previous_kernel();
-  const Half* from = a.table + size_t(a.offset + a.rows[blockIdx.x].position) * a.stride;
-  Half* out = a.out + size_t(blockIdx.x) * a.stride;
-  for (int column = 8 * threadIdx.x; column < a.stride; column += 8 * blockDim.x) {
+  const int row = a.offset + a.rows[blockIdx.x].position, stride = a.table.weights.stride;
+  Half* out = a.out + size_t(blockIdx.x) * stride;
+  DO_NOT_UNROLL for (int column = 8 * threadIdx.x; column < stride; column += 8 * blockDim.x) {
     Chunk x, position;
     load_chunk<Format>(x, out + column);
-    load_chunk<Format>(position, from + column);
+    load_table_chunk<Format>(position, a.table, row, column);
     UNROLL for (int i = 0; i < 8; i++) x[i] += position[i];
     store_narrowed<Format>(out + column, x);
   }
@@ -160,6 +183,7 @@ KERNEL(keep_rows, KeepRowsArguments, 64, 1) {
   }
 }
 
+KERNEL_PAIR(embed, EmbedArguments, 1024, 1, embed<Format>(a))
 KERNEL_PAIR(add_positions, PositionArguments, 1024, 1, add_positions<Format>(a))
 KERNEL_PAIR(scale, ScaleArguments, 512, 4, scale<Format>(a))
 KERNEL_PAIR(gate, GateArguments, 256, 4, gate<Format>(a))
