@@ -140,6 +140,8 @@ func TestGPURanksChangeNoBit(t *testing.T) {
 		{family: "int4-compressed", usual: []int{2}},
 		{family: "minimax-m2", opts: wholeExperts, edits: `{"num_local_experts": 8}`},
 		{family: "gemma4"},
+		{family: "qwen3_5", usual: []int{2}},
+		{family: "qwen3-next", opts: model.Options{DType: "float16"}},
 	} {
 		c.run(t, cuda.Options{BatchInvariant: true}, func(t *testing.T, got, want transcript) {
 			if !sameBits(got.logits, want.logits) || !reflect.DeepEqual(got.draws, want.draws) {

@@ -52,6 +52,7 @@ func TestGPUBatchInvariance(t *testing.T) {
 	for seed, c := range []struct{ name, kvDType string }{
 		{name: "llama-untied"}, {name: "opt-postnorm"}, {name: "gpt2"}, {name: "qwen3", kvDType: "fp8"}, {name: "qwen2"},
 		{name: "gemma2"}, {name: "mxfp4-gpt-oss", kvDType: "fp8"}, {name: "granite-moe"}, {name: "int4-compressed"},
+		{name: "qwen3_5"},
 	} {
 		name, opts := c.name, small
 		opts.DType, opts.KVDType = []string{"bfloat16", "float16"}[seed%2], c.kvDType
@@ -81,15 +82,17 @@ func (s realShape) keys() string {
 }
 
 // Two layers of a real shape reach the splits, spans, tiles and library products that serving does. They are
-// Llama 3's 1B and 8B, Gemma 3 4B, Qwen3 30B-A3B in FP8, and gpt-oss 20B. The stand-in, and -short, get miniatures.
+// Llama 3's 1B and 8B, Gemma 3 4B, Qwen3 30B-A3B in FP8, gpt-oss 20B and Qwen3.5 9B. The stand-in, and -short, get miniatures.
 func TestGPUAgreesWithTheCPUOnRealShapes(t *testing.T) {
 	const (
 		gemma  = `, "query_pre_attn_scalar": 256, "sliding_window_pattern": 2, "sliding_window": `
 		qwen   = `, "moe_intermediate_size": 768, "num_experts_per_tok": 8, "num_experts": `
+		hybrid = `, "layer_types": ["linear_attention", "full_attention"], "linear_conv_kernel_dim": 4, "linear_key_head_dim": 128, `
 		gptOSS = `, "sliding_window": 128, "num_experts_per_tok": 4, "num_local_experts": `
 	)
 	shapes := []realShape{
 		{"llama-tied", 128, 512, 2, 1, 64, 300, ""}, {"gemma3", 64, 64, 1, 1, 256, 100, gemma + "40"}, {"mxfp4-gpt-oss", 64, 64, 2, 1, 64, 100, gptOSS + "6"},
+		{"qwen3_5", 64, 64, 1, 1, 64, 100, hybrid + `"linear_value_head_dim": 8, "linear_num_key_heads": 1, "linear_num_value_heads": 1`},
 	}
 	prompt, batches := 140, []int{1, 9}
 	if standin.Real() && !testing.Short() {
@@ -97,6 +100,7 @@ func TestGPUAgreesWithTheCPUOnRealShapes(t *testing.T) {
 			{"llama-tied", 2048, 8192, 32, 8, 64, 128256, ""}, {"llama-tied", 4096, 14336, 32, 8, 128, 32000, ""},
 			{"gemma3", 2560, 10240, 8, 4, 256, 32000, gemma + "1024"},
 			{"fp8-blocks", 2048, 6144, 32, 4, 128, 32000, qwen + "128"}, {"mxfp4-gpt-oss", 2880, 2880, 64, 8, 64, 32000, gptOSS + "32"},
+			{"qwen3_5", 4096, 12288, 16, 4, 256, 32000, hybrid + `"linear_value_head_dim": 128, "linear_num_key_heads": 16, "linear_num_value_heads": 32`},
 		}
 		prompt, batches = 1100, []int{1, 5, 20, 64, 100}
 	}
@@ -112,7 +116,8 @@ func TestGPUAgreesWithTheCPUOnRealShapes(t *testing.T) {
 			m := load(t, dir, dev, model.Options{Dummy: true, DType: dtype, MaxBatchTokens: prompt})
 			config = m.Config()
 			blocks := blockRange(0, blocksFor(t, m, prompt, 16))
-			kv, tokens := newCache(t, m, len(blocks), 16), make([]int32, prompt)
+			state := blockRange(len(blocks), stateBlocks(t, m, 16))
+			kv, tokens := newCache(t, m, len(blocks)+len(state), 16), make([]int32, prompt)
 			for i := range tokens {
 				tokens[i] = int32(i * 7919 % m.Config().VocabSize)
 			}
@@ -121,11 +126,11 @@ func TestGPUAgreesWithTheCPUOnRealShapes(t *testing.T) {
 				check(t, err)
 				all = append(all, logits...)
 			}
-			forward(model.Sequence{Tokens: tokens, Blocks: blocks, LogitRows: 2})
+			forward(savingInPlace(model.Sequence{Tokens: tokens, Blocks: blocks, State: state, LogitRows: 2}))
 			for _, size := range batches {
 				var batch []model.Sequence
 				for start := prompt - size; start < prompt; start++ {
-					batch = append(batch, model.Sequence{Tokens: tokens[start:][:1], Start: start, Blocks: blocks, LogitRows: 1})
+					batch = append(batch, model.Sequence{Tokens: tokens[start:][:1], Start: start, Blocks: blocks, State: state, LogitRows: 1})
 				}
 				forward(batch...)
 			}

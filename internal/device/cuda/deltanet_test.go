@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/baton-serving/baton/internal/device"
+	"github.com/baton-serving/baton/internal/device/devicetest"
 )
 
 // A recurrentCase is a layer, and the length of a prompt.
@@ -94,6 +95,13 @@ func (r *recurrence) wantStatesOf(reference *recurrence) {
 	r.Helper()
 	for state := range r.states {
 		r.wantNear(device.Float32.Decode(r.saved(state)), device.Float32.Decode(reference.saved(state)), 1e-4)
+	}
+}
+
+// Recurrent layers are batch-invariant in either mode. For time, that is checked in one format.
+func TestRecurrentContract(t *testing.T) {
+	for dtype, tolerance := range tolerances {
+		devicetest.RunRecurrent(t, openGPU(t, Options{}), devicetest.Limits{DTypes: []device.DType{dtype}, Tolerance: tolerance, VariesWithBatch: dtype == device.Float16})
 	}
 }
 
