@@ -42,18 +42,20 @@ func (b *bench) deltaNet(shape device.DeltaShape, heads, layer int) device.Delta
 	}
 }
 
-func (b *bench) recurrence(c recurrentCase, states int) *recurrence {
-	const blockSize = 16
-	shape := b.kvShape(c.heads, 64)
-	shape.Layers, shape.Blocks, shape.BlockSize = append(shape.Layers, device.KVLayer{Heads: c.heads, State: c.State()}), 1, blockSize
+// cacheOfStates has room for so many states, and returns their scattered blocks.
+func (b *bench) cacheOfStates(layers []device.KVLayer, states int) (device.KVCache, [][]device.BlockID) {
+	shape := device.KVShape{Layers: layers, DType: b.dtype, Blocks: 1, BlockSize: 16}
 	layout, err := shape.Layout()
 	check(b, err)
 	blocks := b.shuffledBlocks(states * layout.State.Blocks)
-	r := &recurrence{
-		bench: b, recurrentCase: c, layer: b.deltaNet(c.DeltaShape, c.heads, 1), kv: b.cacheOf(shape, len(blocks), blockSize),
-		states: slices.Collect(slices.Chunk(blocks, layout.State.Blocks)),
-	}
-	check(b, r.kv.WriteBlocks(1, blocks, bytesOf(b.values(len(blocks)*layout.PageBytes/floatBytes, 1))))
+	return b.cacheOf(shape, len(blocks), shape.BlockSize), slices.Collect(slices.Chunk(blocks, layout.State.Blocks))
+}
+
+func (b *bench) recurrence(c recurrentCase, states int) *recurrence {
+	r := &recurrence{bench: b, recurrentCase: c, layer: b.deltaNet(c.DeltaShape, c.heads, 1)}
+	r.kv, r.states = b.cacheOfStates([]device.KVLayer{{Heads: c.heads, HeadSize: 64}, {Heads: c.heads, State: c.State()}}, states)
+	blocks := slices.Concat(r.states...)
+	check(b, r.kv.WriteBlocks(1, blocks, bytesOf(b.values(len(blocks)*r.kv.Layout().PageBytes/floatBytes, 1))))
 	return r
 }
 

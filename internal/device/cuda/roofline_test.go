@@ -76,6 +76,7 @@ type layerStack struct {
 	q                               *queue
 	kv                              device.KVCache
 	blocks                          []device.BlockID
+	states                          [][]device.BlockID
 	qkvs, outs, ups, downs          []device.Linear
 	mixtures                        []device.Experts
 	norm                            device.Norm
@@ -230,6 +231,9 @@ func (s *layerStack) capture(step stepShape, op operation) *driver.Graph {
 	sequences, each := make([]device.Sequence, step.sequences), len(s.blocks)/step.sequences
 	for i := range sequences {
 		sequences[i] = device.Sequence{Tokens: make([]int32, step.tokens), Start: step.cached, Blocks: s.blocks[i*each:][:each]}
+		if s.states != nil {
+			sequences[i].State, sequences[i].Saves = s.states[i], []device.StateSave{{Tokens: step.cached + step.tokens, Blocks: s.states[i]}}
+		}
 	}
 	s.q.Begin(s.kv, sequences)
 	for i := range s.layers {
@@ -351,4 +355,5 @@ func BenchmarkKernels(b *testing.B) {
 		})
 	}
 	benchmarkLatent(b, g, steps)
+	benchmarkRecurrent(b, g, steps)
 }
