@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"math/rand/v2"
 	"slices"
 
@@ -83,7 +82,8 @@ func runProbe(set kernelSet, format device.MatrixShape) (outputs []float32, err 
 		}
 		outputs, start = append(outputs, result...), start+rows
 	}
-	return outputs, nil
+	outputs = append(outputs, p.runLatent(q)...)
+	return outputs, p.err
 }
 
 // A probe makes random operands, and keeps the first error.
@@ -122,16 +122,21 @@ func (p *probe) matrix(rows, columns int, gated bool) device.Matrix {
 }
 
 func (p *probe) floats(shape device.MatrixShape) device.Matrix {
-	var data []byte
-	for range shape.Rows * shape.Columns {
-		data = binary.LittleEndian.AppendUint32(data, math.Float32bits(p.random.Float32()-0.5))
-	}
 	m, err := p.device.NewMatrix(shape)
 	p.keep(m, err)
-	if p.err == nil {
-		p.err = m.WriteRows(0, data, device.Float32)
+	for first := 0; p.err == nil && first < shape.AllRows(); first += shape.Rows {
+		data, _ := binary.Append(nil, binary.LittleEndian, p.noise(shape.Rows*shape.Columns)) // which takes any []float32
+		p.err = m.WriteRows(first, data, device.Float32)
 	}
 	return m
+}
+
+func (p *probe) noise(count int) []float32 {
+	values := make([]float32, count)
+	for i := range values {
+		values[i] = p.random.Float32() - 0.5
+	}
+	return values
 }
 
 func (p *probe) vector(length int) device.Vector {

@@ -74,6 +74,7 @@ func must[T io.Closer](t *testing.T) func(T, error) T {
 // fixture is two ranks in a step of one row, whose input is 0, 1, 2 and so on.
 type fixture struct {
 	device.Queue
+	device  device.Device
 	group   *recorder
 	begin   func()
 	input   []float32
@@ -90,6 +91,7 @@ func newFixture(t *testing.T) *fixture {
 	}
 	f := &fixture{group: &recorder{Group: group}, input: make([]float32, width)}
 	dev := parallel.New(f.group)
+	f.device = dev
 	t.Cleanup(func() { _ = dev.Close() })
 	if f.Queue, err = dev.NewQueue(); err != nil {
 		t.Fatal(err)
