@@ -16,12 +16,13 @@ type latentCase struct {
 	fp8            bool
 }
 
-// The small cases have DeepSeek's key across spans, and in Float8 with more heads than a decode block takes.
-// Then come a key that its kernels must pad, and a narrow one. The large cases are DeepSeek on one rank and on eight.
+// The small cases have DeepSeek's key across spans, in each format of cache, with fewer and more heads than a decode
+// block takes. Then come a key that its kernels must pad, and a narrow one. The large cases are DeepSeek on one rank and on eight.
 func latentCases() []latentCase {
 	return onHardware([]latentCase{
 		{attentionCase{2, 1, 576, 8, 259}, 512, 5, false},
-		{attentionCase{17, 1, 576, 16, 35}, 512, 2, true},
+		{attentionCase{1, 1, 576, 128, 40}, 512, 40, true},
+		{attentionCase{17, 1, 576, 16, 259}, 512, 2, true},
 		{attentionCase{1, 1, 515, 32, 3}, 501, 3, false},
 		{attentionCase{17, 1, 14, 16, 259}, 10, 5, true},
 	},
