@@ -142,6 +142,8 @@ func TestGPURanksChangeNoBit(t *testing.T) {
 		{family: "gemma4"},
 		{family: "qwen3_5", usual: []int{2}},
 		{family: "qwen3-next", opts: model.Options{DType: "float16"}},
+		{family: "deepseek-v3", opts: model.Options{KVDType: "fp8"}, usual: []int{2}},
+		{family: "int4-kimi-k25"},
 	} {
 		c.run(t, cuda.Options{BatchInvariant: true}, func(t *testing.T, got, want transcript) {
 			if !sameBits(got.logits, want.logits) || !reflect.DeepEqual(got.draws, want.draws) {

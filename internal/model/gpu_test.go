@@ -53,7 +53,7 @@ func TestGPUBatchInvariance(t *testing.T) {
 	for seed, c := range []struct{ name, kvDType string }{
 		{name: "llama-untied"}, {name: "opt-postnorm"}, {name: "gpt2"}, {name: "qwen3", kvDType: "fp8"}, {name: "qwen2"},
 		{name: "gemma2"}, {name: "mxfp4-gpt-oss", kvDType: "fp8"}, {name: "granite-moe"}, {name: "int4-compressed"},
-		{name: "qwen3_5"},
+		{name: "qwen3_5"}, {name: "deepseek-v3"},
 	} {
 		name, opts := c.name, small
 		opts.DType, opts.KVDType = []string{"bfloat16", "float16"}[seed%2], c.kvDType
@@ -83,17 +83,20 @@ func (s realShape) keys() string {
 }
 
 // Two layers of a real shape reach the splits, spans, tiles and library products that serving does. They are
-// Llama 3's 1B and 8B, Gemma 3 4B, Qwen3 30B-A3B in FP8, gpt-oss 20B and Qwen3.5 9B. The stand-in, and -short, get miniatures.
+// Llama 3's 1B and 8B, Gemma 3 4B, Qwen3 30B-A3B in FP8, gpt-oss 20B, Qwen3.5 9B, and DeepSeek V3's attention on one of eight ranks.
+// The stand-in, and -short, get miniatures.
 func TestGPUAgreesWithTheCPUOnRealShapes(t *testing.T) {
 	const (
 		gemma  = `, "query_pre_attn_scalar": 256, "sliding_window_pattern": 2, "sliding_window": `
 		qwen   = `, "moe_intermediate_size": 768, "num_experts_per_tok": 8, "num_experts": `
 		hybrid = `, "layer_types": ["linear_attention", "full_attention"], "linear_conv_kernel_dim": 4, "linear_key_head_dim": 128, `
 		gptOSS = `, "sliding_window": 128, "num_experts_per_tok": 4, "num_local_experts": `
+		latent = `, "kv_lora_rank": 512, "qk_rope_head_dim": 64, "qk_nope_head_dim": 128, "v_head_dim": 128, "q_lora_rank": null, "moe_intermediate_size": `
 	)
 	shapes := []realShape{
 		{"llama-tied", 128, 512, 2, 1, 64, 300, ""}, {"gemma3", 64, 64, 1, 1, 256, 100, gemma + "40"}, {"mxfp4-gpt-oss", 64, 64, 2, 1, 64, 100, gptOSS + "6"},
 		{"qwen3_5", 64, 64, 1, 1, 64, 100, hybrid + `"linear_value_head_dim": 8, "linear_num_key_heads": 1, "linear_num_value_heads": 1`},
+		{"deepseek-v3", 64, 64, 1, 1, 64, 100, latent + "16"},
 	}
 	prompt, batches := 140, []int{1, 9}
 	if standin.Real() && !testing.Short() {
@@ -102,6 +105,7 @@ func TestGPUAgreesWithTheCPUOnRealShapes(t *testing.T) {
 			{"gemma3", 2560, 10240, 8, 4, 256, 32000, gemma + "1024"},
 			{"fp8-blocks", 2048, 6144, 32, 4, 128, 32000, qwen + "128"}, {"mxfp4-gpt-oss", 2880, 2880, 64, 8, 64, 32000, gptOSS + "32"},
 			{"qwen3_5", 4096, 12288, 16, 4, 256, 32000, hybrid + `"linear_value_head_dim": 128, "linear_num_key_heads": 16, "linear_num_value_heads": 32`},
+			{"deepseek-v3", 2048, 11264, 16, 16, 64, 32000, latent + "1408"},
 		}
 		prompt, batches = 1100, []int{1, 5, 20, 64, 100}
 	}

@@ -23,7 +23,7 @@ func latentCases() []latentCase {
 		{attentionCase{2, 1, 576, 8, 259}, 512, 5, false},
 		{attentionCase{1, 1, 576, 128, 40}, 512, 40, true},
 		{attentionCase{17, 1, 576, 16, 259}, 512, 2, true},
-		{attentionCase{1, 1, 515, 32, 3}, 501, 3, false},
+		{attentionCase{1, 1, 515, 32, 35}, 501, 3, false},
 		{attentionCase{17, 1, 14, 16, 259}, 10, 5, true},
 	},
 		latentCase{attentionCase{128, 1, 576, 16, 1100}, 512, 70, false},
@@ -52,6 +52,26 @@ func TestLatentAttention(t *testing.T) {
 				}
 				h.wantNear(h.attend(last), got[len(got)-h.outWidth():], tolerance)
 			}
+		})
+	}
+}
+
+// The small cases cross tiles of rows and of weights, and have more steps than stages. The large ones are DeepSeek's.
+func TestProductsOfHeads(t *testing.T) {
+	type headsCase struct{ rows, heads, outputs, inputs, kept int }
+	for c, dtype := range inBothFormats(onHardware(
+		[]headsCase{{66, 2, 136, 8, 8}, {2, 1, 3, 259, 1}}, headsCase{300, 128, 512, 128, 64}, headsCase{300, 128, 128, 512, 0},
+	)) {
+		t.Run(fmt.Sprintf("%s/%+v", dtype, c), func(t *testing.T) {
+			multiply := func(b *bench) []float32 {
+				weight := b.matrix(device.MatrixShape{Rows: c.outputs, Columns: c.inputs, Experts: c.heads, Split: device.Split{Kind: device.ByExperts}})
+				width, out := c.heads*(c.inputs+c.kept), b.buffer(c.rows, c.heads*(c.outputs+c.kept))
+				b.queue.Begin(b.oneSequence(c.rows))
+				b.queue.LinearHeads(out, b.filled(b.values(c.rows*width, 1), width), device.HeadLinear{Weight: weight, Kept: c.kept})
+				return b.read(out, c.rows)
+			}
+			b := newBench(t, openGPU(t, Options{}), dtype)
+			b.wantNear(multiply(b), multiply(newBench(t, openCPU(t), dtype)), tolerances[dtype])
 		})
 	}
 }

@@ -25,17 +25,13 @@ struct HeadProduct {
         out(a.out + size_t(blockIdx.x) * ROWS * a.out_stride + blockIdx.z * (a.weights.rows + a.kept)),
         rows(min(ROWS, a.rows - int(blockIdx.x) * ROWS)), in_chunks((a.columns | a.weights.rows | a.kept) % 8 == 0) {}
 
-  // Calls visit(row, column) for each chunk of the block's rows, in a width of CHUNKS.
-  template <int CHUNKS, class Visit>
-  static DEVICE void each_chunk(Visit visit) {
-    UNROLL for (int row = 0; row < ROWS; row += Product::THREADS / CHUNKS) visit(row + threadIdx.x / CHUNKS, threadIdx.x % CHUNKS * 8);
-  }
-
   // What follows a head's inputs is not the padding that its weights have, so it becomes zeros here.
   DEVICE void fetch_x(int step) const {
-    each_chunk<ROW_MULTIPLE / 8>([&](int row, int column) {
-      char* to = Product::staged_x(step).chunk(row, column / 8);
-      column += step * ROW_MULTIPLE;
+    constexpr int CHUNKS = Product::Tile::CHUNKS;
+    const int chunk = threadIdx.x % CHUNKS, column = step * ROW_MULTIPLE + 8 * chunk;
+    UNROLL for (int pass = 0; pass < ROWS; pass += Product::THREADS / CHUNKS) {
+      const int row = pass + threadIdx.x / CHUNKS;
+      char* to = Product::staged_x(step).chunk(row, chunk);
       const int count = row < rows ? a.columns - column : 0;
       const Half* from = count > 0 ? x + unsigned(row * a.x_stride + column) : x;
       if (in_chunks) {
@@ -43,27 +39,23 @@ struct HeadProduct {
       } else {
         DO_NOT_UNROLL for (int i = 0; i < 8; i++) store(to + 2 * i, i < count ? from[i] : Half(0));
       }
-    });
+    }
   }
 
-  DEVICE void write(const WarpSums& sums) const {
-    const auto shared = Product::share_sums(sums);
-    each_chunk<TILE_WEIGHTS / 8>([&](int row, int column) {
-      const int weight_row = blockIdx.y * TILE_WEIGHTS + column;
-      if (row >= rows || weight_row >= a.weights.rows) return;
-      Half* to = out + unsigned(row * a.out_stride + weight_row);
-      if (in_chunks) {
-        store_narrowed<Format>(to, load<Sums<8>>(&shared[row][column]).at);
-      } else {
-        DO_NOT_UNROLL for (int i = 0; i < min(8, a.weights.rows - weight_row); i++) to[i] = narrow<Format>(shared[row][column + i]);
-      }
-    });
-  }
-
-  // The blocks of a head share out the elements that it keeps, in pieces of type Piece.
+  // Outputs leave in pieces of type Piece. The blocks of a head share out those that it keeps.
   template <class Piece>
-  DEVICE void copy_kept() const {
+  DEVICE void write(const float (*sums)[SUMS_STRIDE]) const {
     constexpr int N = sizeof(Piece) / sizeof(Half);
+    DO_NOT_UNROLL for (unsigned i = N * threadIdx.x; i < rows * TILE_WEIGHTS; i += N * Product::THREADS) {
+      const int row = i / TILE_WEIGHTS, column = i % TILE_WEIGHTS, weight_row = blockIdx.y * TILE_WEIGHTS + column;
+      if (weight_row >= a.weights.rows) continue;
+      Half* to = out + size_t(row) * a.out_stride + weight_row;
+      if constexpr (N == 1) {
+        *to = narrow<Format>(sums[row][column]);
+      } else {
+        store_narrowed<Format>(to, load<Sums<N>>(&sums[row][column]).at);
+      }
+    }
     DO_NOT_UNROLL for (int i = N * (blockIdx.y * blockDim.x + threadIdx.x); i < rows * a.kept; i += N * gridDim.y * blockDim.x) {
       const int row = i / a.kept, element = i % a.kept;
       store(out + unsigned(row * a.out_stride + a.weights.rows + element), load<Piece>(x + unsigned(row * a.x_stride + a.columns + element)));
@@ -75,8 +67,10 @@ struct HeadProduct {
     const PlainWeights<Format> weights(a.weights, blockIdx.z, blockIdx.y * TILE_WEIGHTS);
     const typename Product::Columns columns = {0, a.weights.stride / ROW_MULTIPLE};
     Product::fetch_first_weights(weights, columns);
-    Product::multiply(weights, columns, [&](int step) { fetch_x(step); }, [&](const WarpSums& sums) { write(sums); });
-    in_chunks ? copy_kept<Bytes16>() : copy_kept<Half>();
+    Product::multiply(weights, columns, [&](int step) { fetch_x(step); }, [&](const WarpSums& sums) {
+      const auto shared = Product::share_sums(sums);
+      in_chunks ? write<Bytes16>(shared) : write<Half>(shared);
+    });
   }
 };
 
