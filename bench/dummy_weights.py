@@ -1,7 +1,8 @@
-"""Write a Qwen2 checkpoint of seeded random weights, which both sides can then load."""
+"""Write a checkpoint of seeded random weights, which both sides can then load."""
 
 import json
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,13 @@ import safetensors_files
 BFLOAT16_ONE = 0x3F80
 
 
-def write(shape: Path, folder: Path) -> None:
+def write(
+    shape: Path, folder: Path, list_tensors: Callable[[dict[str, Any]], dict[str, list[int]]]
+) -> None:
     """Make folder a model with the config.json of shape, unless it is one already."""
     if (folder / "config.json").exists():
         return
-    shapes = tensor_shapes(json.loads((shape / "config.json").read_text()))
+    shapes = list_tensors(json.loads((shape / "config.json").read_text()))
     folder.mkdir(parents=True, exist_ok=True)
     random = np.random.default_rng(0)
     tensors = {name: ("BF16", values(name, size, random)) for name, size in shapes.items()}
@@ -24,6 +27,7 @@ def write(shape: Path, folder: Path) -> None:
 
 
 def tensor_shapes(config: dict[str, Any]) -> dict[str, list[int]]:
+    """List the tensors of Qwen2."""
     width, inner = config["hidden_size"], config["intermediate_size"]
     keys = width // config["num_attention_heads"] * config["num_key_value_heads"]
     layer = {

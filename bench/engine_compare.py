@@ -24,9 +24,8 @@ import dummy_weights
 import reports
 import vllm_side
 from engine_rows import BANDWIDTH, DEFAULT_ROWS, FMA_PEAK, MODELS, ROWS, SHAPES, THREADS, VLLM, Row
-from engine_sides import GGUF_TYPES, Sides
+from engine_sides import GGUF_TYPES, Sides, family_of
 from reports import column
-from workload import Workload
 
 # The results of one row against each of its rivals, by the row's key and the thread count.
 Measured = dict[tuple[str, int], list[dict[str, Any]]]
@@ -34,7 +33,9 @@ Measured = dict[tuple[str, int], list[dict[str, Any]]]
 
 def shrunk(row: Row) -> Row:
     work = row.work
-    small = Workload(work.streams, min(work.context, 16), min(work.steps, 2), min(work.tokens, 32))
+    small = replace(
+        work, context=min(work.context, 16), steps=min(work.steps, 2), tokens=min(work.tokens, 32)
+    )
     return replace(row, name=f"{row.name}, shrunk", work=small, trials=())
 
 
@@ -42,7 +43,8 @@ def locate(model: str) -> str:
     """Give a shape its weights. Baton finds any other model by itself."""
     if model not in os.listdir(SHAPES):
         return model
-    dummy_weights.write(SHAPES / model, baton_side.CACHE / model)
+    family = family_of(SHAPES / model, dummy_weights)
+    dummy_weights.write(SHAPES / model, baton_side.CACHE / model, family.tensor_shapes)
     return str(baton_side.CACHE / model)
 
 
@@ -103,7 +105,8 @@ def summarize(measured: Measured, quantization: str, ranks: int, title: str) -> 
         if results := measured.get((key, threads)):
             ours = results[0]
             ratios = {result["peer"]: f"{result['ratio']:.2f}" for result in results}
-            shown = (row.limit, max(limits, key=lambda limit: ours[limit.share]))
+            nearest = max(limits, key=lambda limit: ours[limit.share])
+            shown = () if row.work.recurrent_layer else (row.limit, nearest)
             cells = [ours["name"], str(threads), f"{ours['baton_tokens_per_second']:.0f}"]
             cells += [ratios.get(rival, "") for rival in rivals]
             cells += [f"{100 * ours[each.share]:.0f}" if each in shown else "" for each in limits]

@@ -1,6 +1,5 @@
 """What the engine is compared on, against whom, and what it should reach."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,9 +7,10 @@ from baton_side import SMOLLM2
 from workload import Workload
 
 SHAPES = Path(__file__).resolve().parent / "shapes"
-DENSE = (SMOLLM2, *sorted(os.listdir(SHAPES)))
+DENSE = (SMOLLM2, "qwen2.5-0.5b")
 EXPERTS = ("ibm-granite/granite-3.1-1b-a400m-instruct",)
-MODELS = [*DENSE, *EXPERTS]
+RECURRENT = ("qwen3.5-0.8b-third",)
+MODELS = [*DENSE, *EXPERTS, *RECURRENT]
 THREADS = [1, 2]
 
 LLAMA_CPP = "llama.cpp"
@@ -18,6 +18,7 @@ LLAMA_CPP_Q8_0 = "llama.cpp's Q8_0"
 VLLM = "vLLM's CPU build"
 OWN_16_BITS = "Baton at 16 bits"
 OWN_ONE_RANK = "Baton on one rank"
+OWN_SHORT_CONTEXT = "Baton at a tenth of the context"
 
 
 @dataclass(frozen=True)
@@ -150,13 +151,44 @@ ROWS = {
         models=EXPERTS,
     ),
 }
+ROWS |= {
+    "recurrent-prefill": Row(
+        "Recurrent: prefill, 512 tokens",
+        PREFILL,
+        [Rival(LLAMA_CPP, 1.2, floor=0.9)],
+        FMA_PEAK,
+        (SHORT_PROMPT,),
+        models=RECURRENT,
+    ),
+    "recurrent-decode-1": Row(
+        "Recurrent: decode, one stream",
+        Workload(streams=1, context=16, steps=32, tokens=1),
+        [Rival(LLAMA_CPP, 1.4, floor=1)],
+        BANDWIDTH,
+        models=RECURRENT,
+    ),
+    "recurrent-decode-16": Row(
+        "Recurrent: decode, 16 streams at context 512",
+        MANY_STREAMS,
+        [Rival(LLAMA_CPP, 1.4, floor=1)],
+        BANDWIDTH,
+        (SHORT_CONTEXTS,),
+        models=RECURRENT,
+    ),
+    "recurrent-layer": Row(
+        "Recurrent: decode in one layer, at context 1,280",
+        Workload(streams=1, context=1280, steps=32, tokens=1, recurrent_layer=True),
+        [Rival(OWN_SHORT_CONTEXT, 0.95, floor=0.8)],
+        models=RECURRENT,
+    ),
+}
 # SmolLM2 has three KV heads, which two ranks cannot share.
 ROWS |= {
     f"two-ranks-{key}": Row(
         f"Two ranks: {ROWS[key].name[0].lower()}{ROWS[key].name[1:]}",
         ROWS[key].work,
         [Rival(OWN_ONE_RANK, 0.9, floor=0.7)],
-        models=tuple(model for model in MODELS if model != SMOLLM2),
+        models=tuple(model for model in DENSE + EXPERTS if model != SMOLLM2),
         ranks=2,
     )
     for key in ("prefill-512", "decode-1", "decode-16")

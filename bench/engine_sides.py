@@ -2,8 +2,10 @@
 
 import hashlib
 import inspect
+import json
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -13,12 +15,27 @@ import baton_side
 import fp8_weights
 import gguf_weights
 import llama_cpp_side
+import qwen35_weights
 import vllm_side
 from engine_rounds import Setting, compare
-from engine_rows import LLAMA_CPP, LLAMA_CPP_Q8_0, OWN_16_BITS, OWN_ONE_RANK, VLLM, Row
-from workload import WARM_UP
+from engine_rows import (
+    LLAMA_CPP,
+    LLAMA_CPP_Q8_0,
+    OWN_16_BITS,
+    OWN_ONE_RANK,
+    OWN_SHORT_CONTEXT,
+    VLLM,
+    Row,
+)
+from workload import WARM_UP, Timing, Workload
 
 GGUF_TYPES = {LLAMA_CPP: ("f16", "bf16"), LLAMA_CPP_Q8_0: ("q8_0",)}
+# The families that have their own tensor_shapes and convert, by model_type.
+FAMILIES: dict[str, ModuleType] = {"qwen3_5_text": qwen35_weights}
+
+
+def family_of(folder: Path, usual: ModuleType) -> ModuleType:
+    return FAMILIES.get(json.loads((folder / "config.json").read_text())["model_type"], usual)
 
 
 def converted(
@@ -35,9 +52,8 @@ def converted(
 
 
 def gguf_file(folder: Path, weights: str) -> Path:
-    return converted(
-        folder, gguf_weights, f"{weights}.gguf", partial(gguf_weights.convert, folder, weights)
-    )
+    family = family_of(folder, gguf_weights)
+    return converted(folder, family, f"{weights}.gguf", partial(family.convert, folder, weights))
 
 
 class Sides:
@@ -67,6 +83,11 @@ class Sides:
             self.engines["none", ranks] = start(model, "none", ranks)
         usual = [Setting(own.about["dtype"], own.measure)]
         self.settings = {OWN_16_BITS: usual, OWN_ONE_RANK: usual}
+
+        def at_a_tenth(work: Workload) -> Timing:
+            return own.measure(replace(work, context=work.context // 10))
+
+        self.settings[OWN_SHORT_CONTEXT] = [Setting(own.about["dtype"], at_a_tenth)]
         self.about: dict[str, Any] = {}
         self.loaded: list[llama_cpp_side.Peer] = []
 

@@ -73,12 +73,16 @@ class Peer:
             raise SystemExit(f"llama.cpp cannot load {path}")
         self.vocab = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(self.model))
         self.contexts: dict[tuple[Workload, int, bool], Any] = {}
+        # A recurrent state cannot be taken back, so each round restores a saved one.
+        self.is_recurrent = llama_cpp.llama_model_is_hybrid(self.model)
+        self.saved: dict[Any, Any] = {}
 
     def close(self) -> None:
         self.free_contexts()
         llama_cpp.llama_model_free(self.model)
 
     def free_contexts(self) -> None:
+        self.saved.clear()
         while self.contexts:
             llama_cpp.llama_free(self.contexts.popitem()[1])
 
@@ -88,15 +92,23 @@ class Peer:
         if key not in self.contexts:
             self.contexts[key] = self.prepare(*key)
         context = self.contexts[key]
-        memory: Any = llama_cpp.llama_get_memory(context)
-        for stream in range(work.streams):
-            llama_cpp.llama_memory_seq_rm(memory, stream, work.context, -1)
+        self.rewind(context, work)
         seconds = sum(
             self.step(context, work.streams, range(first, first + work.tokens))
             for first in range(work.context, work.length, work.tokens)
         )
         logits: Any = llama_cpp.llama_get_logits_ith(context, -1)
         return Timing(seconds, int(np.ctypeslib.as_array(logits, (self.vocab,)).argmax()))
+
+    def rewind(self, context: Any, work: Workload) -> None:
+        """Leave each stream with only its context."""
+        memory: Any = llama_cpp.llama_get_memory(context)
+        saved = self.saved.get(context)
+        for stream in range(work.streams):
+            if not llama_cpp.llama_memory_seq_rm(memory, stream, 0 if saved else work.context, -1):
+                raise SystemExit(f"llama.cpp cannot go back to the start of {work}")
+            if saved and not llama_cpp.llama_state_seq_set_data(context, saved, len(saved), stream):
+                raise SystemExit(f"llama.cpp cannot restore the context of {work}")
 
     def prepare(self, work: Workload, threads: int, flash_attention: bool) -> Any:
         params = llama_cpp.llama_context_default_params()
@@ -113,6 +125,10 @@ class Peer:
             raise SystemExit(f"llama.cpp cannot make a context for {work}")
         if work.context:
             self.step(context, 1, range(work.context))
+            if self.is_recurrent:
+                saved = (ctypes.c_uint8 * llama_cpp.llama_state_seq_get_size(context, 0))()
+                llama_cpp.llama_state_seq_get_data(context, saved, len(saved), 0)
+                self.saved[context] = saved
             memory: Any = llama_cpp.llama_get_memory(context)
             for stream in range(1, work.streams):
                 llama_cpp.llama_memory_seq_cp(memory, 0, stream, -1, -1)

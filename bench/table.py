@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import reports
-from engine_rows import DEFAULT_ROWS, DENSE, EXPERTS, FMA_PEAK, ROWS, THREADS, Rival, Row
+from engine_rows import DEFAULT_ROWS, DENSE, EXPERTS, FMA_PEAK, RECURRENT, ROWS, THREADS, Rival, Row
 
 MISSING = "not measured"
 
@@ -145,13 +145,14 @@ def render(folder: Path, serving: list[Path]) -> tuple[reports.Table, str]:
     paths = [reports.tokenizer_file(folder), *serving]
     rows = [row for path in paths for row in sources.read(path, reports.ROWS_VERSION, "rows")]
     lines += other_lines(rows)
-    dense, experts = (
+    dense, experts, recurrent = (
         " / ".join(f"{Path(model).name} on {n}" for model, n in itertools.product(models, THREADS))
-        for models in (DENSE, EXPERTS)
+        for models in (DENSE, EXPERTS, RECURRENT)
     )
     order = f"The engine's figures are for {dense} threads.\n"
     order += f"With experts or FP8 they are for {experts} threads.\n"
-    order += "With two ranks they are for each of these models but SmolLM2, on 2 threads."
+    order += "With two ranks they are for each of these models but SmolLM2, on 2 threads.\n"
+    order += f"With recurrent layers they are for {recurrent} threads."
     headings = [reports.column(label) for label in ("Work", "Against", "Reach", "Measured", "Met")]
     table = reports.Table(headings, [list(astuple(line)) for line in lines])
     return table, f"{order}\n{sources.describe()}"

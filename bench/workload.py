@@ -11,6 +11,8 @@ class Workload:
     context: int
     steps: int
     tokens: int
+    # Times one recurrent layer in place of the whole model, which only Baton can do.
+    recurrent_layer: bool = False
 
     @property
     def length(self) -> int:

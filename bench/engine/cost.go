@@ -1,12 +1,17 @@
 package main
 
-import "github.com/baton-serving/baton/internal/model"
+import (
+	"slices"
 
-// cost is the least that a workload needs, for a model whose layers are alike and whose experts are equally popular.
+	"github.com/baton-serving/baton/internal/device"
+	"github.com/baton-serving/baton/internal/model"
+)
+
+// cost is the least that a workload needs, for a model whose layers are about alike and whose experts are equally popular.
 type cost struct {
 	// Flops counts the products' multiplications and additions.
 	Flops float64 `json:"flops"`
-	// Bytes counts the weights and KV that each step must read.
+	// Bytes counts the weights, KV and state that each step must read.
 	Bytes float64 `json:"bytes"`
 }
 
@@ -16,17 +21,20 @@ func costOf(m *model.Model, work workload) (total cost) {
 	perToken := 2 * (float64(d.Layers.Weights) + float64(d.Experts.Weights)*d.ExpertsInUse(1))
 	// Past its KV, the last layer serves only the last token.
 	skipped := perToken/float64(c.Layers) - 2*float64(c.HiddenSize*(c.Heads+2*c.KVHeads)*c.HeadSize)
+	// Each value of a recurrent state decays, and takes a multiply-add for the key, the update and the query.
+	perState := 7 * float64(d.KV.StateBytes()) / float64(device.Float32.Size())
+	attending := float64(len(slices.DeleteFunc(slices.Clone(d.KV.Layers), device.KVLayer.Recurrent)))
 	weightBytes := float64(d.Layers.Bytes+d.Head.Bytes) + float64(d.Experts.Bytes)*d.ExpertsInUse(float64(work.Streams*work.Tokens))
 
 	for step := range work.Steps {
 		start := work.Context + step*work.Tokens
 		end := start + work.Tokens
-		flops := perToken + d.AttentionFLOPs(end) + 2*float64(d.Head.Weights)
+		flops := perToken + perState*float64(work.Tokens) + d.AttentionFLOPs(end) + 2*float64(d.Head.Weights)
 		for seen := start + 1; seen < end; seen++ {
-			flops += perToken - skipped + d.AttentionFLOPs(seen)*float64(c.Layers-1)/float64(c.Layers)
+			flops += perToken - skipped + d.AttentionFLOPs(seen)*(attending-1)/attending
 		}
 		total.Flops += float64(work.Streams) * flops
-		total.Bytes += weightBytes + float64(work.Streams)*float64(d.KVBytes(end))
+		total.Bytes += weightBytes + float64(work.Streams)*float64(d.KVBytes(end)+d.KV.StateBytes())
 	}
 	return total
 }

@@ -31,6 +31,8 @@ type workload struct {
 	Steps   int `json:"steps"`
 	// Tokens is what one stream computes in one step.
 	Tokens int `json:"tokens"`
+	// RecurrentLayer times one such layer in place of the whole model.
+	RecurrentLayer bool `json:"recurrent_layer"`
 }
 
 type question struct {
@@ -94,37 +96,34 @@ func measure(m *model.Model, work workload) (timing, error) {
 		return timing{}, fmt.Errorf("the workload %+v has nothing to time", work)
 	}
 	length := work.Context + work.Steps*work.Tokens
-	tables := make([][]device.BlockID, work.Streams)
-	blocks := (length + blockSize - 1) / blockSize * work.Streams
-	for block := range blocks { // interleaved, as in a pool that has been in use
-		tables[block%work.Streams] = append(tables[block%work.Streams], device.BlockID(block))
-	}
-	kv, err := m.NewKVCache(blocks, blockSize)
+	kv, streams, err := newStreams(m, work.Streams, length)
 	if err != nil {
 		return timing{}, err
 	}
 	defer kv.Close()
-	if len(kv.Layout().Groups) > 1 {
-		return timing{}, errors.New("only models whose layers are alike can be timed")
-	}
 
 	vocab := m.Config().VocabSize
 	tokens := make([]int32, length+work.Streams)
 	for position := range tokens {
 		tokens[position] = int32((1000 + position%37*101) % vocab) // as in workload.py
 	}
-	if err := giveContext(m, kv, tables, tokens[:work.Context]); err != nil {
+	if err := giveContext(m, kv, streams, tokens[:work.Context]); err != nil {
 		return timing{}, err
 	}
 
 	var step device.Pending
 	batch := &model.Batch{Sequences: make([]model.Sequence, work.Streams)}
+	clock := layerClock{layers: kv.Layout().Layers}
+	if work.RecurrentLayer {
+		batch.LayerDone = clock.layerDone
+	}
 	began := time.Now()
 	for start := work.Context; start < length; start += work.Tokens {
-		for i, table := range tables {
+		for i, stream := range streams {
 			// Streams with equal tokens would all choose the same experts.
 			own := tokens[start+work.Streams-1-i:][:work.Tokens]
-			batch.Sequences[i] = model.Sequence{Tokens: own, Start: start, Blocks: table, LogitRows: 1}
+			batch.Sequences[i] = stream.sequence(own, start)
+			batch.Sequences[i].LogitRows = 1
 		}
 		if step, err = m.Launch(kv, batch); err != nil {
 			return timing{}, err
@@ -134,26 +133,29 @@ func measure(m *model.Model, work workload) (timing, error) {
 		}
 	}
 	seconds := time.Since(began).Seconds()
+	if work.RecurrentLayer {
+		if clock.timed == 0 {
+			return timing{}, errors.New("the model has no two recurrent layers in a row")
+		}
+		seconds = clock.total.Seconds() / float64(clock.timed) * float64(work.Steps)
+	}
 	last := make([]float32, vocab)
 	err = step.ReadLogits(work.Streams-1, last)
 	return timing{costOf(m, work), seconds, slices.Index(last, slices.Max(last))}, err
 }
 
-// giveContext computes the context once, and gives each stream its own copy.
-func giveContext(m *model.Model, kv device.KVCache, tables [][]device.BlockID, tokens []int32) error {
-	if _, err := m.Logits(kv, &model.Batch{Sequences: []model.Sequence{{Tokens: tokens, Blocks: tables[0]}}}); err != nil {
-		return err
+// A layerClock times the stretch from one recurrent layer's state to the next one's, which is a whole layer's work.
+type layerClock struct {
+	layers []device.KVLayer
+	last   time.Time
+	total  time.Duration
+	timed  int
+}
+
+func (c *layerClock) layerDone(layer int) {
+	now := time.Now()
+	if layer > 0 && c.layers[layer-1].Recurrent() && c.layers[layer].Recurrent() {
+		c.total, c.timed = c.total+now.Sub(c.last), c.timed+1
 	}
-	data := make([]byte, len(tables[0])*kv.Layout().PageBytes)
-	for layer := range m.Config().Layers {
-		if err := kv.ReadBlocks(layer, tables[0], len(tokens), data); err != nil {
-			return err
-		}
-		for _, table := range tables {
-			if err := kv.WriteBlocks(layer, table, data); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	c.last = now
 }

@@ -69,10 +69,15 @@ func compareLogits(dev device.Device, dir, dtype string) (outcome string, err er
 
 // lastLogits returns the logits of the last rows tokens.
 func lastLogits(m *model.Model, tokens []int32, rows int) ([]float32, error) {
-	blocks := make([]device.BlockID, divideUp(len(tokens), blockSize))
+	layout, err := m.KVShape(1, blockSize).Layout()
+	if err != nil {
+		return nil, err
+	}
+	blocks := make([]device.BlockID, layout.State.Blocks+divideUp(len(tokens), blockSize)*len(layout.Groups))
 	for i := range blocks {
 		blocks[i] = device.BlockID(len(blocks) - 1 - i) // backwards, so that the table matters
 	}
+	state, table := blocks[:layout.State.Blocks], blocks[layout.State.Blocks:]
 	kv, err := m.NewKVCache(len(blocks), blockSize)
 	if err != nil {
 		return nil, err
@@ -81,10 +86,8 @@ func lastLogits(m *model.Model, tokens []int32, rows int) ([]float32, error) {
 
 	var all []float32
 	for start, end := 0, max(1, len(tokens)-decodedTokens); end <= len(tokens); start, end = end, end+1 {
-		logits, err := m.Logits(kv, &model.Batch{Sequences: []model.Sequence{{
-			Tokens: tokens[start:end], Start: start, Blocks: blocks,
-			LogitRows: max(0, end-max(start, len(tokens)-rows)),
-		}}})
+		chunk := model.Sequence{Tokens: tokens[start:end], Start: start, Blocks: table, State: state, LogitRows: max(0, end-max(start, len(tokens)-rows))}
+		logits, err := m.Logits(kv, &model.Batch{Sequences: []model.Sequence{chunk.SavingInPlace()}})
 		if err != nil {
 			return nil, err
 		}

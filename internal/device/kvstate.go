@@ -30,6 +30,15 @@ type StateSave struct {
 	Blocks []BlockID
 }
 
+// SavingInPlace returns s with one save, which overwrites its State after its last token. It has none if it lacks either.
+func (s Sequence) SavingInPlace() Sequence {
+	s.Saves = nil
+	if len(s.State) > 0 && len(s.Tokens) > 0 {
+		s.Saves = []StateSave{{Tokens: s.Start + len(s.Tokens), Blocks: s.State}}
+	}
+	return s
+}
+
 // MaxStateSaves bounds the saves of one sequence in one step.
 const MaxStateSaves = 4
 

@@ -41,7 +41,7 @@ func transcribe(t *testing.T, dir string, dev device.Device, gpus []device.Devic
 		for j := range g.Prompt {
 			g.Prompt[j] = int32((i + 1 + j) * 7919 % m.Config().VocabSize)
 		}
-		prompts.Sequences = append(prompts.Sequences, savingInPlace(model.Sequence{Tokens: g.Prompt[:len(g.Prompt)-1], Blocks: g.blocks, State: g.state, LogitRows: 1}))
+		prompts.Sequences = append(prompts.Sequences, model.Sequence{Tokens: g.Prompt[:len(g.Prompt)-1], Blocks: g.blocks, State: g.state, LogitRows: 1}.SavingInPlace())
 		g.Prompt, g.Output = g.Prompt[:len(g.Prompt)-1], g.Prompt[len(g.Prompt)-1:]
 	}
 	decode, _ := nextStep(all)

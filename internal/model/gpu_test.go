@@ -186,7 +186,7 @@ func nextStep(all []*generation) (batch *model.Batch, draws []sampler.Input) {
 		if drawn := len(g.Output); drawn > 0 {
 			s.Tokens, s.Start = g.Output[drawn-1:], len(g.Prompt)+drawn-1
 		}
-		batch.Sequences, draws = append(batch.Sequences, savingInPlace(s)), append(draws, g.Input)
+		batch.Sequences, draws = append(batch.Sequences, s.SavingInPlace()), append(draws, g.Input)
 	}
 	return batch, draws
 }

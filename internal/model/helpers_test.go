@@ -88,15 +88,6 @@ func stateBlocks(t testing.TB, m *model.Model, blockSize int) int {
 	return layout.State.Blocks
 }
 
-// savingInPlace has a sequence overwrite its recurrent state, if it has one, after its last token.
-func savingInPlace(s model.Sequence) model.Sequence {
-	s.Saves = nil
-	if len(s.State) > 0 && len(s.Tokens) > 0 {
-		s.Saves = []device.StateSave{{Tokens: s.Start + len(s.Tokens), Blocks: s.State}}
-	}
-	return s
-}
-
 // allLogits computes tokens alone, in one step.
 func allLogits(t testing.TB, m *model.Model, tokens []int32) []float32 {
 	t.Helper()

@@ -55,7 +55,7 @@ func scatteredSequences(t *testing.T, m *model.Model, random *rand.Rand, blockSi
 		for range 1 + random.IntN(longest) {
 			sequences[i].Tokens = append(sequences[i].Tokens, random.Int32N(int32(config.VocabSize)))
 		}
-		sequences[i] = savingInPlace(sequences[i])
+		sequences[i] = sequences[i].SavingInPlace()
 	}
 	return kv, sequences
 }
@@ -80,7 +80,7 @@ func TestBatchInvariance(t *testing.T) {
 			for i, s := range whole {
 				blocks, state := blockRange(0, len(s.Blocks)), blockRange(len(s.Blocks), len(s.State))
 				own := newCache(t, alone, len(blocks)+len(state), blockSize)
-				_, err := alone.Logits(own, &model.Batch{Sequences: []model.Sequence{savingInPlace(model.Sequence{Tokens: s.Tokens, Blocks: blocks, State: state})}})
+				_, err := alone.Logits(own, &model.Batch{Sequences: []model.Sequence{model.Sequence{Tokens: s.Tokens, Blocks: blocks, State: state}.SavingInPlace()}})
 				check(t, err)
 				if !bytes.Equal(readKV(t, kv, s.Blocks, len(s.Tokens), s.State...), readKV(t, own, blocks, len(s.Tokens), state...)) {
 					t.Errorf("sequence %d: the KV differs", i)
@@ -104,7 +104,7 @@ func checkInRandomSteps(t *testing.T, m *model.Model, kv device.KVCache, random 
 			end := chunk.Start + size
 			left[i].Tokens, left[i].Start = chunk.Tokens[size:], end
 			chunk.Tokens, chunk.LogitRows = chunk.Tokens[:size], random.IntN(size+1)
-			batch.Sequences = append(batch.Sequences, savingInPlace(chunk))
+			batch.Sequences = append(batch.Sequences, chunk.SavingInPlace())
 			expected = append(expected, want[i][(end-chunk.LogitRows)*vocab:end*vocab]...)
 		}
 		got, err := m.Logits(kv, &batch)
