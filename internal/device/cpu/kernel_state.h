@@ -1,4 +1,4 @@
-// Moving a key head's recurrent state between its scattered pieces in the cache and scratch memory.
+// Access to a key head's recurrent state, whose pieces are scattered over the cache.
 #include "delta_scratch.h"
 
 // A matrix is worked on in tiles of columns. A tile keeps three vectors in registers for
@@ -11,11 +11,12 @@ struct head_state {
   char *data; // its piece of block 0
   const int32_t *blocks;
   size_t page_bytes;
-  int shift;
+  int shift, floats;
 };
 
 INLINE struct head_state head_state(const struct delta_net *d, const struct step *step, int list, int head) {
-  return (struct head_state){d->data + (head * sizeof(float) << d->piece_shift), step->blocks + list + d->first_block, d->page_bytes, d->piece_shift};
+  return (struct head_state){d->data + (head * sizeof(float) << d->piece_shift), step->blocks + list + d->first_block, d->page_bytes, d->piece_shift,
+                             d->pieces << d->piece_shift};
 }
 
 INLINE float *state_at(struct head_state s, int index) {
@@ -39,10 +40,15 @@ INLINE void move_run(enum direction direction, struct head_state s, int index, f
   }
 }
 
-// Goes through the cache in order. The processor cannot foresee the next piece, so that is prefetched.
+// The processor cannot foresee where the next piece lies.
+INLINE void prefetch_tile_row(struct head_state s, int index) {
+  const float *row = state_at(s, min_int(index, s.floats - 1));
+  UNROLLED for (int i = 0; i < STATE_TILE; i += PANEL) __builtin_prefetch(row + i);
+}
+
 INLINE void move_matrices(enum direction direction, const struct delta_net *d, struct head_state s, float *matrices, int columns) {
   enum { AHEAD = 1024 };
-  const int keys = d->key_size, size = d->value_size, last = (d->pieces << s.shift) - 1;
+  const int keys = d->key_size, size = d->value_size;
   int index = 0;
   for (int value = 0; value < d->values; value++)
     for (int row = 0; row < keys; row++, index += size)
@@ -54,15 +60,26 @@ INLINE void move_matrices(enum direction direction, const struct delta_net *d, s
           continue;
         }
         float *cached = state_at(s, at);
-        const float *later = state_at(s, min_int(at + AHEAD, last));
-        UNROLLED for (int i = 0; i < STATE_TILE; i += LANES) {
-          if (i % PANEL == 0) __builtin_prefetch(later + i);
+        prefetch_tile_row(s, at + AHEAD);
+        UNROLLED for (int i = 0; i < STATE_TILE; i += LANES)
           vec_store((direction == TO_CACHE ? cached : own) + i, vec_load((direction == TO_CACHE ? own : cached) + i));
-        }
       }
 }
 
 // Zeroes what follows the state's values.
-INLINE void clear_padding(const struct delta_net *d, struct head_state s, int index) {
-  if (index < d->pieces << s.shift) memset(state_at(s, index), 0, rest_of_piece(s, index) * sizeof(float));
+INLINE void clear_padding(struct head_state s, int index) {
+  if (index < s.floats) memset(state_at(s, index), 0, rest_of_piece(s, index) * sizeof(float));
+}
+
+// Where a tile's rows are read and written: in scratch memory, or else from one state in the cache to another.
+struct state_tile {
+  bool in_cache;
+  float *own;
+  struct head_state from, to;
+  int index, next, stride; // where in a state this tile and the next begin, and the distance of rows
+};
+
+INLINE float *tile_row(const struct state_tile *tile, enum direction direction, int row) {
+  if (!tile->in_cache) return tile->own + row * STATE_TILE;
+  return state_at(direction == TO_CACHE ? tile->to : tile->from, tile->index + row * tile->stride);
 }

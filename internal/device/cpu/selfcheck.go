@@ -82,7 +82,7 @@ func runProbe(set kernelSet, format device.MatrixShape) (outputs []float32, err 
 		}
 		outputs, start = append(outputs, result...), start+rows
 	}
-	outputs = append(outputs, p.runLatent(q)...)
+	outputs = slices.Concat(outputs, p.runLatent(q), p.runRecurrent(q))
 	return outputs, p.err
 }
 

@@ -194,9 +194,9 @@ func testRecur(f *fixture) {
 		for _, tokens := range c.steps {
 			length += tokens
 		}
-		p, rows := f.statePool(d, 3, c.headSize, c.blockSize), f.deltaRows(d, length)
+		p, rows := f.statePool(d, 4, c.headSize, c.blockSize), f.deltaRows(d, length)
 		want, wantStates := d.expect(rows)
-		working, atStart, midway, start := p.take(), p.take(), p.take(), 0
+		working, atStart, midway, atEnd, start := p.take(), p.take(), p.take(), p.take(), 0
 		for _, tokens := range c.steps {
 			what, end, width := fmt.Sprintf("%+v from %d", c, start), start+tokens, d.heads*d.Outputs()
 			chunk := deltaChunk{rows: rows.slice(start, end), start: start, state: working}
@@ -204,10 +204,17 @@ func testRecur(f *fixture) {
 			unsaved := f.recur(p, d, chunk)
 			f.near(what, unsaved, want[start*width:end*width], f.tolerance+stateTolerance)
 
-			chunk.saves = []device.StateSave{{Tokens: start, Blocks: atStart}, {Tokens: start + (tokens+1)/2, Blocks: midway}, {Tokens: end, Blocks: working}}
+			chunk.saves = []device.StateSave{{Tokens: start, Blocks: atStart}, {Tokens: start + (tokens+1)/2, Blocks: midway}, {Tokens: end, Blocks: atEnd}}
 			f.identical(what+" with saves", f.recur(p, d, chunk), unsaved)
 			for _, save := range chunk.saves {
 				f.near(fmt.Sprintf("%s, the state after %d", what, save.Tokens), f.readState(p, d, save.Blocks), wantStates[save.Tokens], stateTolerance)
+			}
+
+			// A device may have a path of its own for a step that only moves its state on.
+			for _, blocks := range [][]device.BlockID{midway, working} {
+				chunk.saves = []device.StateSave{{Tokens: end, Blocks: blocks}}
+				f.identical(what+" with one save", f.recur(p, d, chunk), unsaved)
+				f.identical(what+", the only save", f.readState(p, d, blocks), f.readState(p, d, atEnd))
 			}
 			start = end
 		}
