@@ -28,18 +28,22 @@ const (
 	LlamaClass = "LlamaTokenizer"
 	QwenClass  = "Qwen2Tokenizer"
 	KimiClass  = "TikTokenTokenizer"
+	// qwen35Class cuts words differently from Qwen's, so it needs its tokenizer.json.
+	qwen35Class = "Qwen3_5Tokenizer"
 )
 
 // defaultClasses maps a model type to its class, for folders that name none.
 var defaultClasses = map[string]string{
 	"gpt2": GPT2Class, "opt": GPT2Class,
-	"qwen2": QwenClass, "qwen3": QwenClass, "qwen3_moe": QwenClass, "qwen3_vl": QwenClass, "qwen3_vl_moe": QwenClass,
+	"qwen2": QwenClass, "qwen3": QwenClass, "qwen3_moe": QwenClass, "qwen3_vl": QwenClass, "qwen3_vl_moe": QwenClass, "qwen3_next": QwenClass,
+	"qwen3_5": qwen35Class, "qwen3_5_text": qwen35Class, "qwen3_5_moe": qwen35Class, "qwen3_5_moe_text": qwen35Class,
 }
 
 // endOfTextRoles are those that a class gives to <|endoftext|> by default.
 var endOfTextRoles = map[string][]string{
-	GPT2Class: {"bos_token", "eos_token", "unk_token"},
-	QwenClass: {"eos_token", "unk_token", "pad_token"},
+	GPT2Class:   {"bos_token", "eos_token", "unk_token"},
+	QwenClass:   {"eos_token", "unk_token", "pad_token"},
+	qwen35Class: {"eos_token", "unk_token", "pad_token"},
 }
 
 // Roles lists the named special tokens, in the order in which those missing
