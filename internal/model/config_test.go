@@ -31,6 +31,8 @@ func TestUnsupportedConfigsAreRefusedByName(t *testing.T) {
 		{"llama-tied", `{"bias": true}`, "bias is not supported"},
 		{"llama-tied", `{"qkv_bias": true}`, "qkv_bias"},
 		{"qwen2", `{"qk_norm": true}`, "qk_norm"},
+		{"qwen3_5", `{"quantization_config": {"quant_algo": "MIXED_PRECISION"}}`, "lists no quantized_layers"},
+		{"qwen3_5", `{"quantization_config": {"quant_algo": "MIXED_PRECISION", "quantized_layers": {"lm_head": {"quant_algo": "MXFP8"}}}}`, `"lm_head": quant_algo "MXFP8"`},
 		{"qwen3_5", `{"attn_output_gate": false}`, "attn_output_gate"},
 		{"qwen3_5", `{"output_gate_type": "sigmoid"}`, "output_gate_type"},
 		{"qwen3_5", `{"hidden_act": "relu"}`, "hidden_act"},

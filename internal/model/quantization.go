@@ -63,9 +63,10 @@ type quantizationKeys struct {
 	Layout string `json:"fmt"`
 
 	// modelopt
-	Algorithm   string `json:"quant_algo"`
+	modelOptFormat
 	KVAlgorithm string `json:"kv_cache_quant_algo"`
-	GroupSize   int    `json:"group_size"`
+	// Layers has the algorithm of each layer, if Algorithm is [mixedPrecision].
+	Layers map[string]modelOptFormat `json:"quantized_layers"`
 	// Inner holds the keys in hf_quant_config.json.
 	Inner *quantizationKeys `json:"quantization"`
 
@@ -145,7 +146,11 @@ func (keys *quantizationKeys) parse() (q quantization, err error) {
 		only, targets = mxfp4Scheme("_blocks", "_scales"), "experts"
 		only.wholeGroups = only.group
 	case "modelopt":
-		only, err = keys.modelOptScheme()
+		if strings.EqualFold(keys.Algorithm, mixedPrecision) {
+			q.schemes, err = mixedSchemes(keys.Layers)
+		} else {
+			only, err = keys.scheme()
+		}
 	case "compressed-tensors":
 		q.schemes, err = keys.compressedSchemes()
 	default:
@@ -189,24 +194,6 @@ func checkGroup(key string, columns int) error {
 		return fmt.Errorf("%s must give groups of a multiple of %d columns, up to %d, not %d", key, device.MinGroup, maxGroup, columns)
 	}
 	return nil
-}
-
-func (keys *quantizationKeys) modelOptScheme() (*scheme, error) {
-	switch strings.ToUpper(keys.Algorithm) {
-	case "FP8":
-		return fp8Scheme(0, 0), nil
-	case "FP8_PER_CHANNEL_PER_TOKEN":
-		return fp8Scheme(1, 0), nil
-	case "FP8_PB_WO":
-		return fp8Scheme(128, 128), nil
-	case "NVFP4", "W4A16_NVFP4":
-		s := nvfp4Scheme("", "_scale_2", false)
-		if cmp.Or(keys.GroupSize, s.group) != s.group {
-			return nil, fmt.Errorf("NVFP4 with group_size %d is not supported", keys.GroupSize)
-		}
-		return s, nil
-	}
-	return nil, fmt.Errorf("quant_algo %.100q is not supported (supported: FP8, FP8_PER_CHANNEL_PER_TOKEN, FP8_PB_WO, NVFP4, W4A16_NVFP4)", keys.Algorithm)
 }
 
 func (keys *quantizationKeys) compressedSchemes() (schemes []*scheme, err error) {

@@ -34,6 +34,8 @@ type scheme struct {
 	// The config says that it applies to the layers that match a target and nothing
 	// that is ignored. Only dummy weights and estimates go by this.
 	targets, ignored []*regexp2.Regexp
+	// listed has further targets, by [listedName]. There may be too many to try each as a pattern.
+	listed map[string]bool
 }
 
 const packedSuffix = "_packed"
@@ -71,7 +73,13 @@ func (s *scheme) covers(tensor string) bool {
 		found, _ := pattern.MatchString(layer) // one that takes too long does not match
 		return found
 	}
-	return slices.ContainsFunc(s.targets, matches) && !slices.ContainsFunc(s.ignored, matches)
+	return (s.listed[listedName(layer)] || slices.ContainsFunc(s.targets, matches)) && !slices.ContainsFunc(s.ignored, matches)
+}
+
+// listedName is a layer's name, but the same for all experts of a mixture, which tools list one by one or as a whole.
+func listedName(layer string) string {
+	name, _, _ := strings.Cut(layer+".", ".experts.")
+	return name
 }
 
 // layerPatterns compiles a config's list of layers. An entry is "Linear" for all, a regular
