@@ -131,7 +131,7 @@ func TestGPUAgreesWithTheCPUOnRealShapes(t *testing.T) {
 				check(t, err)
 				all = append(all, logits...)
 			}
-			forward(savingInPlace(model.Sequence{Tokens: tokens, Blocks: blocks, State: state, LogitRows: 2}))
+			forward(model.Sequence{Tokens: tokens, Blocks: blocks, State: state, LogitRows: 2}.SavingInPlace())
 			for _, size := range batches {
 				var batch []model.Sequence
 				for start := prompt - size; start < prompt; start++ {
