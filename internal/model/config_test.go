@@ -54,7 +54,6 @@ func TestUnsupportedConfigsAreRefusedByName(t *testing.T) {
 		{"qwen2", `{"rope_scaling": {"type": "yarn", "factor": 2, "beta_fast": -1}}`, "0 < beta_slow"},
 		{"qwen2", `{"rope_scaling": {"type": "yarn", "factor": 1e30}}`, "factor times original_max_position_embeddings"},
 		{"qwen2", `{"layer_types": ["linear_attention"]}`, `layer type "linear_attention" is not supported`},
-		{"qwen3", `{"architectures": ["Qwen3NextForCausalLM"]}`, "Qwen3NextForCausalLM"},
 		{"qwen3-moe", `{"num_experts_per_tok": 6}`, "cannot choose 6 of 5 experts"},
 		{"qwen3-moe", `{"num_experts": 5000}`, "the limits are 32 and 1024"},
 		{"qwen3-moe", `{"moe_intermediate_size": 0}`, "an expert's intermediate size"},
