@@ -135,7 +135,7 @@ func TestClusterAnswersAsOneWorkerDoes(t *testing.T) {
 }
 
 // No checksum and no status code would show any of these faults.
-func TestSameAnswerFailsWithAFaultPlantedInTheImport(t *testing.T) {
+func TestSameAnswerFailsWithAPlantedFault(t *testing.T) {
 	t.Parallel()
 	work := recordWorkload(setup{}.worker(t), 100, 4, 1)
 	faulty := setup{binary: buildWithFaults(t)}
@@ -151,6 +151,7 @@ func TestSameAnswerFailsWithAFaultPlantedInTheImport(t *testing.T) {
 			}
 		})
 	}
+	t.Run("accept-draft", func(t *testing.T) { expectAWrongDraftToShow(t, faulty) })
 }
 
 // buildWithFaults builds a baton with faults planted, so that the product needs no hooks for them.
@@ -163,6 +164,7 @@ func buildWithFaults(t *testing.T) string {
 				src = slices.Concat(src[size:2*size], src[:size], src[2*size:])
 			}`},
 		"handoff.go": {"Imported(sameNumerics bool) {\n", `if os.Getenv("PLANTED_FAULT") == "recompute" { j.Unpin(); return }`},
+		"draft.go":   {"drawn []sampler.Drawn) (count int) {\n", `if os.Getenv("PLANTED_FAULT") == "accept-draft" { drawn[0].Token = drafts[0] }`},
 	} {
 		original, _ := filepath.Abs("../internal/engine/" + file)
 		source, err := os.ReadFile(original)

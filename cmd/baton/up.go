@@ -134,6 +134,10 @@ func (f *upFlags) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
+	cfg.Model.Progress = progressOutput()
+	if err := worker.LocateDraftModel(ctx, cfg); err != nil {
+		return err
+	}
 	cluster, err := f.cluster(model, cfg, policy, log)
 	if err != nil {
 		return err

@@ -17,6 +17,7 @@ import (
 	"github.com/baton-serving/baton/internal/engine"
 	"github.com/baton-serving/baton/internal/vllm/kvconfig"
 	"github.com/baton-serving/baton/internal/vllm/kvevents"
+	"github.com/baton-serving/baton/internal/vllm/specconfig"
 	"github.com/baton-serving/baton/internal/worker"
 	"github.com/baton-serving/baton/kvconnector"
 )
@@ -31,6 +32,7 @@ type workerFlags struct {
 	transferConfig  string
 	transfer        kvconfig.Config // transferConfig, once config has parsed it
 	eventsConfig    string
+	speculation     string
 	insecureEvents  bool
 	kvPeers         []string
 	noPrefixCaching bool
@@ -70,6 +72,8 @@ func (f *workerFlags) flagSet() *pflag.FlagSet {
 	flags.Float64Var(&sizes.GPUMemoryUtilization, "gpu-memory-utilization", defaults.GPUMemoryUtilization, "share of a GPU's memory to use, which sizes the KV pool; no effect on a CPU")
 	flags.BoolVar(&model.EnforceEager, "enforce-eager", false, "use no CUDA graphs; no effect on a CPU")
 	flags.BoolVar(&model.BatchInvariant, "batch-invariant", false, "make results on a GPU independent of the batch, as they always are on a CPU, at a cost in speed (or $VLLM_BATCH_INVARIANT=1)")
+
+	flags.StringVar(&f.speculation, "speculative-config", "", `vLLM's JSON for speculative decoding, which changes no answer: {"method": "ngram"}, or {"model": NAME} for a draft model`)
 
 	flags.StringVar(&f.cfg.Transfer.Connector, "connector", "", "how KV moves: auto (default), zmq, shm or nccl")
 	flags.StringVar(&f.sendType, "send-type", "", "when prefill sends KV: PUT_ASYNC (default), PUT or GET")
@@ -129,6 +133,9 @@ func (f *workerFlags) config(log *slog.Logger) (cfg worker.Config, err error) {
 		return cfg, err
 	}
 	if cfg.Events, err = kvevents.Parse(f.eventsConfig); err != nil {
+		return cfg, err
+	}
+	if cfg.Speculation, err = specconfig.Parse(f.speculation); err != nil {
 		return cfg, err
 	}
 	cfg.Events.Insecure = f.insecureEvents

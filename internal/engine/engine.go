@@ -51,10 +51,12 @@ type Config struct {
 	// OnImportStarved, if set, is asked to give up blocks that exports hold.
 	OnImportStarved func()
 	// Tiers, if set, has blocks that have left the pool. Peer, if set, returns the store of a request's holder.
-	Tiers   Tiers
-	Peer    func(request.Holder) Store
-	Metrics *metrics.Worker
-	Log     *slog.Logger
+	Tiers Tiers
+	Peer  func(request.Holder) Store
+	// Speculation is nil for an engine that computes one token of a stream in each step.
+	Speculation *Speculation
+	Metrics     *metrics.Worker
+	Log         *slog.Logger
 }
 
 // Engine generates tokens for many requests at once.

@@ -91,10 +91,8 @@ func (j *Job) startMask() bool {
 		return false
 	}
 	// The usual token costs far less than waking a goroutine, which a busy host may not run in time.
-	if g.matcher != nil && len(output) == g.covered+1 {
-		if mask, taken := g.matcher.TryAdvance(output[g.covered]); taken {
-			g.covered++
-			g.allow(j, mask)
+	for g.matcher != nil && g.tryAdvance(j, output[g.covered]) {
+		if g.covered == len(output) {
 			return false
 		}
 	}
@@ -109,6 +107,31 @@ func (j *Job) startMask() bool {
 		}
 	}()
 	return true
+}
+
+// tryAdvance takes the next token, if it is allowed and the mask after it is at hand. With no grammar it always is.
+func (g *guide) tryAdvance(j *Job, token int32) bool {
+	if g.matcher == nil {
+		return true
+	}
+	if !g.allowed.Has(token) {
+		return false
+	}
+	mask, taken := g.matcher.TryAdvance(token)
+	if taken {
+		g.covered++
+		g.allow(j, mask)
+	}
+	return taken
+}
+
+// fork returns a guide that can take drafts without changing g, which must have its mask.
+func (g *guide) fork() guide {
+	forked := *g
+	if g.matcher != nil {
+		forked.matcher = g.matcher.Clone()
+	}
+	return forked
 }
 
 func (g *guide) advance(j *Job, tokens []int32) error {

@@ -38,6 +38,7 @@ type Job struct {
 	counted  request.PromptSources
 	loads    loads
 	guide    guide
+	drafting drafting
 	// scores are those of the prompt so far, until the first token takes them along.
 	scores []request.PromptLogprob
 

@@ -72,6 +72,7 @@ func (e *Engine) record(job *Job, reason request.FinishReason, cause error, now 
 	e.retire(job)
 	job.guide.drop()
 	job.loads.stop()
+	e.stopDrafting(job)
 	e.recent.add(job.seq.Prefix())
 	e.scheduler.Finish(job.seq)
 	e.cfg.Metrics.Finished(&job.timeline, reason, now)

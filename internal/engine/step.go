@@ -11,6 +11,7 @@ import (
 	"github.com/baton-serving/baton/internal/model"
 	"github.com/baton-serving/baton/internal/request"
 	"github.com/baton-serving/baton/internal/sampler"
+	"github.com/baton-serving/baton/internal/text/grammar"
 	"github.com/baton-serving/baton/kvconnector"
 )
 
@@ -20,8 +21,8 @@ type launched struct {
 	began   time.Time
 	exports []kvconnector.Export
 	pending device.Pending
-	// holdsNext says that a draw needs the host, or the token before it. Whatever
-	// follows this step must then wait for its tokens.
+	// holdsNext says that a draw needs the host, or the token before it, or that there are drafts.
+	// Whatever follows this step must then wait for its tokens.
 	holdsNext bool
 }
 
@@ -41,6 +42,9 @@ func (e *Engine) step(ctx context.Context) (bool, error) {
 	e.stepping.Store(true)
 	defer e.stepping.Store(false)
 
+	if err := e.addDrafts(plan); err != nil {
+		return true, err
+	}
 	current, err := e.launch(plan)
 	for current != nil && err == nil {
 		var next *launched
@@ -59,7 +63,7 @@ func (e *Engine) step(ctx context.Context) (bool, error) {
 
 // planAhead returns the step after current, if it can be known without current's tokens.
 func (e *Engine) planAhead(ctx context.Context, current *launched) *scheduler.Plan {
-	if !e.cfg.Runner.RunsAhead() || current.holdsNext || e.interrupted() || ctx.Err() != nil {
+	if !e.cfg.Runner.RunsAhead() || current.holdsNext || e.interrupted() || ctx.Err() != nil || e.wantsDrafts(current.plan) {
 		return nil
 	}
 	return e.scheduler.PlanAhead(current.plan, func(seq *scheduler.Sequence) bool {
@@ -103,12 +107,17 @@ func (e *Engine) launch(plan *scheduler.Plan) (*launched, error) {
 			batch.Sequences[i].State, batch.Sequences[i].Saves = plan.States[i].From, plan.States[i].Saves
 		}
 		batch.Draws = job.appendDraws(batch.Draws, chunk, tokens)
+		if count := len(chunk.Drafts); count > 0 {
+			batch.Sequences[i].Tokens, batch.Sequences[i].LogitRows = job.drafting.tokens[chunk.Start:chunk.End+count], 1+count
+			batch.Draws = append(batch.Draws, job.drafting.draws[1:1+count]...)
+		}
 		job.timeline.Scheduled = cmp.Or(job.timeline.Scheduled, step.began)
 		if chunk.Seq.Destination == scheduler.Export {
 			step.exports, exported = append(step.exports, job.export), append(exported, chunk)
 		}
 	}
-	step.holdsNext = slices.ContainsFunc(batch.Draws, func(draw sampler.Input) bool { return draw.NeedsHost() || draw.Sampling.Penalizes() })
+	step.holdsNext = plan.HasDrafts() ||
+		slices.ContainsFunc(batch.Draws, func(draw sampler.Input) bool { return draw.NeedsHost() || draw.Sampling.Penalizes() })
 	// A GPU's steps are short enough to show progress, and faster left in one piece.
 	if len(step.exports) > 0 || !e.cfg.Runner.RunsAhead() {
 		batch.LayerDone = func(layer int) {
@@ -145,11 +154,17 @@ func (j *Job) appendDraws(draws []sampler.Input, chunk scheduler.Chunk, tokens [
 	if chunk.Sampled == 0 {
 		return draws
 	}
-	draw := sampler.Input{Sampling: req.Sampling, Choice: req.Choice, Prompt: req.Prompt, Output: tokens[len(req.Prompt):], Allowed: j.guide.allowed}
+	return append(draws, j.draw(tokens, j.guide.allowed))
+}
+
+// draw is that of the token after tokens, which start with the prompt.
+func (j *Job) draw(tokens []int32, allowed grammar.Mask) sampler.Input {
+	req := j.req
+	draw := sampler.Input{Sampling: req.Sampling, Choice: req.Choice, Prompt: req.Prompt, Output: tokens[len(req.Prompt):], Allowed: allowed}
 	if len(draw.Output) < req.MinTokens {
 		draw.Banned = req.StopTokens
 	}
-	return append(draws, draw)
+	return draw
 }
 
 // complete waits for a step and records it.
@@ -159,16 +174,23 @@ func (e *Engine) complete(step *launched) error {
 		return err
 	}
 	e.progress.Add(1)
-	e.scheduler.Record(step.plan, time.Since(step.began))
-	for _, chunk := range step.plan.Chunks {
-		rows := chunk.Scored() + chunk.Sampled
+	took := time.Since(step.began)
+	e.scheduler.Record(step.plan, took)
+	e.observeStep(step.plan, took)
+	for i, chunk := range step.plan.Chunks {
+		rows := chunk.Scored() + chunk.Sampled + len(chunk.Drafts)
 		// A job is gone if it met a stop token after this step was launched.
 		if job := e.jobs[chunk.Seq]; job != nil {
 			e.countSources(job)
-			e.deliver(job, chunk, drawn[:rows])
+			if len(chunk.Drafts) > 0 {
+				e.deliverDrafted(job, step.plan, i, drawn[:rows])
+			} else {
+				e.deliver(job, chunk, drawn[:rows])
+			}
 		}
 		drawn = drawn[rows:]
 	}
+	e.scheduler.DropDrafts(step.plan)
 	// After the tokens have gone out, so that not even PUT delays a first token.
 	for _, export := range step.exports {
 		export.Flush()

@@ -86,6 +86,9 @@ var exporters = []struct {
 	{"Workers with KV tiers", "These need `--kv-offloading-size` or `--kv-offloading-dir`. See [Reusing KV](../kv-cache.md).", func(r *prometheus.Registry) {
 		WatchTiers(r, func() []Tier { return []Tier{{Name: "host"}, {Name: "disk"}} })
 	}},
+	{"Workers that speculate", "These need `--speculative-config`, and have vLLM's names. See [Speculative decoding](../speculation.md#metrics).", func(r *prometheus.Registry) {
+		NewSpeculation(r, anyValue, 1)
+	}},
 	{"Workers on a GPU", "The gauges come from NVML. A reading that the GPU does not give is left out.", func(r *prometheus.Registry) {
 		OfRank(r, 0).MustRegister(gpuAtZero{NewGPUGauges(anyValue)})
 		RegisterGPUFallback(r, anyValue, func() int64 { return 0 })

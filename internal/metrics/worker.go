@@ -46,10 +46,14 @@ type Worker struct {
 	snapshotsTaken, snapshotsSkipped prometheus.Counter
 }
 
+func withVLLMLabels(registry prometheus.Registerer, modelName string) promauto.Factory {
+	return promauto.With(prometheus.WrapRegistererWith(prometheus.Labels{"model_name": modelName, "engine": "0"}, registry))
+}
+
 // NewWorker registers a worker's series.
 func NewWorker(registry prometheus.Registerer, info WorkerInfo) *Worker {
 	own := promauto.With(registry)
-	vllm := promauto.With(prometheus.WrapRegistererWith(prometheus.Labels{"model_name": info.ModelName, "engine": "0"}, registry))
+	vllm := withVLLMLabels(registry, info.ModelName)
 	phase := func(name, help string) prometheus.Histogram {
 		return vllm.NewHistogram(latencyOpts("vllm:request_"+name+"_time_seconds", help, vllmRequestEdges))
 	}

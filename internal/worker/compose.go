@@ -27,7 +27,7 @@ func (w *worker) compose() error {
 		Vocabulary: sync.OnceValue(func() *grammar.Vocabulary { return l.text.Vocabulary(l.limits.VocabSize) }),
 		Scheduler:  cfg.Engine.scheduler(l.kv.Layout(), l.blocks),
 		MaxQueued:  cfg.Engine.MaxQueued, MaxQueuedTokens: cfg.Engine.MaxQueuedTokens,
-		PlainRequestIDs: cfg.Engine.PlainRequestIDs, Metrics: w.metrics, Log: cfg.Log,
+		PlainRequestIDs: cfg.Engine.PlainRequestIDs, Speculation: w.newSpeculation(), Metrics: w.metrics, Log: cfg.Log,
 	}
 	engineCfg.Scheduler.Observer = w.newBlockObserver()
 	if err := w.openTiers(&engineCfg); err != nil {

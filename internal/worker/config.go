@@ -17,6 +17,7 @@ import (
 	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/model"
 	"github.com/baton-serving/baton/internal/vllm/kvevents"
+	"github.com/baton-serving/baton/internal/vllm/specconfig"
 	"github.com/baton-serving/baton/kvconnector"
 )
 
@@ -34,6 +35,8 @@ type Config struct {
 	Role     discovery.Role
 	APIKeys  []string
 	Version  string
+	// Speculation has no part in the fingerprint, since it changes no answer.
+	Speculation specconfig.Config
 	// RequestMemory bounds the bytes that requests make the HTTP API keep. 0 is the default.
 	RequestMemory int
 	// DrainTimeout is how long requests may go on once the worker is told to stop.
@@ -150,6 +153,7 @@ func (c Config) Validate() error {
 		model.CheckDType(c.Model.DType),
 		model.CheckKVDType(c.Model.KVDType),
 		model.CheckQuantization(c.Model.Quantization),
+		c.validateDraftModel(),
 		within("--num-gpu-blocks-override", c.Engine.Blocks, 0, maxBlocks),
 		within("--max-num-queued-reqs", c.Engine.MaxQueued, 1, 1<<30),
 		within("--max-num-queued-tokens", c.Engine.MaxQueuedTokens, 1, 1<<40),

@@ -28,9 +28,11 @@ import (
 type loaded struct {
 	device device.Device
 	// gpus has each rank's, and is nil on a CPU.
-	gpus   []device.GPU
-	model  *model.Model
-	kv     device.KVCache
+	gpus  []device.GPU
+	model *model.Model
+	kv    device.KVCache
+	// draft is nil unless a draft model speculates.
+	draft  *draft
 	blocks int
 	// stagingBytes is the memory that the pool has left on each GPU for NCCL.
 	stagingBytes int64
@@ -145,6 +147,9 @@ func (l *loaded) load(ctx context.Context, cfg Config) (err error) {
 	cfg.Log.Info("formats of the model's output", "reasoning_parser", cmp.Or(formats.Reasoning, "none"), "tool_call_parser", cmp.Or(formats.Tools, "none"))
 	weights, tokenizer := l.model.Fingerprint(), l.text.Fingerprint()
 	l.fingerprint = sha256.Sum256(append(weights[:], tokenizer[:]...))
+	if err := l.loadDraft(ctx, cfg); err != nil {
+		return err
+	}
 	return l.openPool(ctx, cfg)
 }
 
@@ -180,7 +185,7 @@ func (l *loaded) loadWeights(dir string, cfg Config) error {
 	l.limits = request.Limits{VocabSize: shape.VocabSize, MaxModelLen: chooseModelLen(shape, cfg.Engine.MaxModelLen, cfg.Log)}
 	opts := cfg.Model.options()
 	opts.MaxBatchTokens, opts.MaxModelLen = cfg.Engine.MaxBatchTokens, l.limits.MaxModelLen
-	opts.MaxLogitRows = min(cfg.Engine.MaxSequences, cfg.Engine.MaxBatchTokens)
+	opts.MaxLogitRows = cfg.logitRows()
 	if l.gpus == nil {
 		opts.CheckRoom = checkHostRoom
 	}

@@ -5,7 +5,9 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/baton-serving/baton/internal/device"
 	"github.com/baton-serving/baton/internal/host/hostlimits"
+	"github.com/baton-serving/baton/internal/model"
 )
 
 const (
@@ -14,18 +16,25 @@ const (
 	hostPoolBytes = 1 << 30
 )
 
-func (l *loaded) openPool(ctx context.Context, cfg Config) (err error) {
-	shape := l.model.KVShape(1, cfg.Engine.BlockSize)
+// poolLayout also returns the size of a block. A size in bytes is that of each GPU's pool, or of all that a worker has in RAM.
+func (l *loaded) poolLayout(m *model.Model, cfg Config) (layout *device.KVLayout, blockBytes int64, err error) {
+	shape := m.KVShape(1, cfg.Engine.BlockSize)
 	shape.Ranks = cfg.Model.Ranks
-	layout, err := shape.Layout()
+	if layout, err = shape.Layout(); err != nil {
+		return nil, 0, err
+	}
+	if l.gpus == nil {
+		return layout, layout.BlockBytes() * int64(cfg.Model.Ranks), nil
+	}
+	return layout, layout.BlockBytes(), nil
+}
+
+func (l *loaded) openPool(ctx context.Context, cfg Config) (err error) {
+	layout, blockBytes, err := l.poolLayout(l.model, cfg)
 	if err != nil {
 		return err
 	}
-	// A size in bytes is that of each GPU's pool, or of all that a worker has in RAM.
-	sizes, blockBytes, onGPU := cfg.Engine, layout.BlockBytes(), l.gpus != nil
-	if !onGPU {
-		blockBytes *= int64(cfg.Model.Ranks)
-	}
+	sizes, onGPU := cfg.Engine, l.gpus != nil
 	bytes := cmp.Or(int64(sizes.Blocks)*blockBytes, sizes.PoolBytes)
 	inRAM := cfg.Tiers.hostBytes()
 	if onGPU {
@@ -37,6 +46,16 @@ func (l *loaded) openPool(ctx context.Context, cfg Config) (err error) {
 			bytes = defaultHostPool(inRAM, cfg.Log)
 		}
 		inRAM += bytes
+	}
+	draftBytes, err := l.openDraftPool(cfg, bytes)
+	if err != nil {
+		return err
+	}
+	// A number of blocks is the served model's alone, while a size in bytes covers both pools.
+	if sizes.Blocks == 0 {
+		bytes -= draftBytes
+	} else if !onGPU {
+		inRAM += draftBytes
 	}
 	warnOfLargeHostKV(inRAM, cfg.Log)
 	hostlimits.LimitHeap(inRAM, cfg.Log) // the pool and the tiers take RAM only as they fill

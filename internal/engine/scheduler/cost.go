@@ -34,7 +34,7 @@ func (c *costModel) observe(chunks []Chunk, took time.Duration) {
 		if chunk.Kind == Score {
 			return // its cost says nothing of other prompts
 		}
-		total += work(chunk.Start, chunk.End-chunk.Start)
+		total += work(chunk.Start, chunk.End-chunk.Start+len(chunk.Drafts))
 	}
 	// A small step measures reading the weights, which a large one pays only once.
 	if total < minPromptTokens {

@@ -26,6 +26,8 @@ type Chunk struct {
 	// Sampled is the number of trailing rows from which a token is drawn: 1 if the
 	// chunk reaches the last known token, and otherwise 0.
 	Sampled int
+	// Drafts are computed after End, each with a row that is drawn from. Only AddDrafts sets them.
+	Drafts []int32
 }
 
 // Scored is the number of leading rows whose logits score the prompt token after them.
@@ -153,13 +155,17 @@ func (s *Scheduler) PlanAhead(running *Plan, goesOn func(*Sequence) bool) *Plan 
 func (s *Scheduler) Record(plan *Plan, took time.Duration) {
 	for _, chunk := range plan.Chunks {
 		if chunk.Seq.Phase == Running {
-			chunk.Seq.advance(chunk.End, &chunk.Seq.Counts.Computed)
-			s.publish(chunk.Seq)
-			s.slide(chunk.Seq, chunk.Start)
-			s.recordSnapshots(chunk.Seq)
+			s.record(chunk)
 		}
 	}
 	s.cost.observe(plan.Chunks, took)
+}
+
+func (s *Scheduler) record(chunk Chunk) {
+	chunk.Seq.advance(chunk.End, &chunk.Seq.Counts.Computed)
+	s.publish(chunk.Seq)
+	s.slide(chunk.Seq, chunk.Start)
+	s.recordSnapshots(chunk.Seq)
 }
 
 // growActive finds a run of blocks for each stream that has filled its last one, at the

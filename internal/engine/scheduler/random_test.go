@@ -30,6 +30,8 @@ type world struct {
 	// named has what each block of a snapshot held when it got its name, and resumed counts the steps that read one.
 	named   map[int32]uint64
 	resumed int
+	// accepted and rejected count drafts.
+	accepted, rejected int
 }
 
 func digest(group int, tokens []int32) uint64 {
@@ -82,7 +84,7 @@ func (w *world) recur(chunk Chunk, state ChunkState) {
 	if chunk.Start > 0 {
 		w.eachStateSlot(state.From, chunk.Seq.Tokens[:chunk.Start], w.expect("a step reads another's state"))
 	}
-	if !slices.Equal(state.From, state.Saves[len(state.Saves)-1].Blocks) {
+	if !slices.Equal(state.From, state.Saves[len(state.Saves)-1-len(chunk.Drafts)].Blocks) {
 		w.resumed++
 	}
 	earliest := chunk.Start
@@ -150,6 +152,10 @@ func (w *world) step() {
 	for _, seq := range plan.Admitted {
 		w.admitted[seq] = slices.Clone(seq.Blocks)
 	}
+	if plan.OnlyDecodes() && w.random.IntN(3) == 0 {
+		w.speculate(plan)
+		return
+	}
 	for tables := tablesOf(plan); plan != nil; {
 		var ahead *Plan
 		if w.random.IntN(2) == 0 {
@@ -182,11 +188,54 @@ func (w *world) land(plan *Plan) {
 	for _, chunk := range plan.Chunks {
 		w.expectSlid(chunk.Seq)
 		if chunk.Sampled > 0 && chunk.Seq.Phase == Running {
-			w.Append(chunk.Seq, int32(w.random.IntN(2)))
-			stops := w.random.IntN(16) == 0 // which a step that is in flight could not know
-			if stops || chunk.Seq.Destination == Export || len(chunk.Seq.Tokens) == w.limits[chunk.Seq] {
-				w.Finish(chunk.Seq)
+			w.draw(chunk.Seq)
+		}
+	}
+}
+
+func (w *world) draw(seq *Sequence) {
+	w.Append(seq, int32(w.random.IntN(2)))
+	stops := w.random.IntN(16) == 0 // which a step that is in flight could not know
+	if stops || seq.Destination == Export || len(seq.Tokens) == w.limits[seq] {
+		w.Finish(seq)
+	}
+}
+
+// speculate runs a plan with random drafts. A wrong one leaves wrong KV and state, which no later step may read.
+func (w *world) speculate(plan *Plan) {
+	for i, chunk := range plan.Chunks {
+		drafts := make([]int32, min(w.random.IntN(7), w.DraftLimit(plan, i), w.limits[chunk.Seq]-len(chunk.Seq.Tokens)-1))
+		for j := range drafts {
+			drafts[j] = int32(w.random.IntN(2))
+		}
+		w.AddDrafts(plan, i, drafts)
+	}
+	for i, chunk := range plan.Chunks {
+		guessed := *chunk.Seq
+		guessed.Tokens = slices.Concat(guessed.Tokens, chunk.Drafts)
+		chunk.Seq, chunk.End = &guessed, len(guessed.Tokens)
+		w.compute(chunk, guessed.Blocks)
+		if plan.States != nil {
+			w.recur(chunk, plan.States[i])
+		}
+	}
+	w.land(plan)
+	for i, chunk := range plan.Chunks {
+		for j, draft := range chunk.Drafts {
+			if chunk.Seq.Phase != Running || chunk.Seq.Tokens[chunk.End+j] != draft {
+				w.rejected++
+				break
 			}
+			w.accepted++
+			w.AcceptDraft(plan, i)
+			w.expectSlid(chunk.Seq)
+			w.draw(chunk.Seq)
+		}
+	}
+	w.DropDrafts(plan)
+	for _, chunk := range plan.Chunks {
+		if seq := chunk.Seq; seq.Phase == Running && len(seq.Blocks) != w.cfg.runsFor(seq.Computed)*len(w.cfg.Groups) {
+			w.Fatalf("after its drafts, a sequence of %d tokens has the table %v", seq.Computed, seq.Blocks)
 		}
 	}
 }
@@ -291,7 +340,7 @@ func (w *world) serveAPeer(begin bool) {
 }
 
 func TestRandomTrafficKeepsAccountsAndContentsAndEnds(t *testing.T) {
-	resumed := 0
+	resumed, accepted, rejected := 0, 0, 0
 	for seed := range uint64(900) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		cfg := Config{
@@ -331,10 +380,10 @@ func TestRandomTrafficKeepsAccountsAndContentsAndEnds(t *testing.T) {
 		if load := w.Load(); load.Blocks.Held+load.Running+load.Queued+load.Deferred != 0 {
 			t.Fatalf("seed %d: left with %+v", seed, load)
 		}
-		resumed += w.resumed
+		resumed, accepted, rejected = resumed+w.resumed, accepted+w.accepted, rejected+w.rejected
 	}
-	if resumed < 100 {
-		t.Errorf("only %d steps went on from a snapshot", resumed)
+	if min(resumed, accepted, rejected) < 100 {
+		t.Errorf("only %d steps went on from a snapshot, %d drafts were accepted and %d rejected", resumed, accepted, rejected)
 	}
 }
 

@@ -6,6 +6,7 @@ import "github.com/baton-serving/baton/internal/device"
 type ChunkState struct {
 	From []device.BlockID
 	// Saves ends with the one into the sequence's own State. Those before it are snapshots.
+	// AddDrafts appends one more for each draft.
 	Saves []device.StateSave
 }
 

@@ -36,6 +36,9 @@ func (g *Grammar) Matcher(vocabulary *Vocabulary) *Matcher {
 	return &Matcher{grammar: g, vocabulary: vocabulary, position: start, lastWork: s.work, bytes: start.bytes()}
 }
 
+// Clone returns a matcher that goes on from the same place by itself. It is cheap, as positions are never changed.
+func (m *Matcher) Clone() *Matcher { return new(*m) }
+
 // Advance takes the next token. After an error the matcher is as it was.
 func (m *Matcher) Advance(token int32) error { return m.advance(token, m.stepper()) }
 

@@ -11,7 +11,7 @@ import (
 
 func testFlags() *pflag.FlagSet {
 	flags := pflag.NewFlagSet("serve", pflag.ContinueOnError)
-	for _, name := range []string{"port", "max-model-len", "load-format", "block-size", "kv-transfer-config", "hf-overrides"} {
+	for _, name := range []string{"port", "max-model-len", "load-format", "block-size", "kv-transfer-config", "hf-overrides", "speculative-config"} {
 		flags.String(name, "", "")
 	}
 	flags.StringSlice("served-model-name", nil, "")
@@ -42,6 +42,8 @@ func TestCommandLines(t *testing.T) {
 		"m --no-enable-prefix-caching=false":         "--enable-prefix-caching=true -- m",
 		"--trust-remote-code m -pp 1 -O3 -cc.mode=0": "-- m",
 		"m --hf_overrides.a_b.c 1 --hf-overrides.a_b.d=x --hf-overrides.e+ y,z": `--hf-overrides={"a_b":{"c":1,"d":"x"},"e":["y","z"]} -- m`,
+		"m -sc.method mtp --speculative_config.num_speculative_tokens 1":        `--speculative-config={"method":"mtp","num_speculative_tokens":1} -- m`,
+		"m --spec-model org/small --spec_tokens=3":                              `--speculative-config={"model":"org/small","num_speculative_tokens":3} -- m`,
 		"m --tokenizer m --no-enable-lora":                                      "-- m",
 		"m --load-format safetensors":                                           "--load-format=auto -- m",
 		"m --enable-auto-tool-choice --swap-space 4 -- n":                       "-- m n",
@@ -88,7 +90,7 @@ func TestMistakesAreNamed(t *testing.T) {
 	for _, c := range []struct{ line, config, want string }{
 		{line: "m -pp 2", want: "--pipeline-parallel-size 2 cannot be honoured: a worker is one process"},
 		{line: "m --enable-lora", want: "--enable-lora cannot be honoured"},
-		{line: "m --speculative-config.method ngram", want: "speculative decoding"},
+		{line: "m --speculative-model small", want: "use --speculative-config"},
 		{line: "m --tokenizer other", want: "the model's own"},
 		{line: "m --hf-token secret", want: "--hf-token cannot be honoured"},
 		{config: "port: [1, 2]", want: "takes one value"},

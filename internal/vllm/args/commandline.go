@@ -87,6 +87,9 @@ func (t *translator) newSetting(written string) setting {
 		return setting{name: long, path: path}
 	}
 	name := strings.ReplaceAll(strings.TrimLeft(written, "-"), "_", "-")
+	if key, isKey := speculativeKeys[name]; isKey {
+		return setting{name: "speculative-config", path: key}
+	}
 	if positive, negated := strings.CutPrefix(name, "no-"); negated && t.isSwitch(positive) {
 		return setting{name: positive, values: []string{"false"}}
 	}

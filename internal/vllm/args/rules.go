@@ -22,7 +22,7 @@ func onlyOff(reason string) rule {
 const (
 	oneProcess = "a worker is one process on one host; use --tensor-parallel-size for a larger model, and more workers for more load"
 	noLoRA     = "LoRA adapters are not supported; serve a merged model"
-	noDrafts   = "speculative decoding is not supported"
+	oldDrafts  = "vLLM no longer has it either; use --speculative-config"
 	ownKernels = "Baton has its own kernels, and compiles nothing at start-up"
 	ownLoader  = "Baton reads the weights with its own loader"
 	ownLogs    = "logs follow --log-level, and never hold prompts"
@@ -49,12 +49,8 @@ var rules = map[string]rule{
 	"lora-modules":                     only(noLoRA),
 	"max-loras":                        idle(noLoRA),
 	"max-lora-rank":                    idle(noLoRA),
-	"speculative-config":               only(noDrafts),
-	"speculative-model":                only(noDrafts),
-	"num-speculative-tokens":           only(noDrafts),
-	"spec-method":                      only(noDrafts),
-	"spec-model":                       only(noDrafts),
-	"spec-tokens":                      only(noDrafts),
+	"speculative-model":                only(oldDrafts),
+	"num-speculative-tokens":           only(oldDrafts),
 	"cpu-offload-gb":                   only("weights stay on the device", "0"),
 	"kv-offloading-backend":            only("Baton has its own KV tiers", "native"),
 	"swap-space":                       idle("a preempted request is computed again, not swapped"),
@@ -142,7 +138,9 @@ var (
 	// wordLists take every word up to the next flag.
 	wordLists = []string{"served-model-name", "api-key", "lora-modules", "cudagraph-capture-sizes"}
 	// jsonFlags are those of Baton's own that may be given key by key.
-	jsonFlags = []string{"hf-overrides", "override-generation-config", "default-chat-template-kwargs", "kv-transfer-config", "kv-events-config"}
+	jsonFlags = []string{"hf-overrides", "override-generation-config", "default-chat-template-kwargs", "kv-transfer-config", "kv-events-config", "speculative-config"}
+	// speculativeKeys are flags that each stand for one key of --speculative-config.
+	speculativeKeys = map[string]string{"spec-method": "method", "spec-model": "model", "spec-tokens": "num_speculative_tokens"}
 )
 
 // A substitute stands in for values of one of Baton's own flags that only vLLM has, and gives the same answers.
