@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -24,6 +25,7 @@ const (
 type planFlags struct {
 	hardware planHardwareFlags
 	reuse    planReuseFlags
+	drafts   planSpeculationFlags
 	load     workload.Flags
 	lists    wordLists
 	question planner.Question
@@ -60,6 +62,7 @@ func planCommand(line *commandLine) *cobra.Command {
 	registerSizeFlags(flags, &f.question.PrefillTP, &f.question.DecodeTP)
 	f.hardware.register(flags)
 	f.reuse.register(flags)
+	f.drafts.register(flags)
 	flags.Var(&f.question.Targets, "goodput", "limits of a good request: ttft, tpot, e2el, and itl for its longest gap")
 	flags.Float64Var(&f.question.Attainment, "attainment", defaultAttainment, "share of requests that must be good for a rate to pass")
 	f.load.Register(flags)
@@ -81,7 +84,7 @@ func (f *planFlags) run(ctx context.Context, model string, out io.Writer) (err e
 	}
 	q.UndividedTP = f.hardware.ranks
 	q.PrefillTP, q.DecodeTP = cmp.Or(q.PrefillTP, q.UndividedTP), cmp.Or(q.DecodeTP, q.UndividedTP)
-	q.WorkerFlags = append(changedArgs(f.hardware.forWorkers), f.reuse.workerArgs()...)
+	q.WorkerFlags = slices.Concat(changedArgs(f.hardware.forWorkers), f.reuse.workerArgs(), f.drafts.workerArgs())
 	if len(q.Layouts) > 0 && q.PrefillTP+q.DecodeTP > 0 && !f.hardware.calibrate {
 		return errors.New("--layouts have their own sizes, as in 2Px2+1Dx4, so leave out --tensor-parallel-size, --prefill-tp and --decode-tp")
 	}
@@ -96,13 +99,13 @@ func (f *planFlags) run(ctx context.Context, model string, out io.Writer) (err e
 		f.load.DefaultCount = promptsPerDevice
 		q.Workload, _, err = f.load.Build(nil)
 	}
-	if err := cmp.Or(err, checkAttainment(q.Attainment), f.reuse.validate()); err != nil {
+	if err := cmp.Or(err, checkAttainment(q.Attainment), f.reuse.validate(), f.drafts.validate()); err != nil {
 		return err
 	}
 	if q.Hardware, q.Devices, err = f.hardware.resolve(ctx, model, q.Devices, q.Workload.MeanLength()); err != nil {
 		return err
 	}
-	q.Hardware = q.Hardware.WithReuse(f.reuse.Reuse)
+	q.Hardware = q.Hardware.WithReuse(f.reuse.Reuse).WithSpeculation(f.drafts.Speculation)
 	f.load.DefaultCount = min(promptsPerDevice*q.Devices, mostPrompts)
 	if q.Workload, q.Arrivals, err = f.load.Build(nil); err != nil {
 		return err

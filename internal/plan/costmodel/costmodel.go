@@ -45,8 +45,9 @@ type Hardware struct {
 	WorkersPerHost int
 	Alone, Crowded Costs
 	// HandOff is what a hand-off adds to the second token, by the tokens that move.
-	HandOff Curve
-	Reuse   Reuse
+	HandOff     Curve
+	Reuse       Reuse
+	Speculation Speculation
 }
 
 // Costs are the times of one worker.
@@ -59,14 +60,16 @@ type Costs struct {
 	PerContextToken, PerPair float64
 	// PerRequest is the way from client to engine and back.
 	PerRequest float64
-	// promptLaunch is the least time of a step with a prompt in it. Only an estimate has one.
+	// promptLaunch is the least time of a step with a prompt or drafts in it. Only an estimate has one.
 	promptLaunch float64
 }
 
 // Step is the size of a step.
 type Step struct {
 	Tokens, Samples int
-	Context, Pairs  float64
+	// Drafts counts those of Tokens and of Samples that are speculation's.
+	Drafts         int
+	Context, Pairs float64
 }
 
 // Add takes in a chunk of one sequence.
@@ -84,7 +87,7 @@ func (c *Costs) Seconds(s Step) float64 {
 	samples := float64(max(1, s.Samples))
 	others := c.Prompt.At(float64(s.Tokens)) - c.Prompt.At(samples)
 	seconds := c.Streams.At(samples) + others + c.attention(s)
-	if s.Tokens > s.Samples {
+	if s.Tokens > s.Samples || s.Drafts > 0 {
 		return max(seconds, c.promptLaunch)
 	}
 	return seconds

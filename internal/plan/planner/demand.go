@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/baton-serving/baton/internal/cluster/defaults"
+	"github.com/baton-serving/baton/internal/engine/speculate"
 	"github.com/baton-serving/baton/internal/load/measure"
 	"github.com/baton-serving/baton/internal/plan/costmodel"
 )
@@ -60,7 +61,8 @@ func (d demand) decodeRate(h *costmodel.Hardware, workers int, stall float64) (r
 	length := d.prompt + d.output/2
 	for batch := 1; batch <= defaults.MaxSequences; batch++ {
 		step.Add(length, length+1, true)
-		gap := h.Crowded.Seconds(step) + stall*float64(batch)/float64(d.output)
+		_, took, tokens := h.Speculation.Best(step, speculate.MaxRows/batch-1, h.Crowded.Seconds)
+		gap := took/tokens + stall*float64(batch)/float64(d.output)
 		if batch > 1 && (gap > d.gap || batch*length > h.PoolTokens) {
 			break
 		}

@@ -76,6 +76,8 @@ type cluster struct {
 	thinkTime  time.Duration
 	caching    bool
 	longest    int
+	// draftChance decides which drafts are accepted.
+	draftChance *rand.Rand
 
 	unfinished, preemptions, handOffs int
 	streaming, stalled, handingOff    float64
@@ -91,7 +93,7 @@ func Run(ctx context.Context, sizes costmodel.Sizes, l layout.Layout, w workload
 		room: math.MaxInt, busyOnHost: make([]int, l.Workers()), thinkTime: w.ThinkTime, unfinished: w.Requests(),
 		router: routing.Router{Policy: routing.ByPrefix, Rand: rand.New(rand.NewPCG(1, 1))},
 		fleet:  routing.Fleet{Link: func(int, int) routing.Link { return routing.Link{Usable: true} }},
-		index:  kvindex.New(indexBytes),
+		index:  kvindex.New(indexBytes), draftChance: rand.New(rand.NewPCG(2, 2)),
 	}
 	c.caching, c.longest = survey(w)
 	var hardware costmodel.Hardware

@@ -97,16 +97,18 @@ func (w *worker) step() {
 		w.stepping = false
 		return
 	}
-	took := duration(w.account(plan))
+	took := duration(w.account(plan, w.addDrafts(plan)))
 	c.busyOnHost[w.host]++
 	c.at(c.now+took, func() {
 		c.busyOnHost[w.host]--
 		w.scheduler.Record(plan, took)
-		for _, chunk := range plan.Chunks {
+		for i, chunk := range plan.Chunks {
 			if chunk.Sampled > 0 {
 				w.legs[chunk.Seq].sampled()
+				w.acceptDrafts(plan, i)
 			}
 		}
+		w.scheduler.DropDrafts(plan)
 		w.step()
 	})
 }
@@ -123,8 +125,8 @@ func (w *worker) spendsBudget(plan *scheduler.Plan) bool {
 	return cutShort || tokens >= w.batchTokens
 }
 
-// account returns a step's time, and notes how much of it streams spend on prompts.
-func (w *worker) account(plan *scheduler.Plan) float64 {
+// account returns a step's time, and notes how much of it streams spend on prompts. drafted is as addDrafts returns it.
+func (w *worker) account(plan *scheduler.Plan, drafted float64) float64 {
 	var all, streams costmodel.Step
 	for _, chunk := range plan.Chunks {
 		all.Add(chunk.Start, chunk.End, chunk.Sampled > 0)
@@ -132,7 +134,7 @@ func (w *worker) account(plan *scheduler.Plan) float64 {
 			streams.Add(chunk.Start, chunk.End, chunk.Sampled > 0)
 		}
 	}
-	c, seconds := w.cluster, w.seconds(all)
+	c, seconds := w.cluster, max(w.seconds(all), drafted)
 	w.busy += seconds
 	c.streaming += float64(streams.Tokens) * seconds
 	if streams.Tokens > 0 && streams != all {
