@@ -55,7 +55,10 @@ def tensor_shapes(config: dict[str, Any]) -> dict[str, list[int]]:
         "linear_attn.norm.weight": [size],
         "linear_attn.out_proj.weight": [width, heads * size],
     }
-    shapes = {"model.embed_tokens.weight": [config["vocab_size"], width], "model.norm.weight": [width]}
+    shapes = {
+        "model.embed_tokens.weight": [config["vocab_size"], width],
+        "model.norm.weight": [width],
+    }
     for i in range(config["num_hidden_layers"]):
         layer = (recurrent if (i + 1) % config["full_attention_interval"] else attention) | {
             "input_layernorm.weight": [width],
