@@ -15,4 +15,6 @@ export GOARCH=arm64 CGO_ENABLED=1 CC=aarch64-linux-gnu-gcc
 # The Cortex-A53 has no extension beyond the first version of arm64.
 emulator="qemu-aarch64 -cpu cortex-a53 -L /usr/aarch64-linux-gnu"
 go test -vet=off -count=1 -exec "$emulator" ./internal/device/cpu
-go test -vet=off -count=1 -exec "$emulator" -run '^Test(LogitsMatchTransformers|Int8Logits)' ./internal/model
+go test -vet=off -count=1 -exec "$emulator" -run '^Test(LogitsMatchTransformers|Int8AndInt4Logits)' ./internal/model
+# The Neoverse N1 has the dot product.
+go test -vet=off -count=1 -exec "qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux-gnu" -run '^Test(Integer.*|Open)$/./dotprod' ./internal/device/cpu

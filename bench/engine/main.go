@@ -51,7 +51,7 @@ func main() {
 	name := flag.String("model", "HuggingFaceTB/SmolLM2-135M-Instruct", "a Hugging Face name or a folder")
 	var opts model.Options
 	flag.StringVar(&opts.DType, "dtype", "auto", "the format of weights and KV")
-	flag.StringVar(&opts.Quantization, "quantization", model.Unquantized, "none, int8, or the method of a quantized checkpoint")
+	flag.StringVar(&opts.Quantization, "quantization", model.Unquantized, "none, int8, int4, or the method of a quantized checkpoint")
 	threads := flag.Int("threads", runtime.NumCPU(), "threads that compute")
 	ranks := flag.Int("ranks", 1, "the tensor-parallel size; the ranks share the threads")
 	flag.Parse()

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 
@@ -75,9 +76,5 @@ func Describe(dir string, opts Options) (*Description, error) {
 }
 
 func (l *loader) description() *Description {
-	d := &Description{Config: l.config, Cost: l.cost, Quantization: l.config.quantization.name()}
-	if l.int8 {
-		d.Quantization = Int8
-	}
-	return d
+	return &Description{Config: l.config, Cost: l.cost, Quantization: cmp.Or(l.atLoad, l.config.quantization.name())}
 }

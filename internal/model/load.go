@@ -19,8 +19,8 @@ type Options struct {
 	DType string
 	// KVDType is "fp8" or "fp8_e4m3" to keep KV in 8 bits. "auto" and "" mean DType.
 	KVDType string
-	// Quantization is [Int8] to store the matrices of an unquantized checkpoint in 8 bits,
-	// on a device that can. A quantized checkpoint needs no word here, but its
+	// Quantization is [Int8] or [Int4] to store the matrices of an unquantized checkpoint in 8 bits,
+	// or most of them in 4. A quantized checkpoint needs no word here, but its
 	// method may be named, as in vLLM.
 	Quantization string
 	// ExpertParallel gives each rank of a tensor-parallel device whole experts, and not some rows of every expert.
@@ -41,16 +41,10 @@ type Options struct {
 	CheckRoom func(bytes int64) error
 }
 
-// Unquantized and Int8 are values of [Options.Quantization].
-const (
-	Unquantized = "none"
-	Int8        = "int8"
-)
-
 // CheckQuantization refuses a value that [Options.Quantization] cannot have.
 func CheckQuantization(choice string) error {
-	if choice != "" && choice != Unquantized && choice != Int8 && quantizationMethods[choice] == "" {
-		return fmt.Errorf("quantization %q is not one of none, int8, %s; int8 is made at load, and the others are read from a checkpoint that has them",
+	if choice != "" && choice != Unquantized && !MadeAtLoad(choice) && quantizationMethods[choice] == "" {
+		return fmt.Errorf("quantization %q is not one of none, int8, int4, %s; int8 and int4 are made at load, and the others are read from a checkpoint that has them",
 			choice, strings.Join(slices.Sorted(maps.Keys(quantizationMethods)), ", "))
 	}
 	return nil
@@ -60,8 +54,11 @@ const defaultMaxBatchTokens, defaultMaxLogitRows = 2048, 256
 
 func newJob(config *Config, weights source, opts Options) (*job, error) {
 	j := &job{
-		config: config, source: weights, int8: opts.Quantization == Int8, float8: isFloat8(opts.KVDType), expertParallel: opts.ExpertParallel,
+		config: config, source: weights, float8: isFloat8(opts.KVDType), expertParallel: opts.ExpertParallel,
 		maxBatchTokens: cmp.Or(opts.MaxBatchTokens, defaultMaxBatchTokens), maxModelLen: cmp.Or(opts.MaxModelLen, config.MaxPositions),
+	}
+	if MadeAtLoad(opts.Quantization) {
+		j.atLoad = opts.Quantization
 	}
 	if j.maxBatchTokens < 0 {
 		return nil, fmt.Errorf("the limit on batched tokens must be positive, not %d", j.maxBatchTokens)
@@ -133,6 +130,9 @@ func (m *Model) load(j *job, opts Options) error {
 	}
 	if m.Quantization() != Unquantized {
 		l.digest.Write([]byte(m.Quantization()))
+	}
+	if j.atLoad != "" {
+		l.digest.Write([]byte(atLoadVersion))
 	}
 	l.digest.Sum(m.fingerprint[:0])
 	if err := m.openQueue(l, opts); err != nil || ranks == 1 {

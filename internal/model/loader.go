@@ -21,8 +21,10 @@ type job struct {
 	config *Config
 	source source
 	dtype  device.DType
-	// int8 quantizes the matrices as they load, and float8 is for the KV cache.
-	int8, float8                bool
+	// atLoad is Int8, Int4 or empty.
+	atLoad string
+	// float8 is for the KV cache.
+	float8                      bool
 	expertParallel              bool
 	maxBatchTokens, maxModelLen int
 	// headIsCopy is nil until a saved head has been compared with the embeddings.
@@ -40,6 +42,8 @@ type loader struct {
 	device device.Device
 	// normOffset is added to the saved weights of every RMSNorm.
 	normOffset float32
+	// layer is the one that is being listed.
+	layer int
 
 	cost   Cost
 	digest hash.Hash // becomes the fingerprint
@@ -143,6 +147,7 @@ type part struct {
 func (l *loader) layers() iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for i := 0; i < l.config.Layers && l.err == nil; i++ {
+			l.layer = i
 			if !yield(i) {
 				return
 			}
@@ -216,6 +221,9 @@ func (l *loader) matrix(share *Share, shape device.MatrixShape, fills []fill) de
 		fills[i].firstRow, shape.Rows = shape.Rows, shape.Rows+rows
 	}
 	shape.Rows /= max(shape.Experts, 1)
+	if l.takesInt4(share, shape) {
+		shape.Quantization = device.BlockInt4
+	}
 	if shape.Bytes() > maxMatrixBytes {
 		l.err = fmt.Errorf("config.json calls for over %d bytes in tensor %s", maxMatrixBytes, fills[0].values.name)
 		return nil

@@ -46,7 +46,7 @@ func (m *Model) Warnings() []string { return m.warnings }
 // DType returns the format of the weight matrices and of KV, unless they are quantized.
 func (m *Model) DType() device.DType { return m.description.KV.DType }
 
-// Quantization returns [Unquantized], [Int8], or the formats of a quantized checkpoint, such as "fp8".
+// Quantization returns [Unquantized], [Int8], [Int4], or the formats of a quantized checkpoint, such as "fp8".
 func (m *Model) Quantization() string { return m.description.Quantization }
 
 // WeightBytes returns the device memory that the weights take.

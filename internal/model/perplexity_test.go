@@ -17,7 +17,7 @@ import (
 // perplexityText is on every Debian and Ubuntu system, and never changes.
 const perplexityText = "/usr/share/common-licenses/GPL-3"
 
-func TestRealInt8KeepsPerplexity(t *testing.T) {
+func TestRealInt8AndInt4KeepPerplexity(t *testing.T) {
 	text, err := os.ReadFile(perplexityText)
 	if err != nil {
 		t.Skip(err)
@@ -30,10 +30,12 @@ func TestRealInt8KeepsPerplexity(t *testing.T) {
 	check(t, err)
 	tokens, dev := encoder.Encode(string(text), false)[:4096], openCPU(t, 0)
 	whole := perplexity(t, load(t, dir, dev, model.Options{}), tokens)
-	quantized := perplexity(t, load(t, dir, dev, model.Options{Quantization: model.Int8}), tokens)
-	t.Logf("perplexity is %.4f at 16 bits and %.4f in int8", whole, quantized)
-	if !(math.Abs(quantized/whole-1) <= 0.01) {
-		t.Error("they differ by more than 1%")
+	for format, limit := range map[string]float64{model.Int8: 0.01, model.Int4: 0.1} {
+		quantized := perplexity(t, load(t, dir, dev, model.Options{Quantization: format}), tokens)
+		t.Logf("perplexity is %.4f at 16 bits and %.4f in %s", whole, quantized, format)
+		if !(math.Abs(quantized/whole-1) <= limit) {
+			t.Errorf("they differ by more than %g%%", 100*limit)
+		}
 	}
 }
 

@@ -43,7 +43,7 @@ func (q quantization) allow(choice string) error {
 	case choice == "" || choice == Unquantized || quantizationMethods[choice] == q.method:
 		return nil
 	case q.method == "":
-		return fmt.Errorf("quantization %q is read from a checkpoint, and this one is not quantized; only int8 is made at load", choice)
+		return fmt.Errorf("quantization %q is read from a checkpoint, and this one is not quantized; only int8 and int4 are made at load", choice)
 	}
 	return fmt.Errorf("quantization %q was asked for, but the checkpoint is quantized with %s; leave the option out", choice, q.method)
 }

@@ -74,7 +74,7 @@ func TestEveryFamilyRunsOnEightRanks(t *testing.T) {
 			check(t, err)
 			opts := model.Options{Dummy: true, ExpertParallel: i%2 == 0 && d.Config.Experts.Count >= 8}
 			if d.Quantization == model.Unquantized && i%3 == 0 {
-				opts.Quantization = model.Int8
+				opts.Quantization = []string{model.Int8, model.Int4}[i%2]
 			}
 			checkRanks(t, dir, openRanks(t, 8, 1), opts, i)
 		})

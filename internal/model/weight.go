@@ -61,8 +61,8 @@ func (l *loader) weight(name string, shape weightShape) *weight {
 	if len(schemes) == 0 || shape.table || shape.exact {
 		w := &weight{weightShape: shape, values: l.find(name, shape.dimensions(shape.rows, shape.columns), floatTypes)}
 		w.values.inputs = shape.columns
-		if l.int8 && !shape.exact {
-			w.stored = device.Int8
+		if l.atLoad != "" && !shape.exact {
+			w.stored = device.Int8 // unless its matrix takes 4 bits
 		}
 		return w
 	}

@@ -123,8 +123,8 @@ func (l *loaded) load(ctx context.Context, cfg Config) (err error) {
 	if err := l.openDevice(cfg); err != nil {
 		return err
 	}
-	if l.gpus != nil && cfg.Model.Quantization == model.Int8 {
-		return errors.New("--quantization int8 runs on a CPU only, and this worker has a GPU: leave it out, or add --device cpu")
+	if l.gpus != nil && model.MadeAtLoad(cfg.Model.Quantization) {
+		return fmt.Errorf("--quantization %s runs on a CPU only, and this worker has a GPU: leave it out, or add --device cpu", cfg.Model.Quantization)
 	}
 	if l.gpus != nil {
 		cfg.Model.checkFit = func(cost model.Cost) error { return l.checkGPUFit(cost, cfg) }

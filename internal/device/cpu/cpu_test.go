@@ -137,7 +137,7 @@ func TestAClosedCacheRefusesCopies(t *testing.T) {
 }
 
 func TestArm64ComputesWithNEON(t *testing.T) {
-	if got := allKernels()[0].name; (got == "neon") != (runtime.GOARCH == "arm64") {
+	if got := allKernels()[0].name; strings.HasPrefix(got, "neon") != (runtime.GOARCH == "arm64") {
 		t.Errorf("the best kernels on %s are %s", runtime.GOARCH, got)
 	}
 }

@@ -3,7 +3,7 @@
 
 INLINE float table_entry(const struct matrix *m, struct place place, int i) {
   if (m->code == CODE_NONE) return load_as(m->dtype, place.panel, (size_t)i * PANEL + place.lane);
-  return widen_weight((const struct weight_group *)place.panel + i / GROUP, place.lane, i % GROUP);
+  return widen_integer(m->code, place.panel, place.lane, i);
 }
 
 static TARGET void embed(const struct op *op, const struct step *step, int first, int end, char *scratch) {

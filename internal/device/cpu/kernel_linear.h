@@ -40,7 +40,7 @@ INLINE const float *inputs_of_block(const struct op *op, struct row_block block,
   for (int r = 0; r < block.rows; r++) {
     const float *from = buffer_row(&op->in, sources ? sources[r] : block.first + r);
     float *to = scratch + r * op->in.stride;
-    memcpy(to, from, op->in.width * sizeof(float)); // input groups are not floats
+    memcpy(to, from, op->in.width * sizeof(float)); // input blocks are not floats
     for (int i = 0; scale != 1 && i < op->in.width; i += LANES) vec_store(to + i, vec_load(to + i) * vec_set(scale));
   }
   return scratch;
@@ -70,29 +70,49 @@ INLINE void finish_pair(const struct op *op, const float *bias, float *out, cons
   }
 }
 
-static TARGET void linear(const struct op *op, const struct step *step, int first, int end, char *scratch) {
+// One or two consecutive items, whose sums are [rows][pairs * PAIR].
+struct item {
+  const float *inputs;
+  const char *weights, *later; // its own, and the next item's
+  float *sums;
+  int rows, pairs;
+};
+
+// Scratch has room for sum to expand weights, and then for a block of inputs.
+INLINE void run_linear(const struct op *op, const struct step *step, int first, int end, char *scratch,
+                       void (*sum)(const struct op *, const struct item *, char *)) {
   const struct matrix *m = &op->matrix;
   const int items = count_linear(op, step), matrix_rows = m->gated ? 2 * m->outputs : m->outputs;
   _Alignas(64) float sums[MAX_BLOCK_ROWS * PAIR];
-  const float *inputs = NULL;
-  for (int item = first, pairs; item < end; item += pairs) {
-    const struct row_block block = block_at(op, item / m->pairs);
-    const int pair = item % m->pairs;
-    if (item == first || pair == 0) inputs = inputs_of_block(op, block, (float *)scratch);
+  struct item item = {.sums = sums};
+  for (int index = first; index < end; index += item.pairs) {
+    const struct row_block block = block_at(op, index / m->pairs);
+    const int pair = index % m->pairs;
+    if (index == first || pair == 0) item.inputs = inputs_of_block(op, block, (float *)(scratch + op->expansion_bytes));
     // Few rows need the widest tiles, which span two items.
-    pairs = block.rows <= MAX_TILE_ROWS / 2 && item + 1 < end && pair + 1 < m->pairs ? 2 : 1;
-    struct run weights = {weights_of_item(op, item), WEIGHT_PREFETCH_BYTES, weights_of_item(op, (item + pairs) % items)};
-    struct product p = {
-        .a = inputs, .a_stride = op->in.stride,
-        .c = sums, .c_stride = pairs * PAIR, .to = m->inputs,
-        .b = &weights, .run_length = m->code > CODE_INT8 ? words_in_row(m) : m->inputs,
-        .dtype = m->dtype, .code = m->code, .group = m->group,
-        .b_stride = PANEL * dtype_size(m->dtype), .panel_stride = panel_bytes(m),
-    };
-    multiply(&p, block.rows, 2 * pairs);
+    item.rows = block.rows, item.pairs = block.rows <= MAX_TILE_ROWS / 2 && index + 1 < end && pair + 1 < m->pairs ? 2 : 1;
+    item.weights = weights_of_item(op, index), item.later = weights_of_item(op, (index + item.pairs) % items);
+    sum(op, &item, scratch);
     const float *bias = op->bias ? op->bias + block.expert * matrix_rows : NULL;
     for (int r = 0; r < block.rows; r++)
-      for (int i = 0; i < pairs; i++)
-        finish_pair(op, bias, buffer_row(&op->out, block.first + r), sums + r * p.c_stride + i * PAIR, pair + i);
+      for (int i = 0; i < item.pairs; i++)
+        finish_pair(op, bias, buffer_row(&op->out, block.first + r), sums + (r * item.pairs + i) * PAIR, pair + i);
   }
+}
+
+INLINE void sum_floats(const struct op *op, const struct item *item, char *scratch) {
+  const struct matrix *m = &op->matrix;
+  struct run weights = {item->weights, WEIGHT_PREFETCH_BYTES, item->later};
+  struct product p = {
+      .a = item->inputs, .a_stride = op->in.stride,
+      .c = item->sums, .c_stride = item->pairs * PAIR, .to = m->inputs,
+      .b = &weights, .run_length = m->code == CODE_NONE ? m->inputs : words_in_row(m),
+      .dtype = m->dtype, .code = m->code, .group = m->group,
+      .b_stride = PANEL * dtype_size(m->dtype), .panel_stride = panel_bytes(m),
+  };
+  multiply(&p, item->rows, 2 * item->pairs);
+}
+
+static TARGET void linear(const struct op *op, const struct step *step, int first, int end, char *scratch) {
+  run_linear(op, step, first, end, scratch, sum_floats);
 }

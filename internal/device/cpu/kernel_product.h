@@ -13,8 +13,7 @@ INLINE void compute_quantized_tile(int rows, int panels, const struct product *p
   switch (p->code) {
   case CODE_E4M3: compute_coded_tile((struct tile){rows, panels, .code = CODE_E4M3}, p, row, panel, share); break;
   case CODE_E2M1: compute_coded_tile((struct tile){rows, panels, .code = CODE_E2M1}, p, row, panel, share); break;
-  case CODE_INT4: compute_coded_tile((struct tile){rows, panels, .code = CODE_INT4}, p, row, panel, share); break;
-  default: compute_int8_tile((struct tile){rows, panels}, p, row, panel); break;
+  default: compute_coded_tile((struct tile){rows, panels, .code = CODE_INT4}, p, row, panel, share); break;
   }
 }
 

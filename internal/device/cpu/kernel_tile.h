@@ -6,7 +6,7 @@
 // b is read as stored, a panel of columns at a time. Its rows come in runs,
 // which may lie anywhere: one for weights, and one for each block of values.
 //
-// If b is quantized, it is one run and from is 0. With int8 the rows of a are input groups.
+// If b is quantized, it is one run and from is 0.
 struct product {
   const float *a;
   float *c;

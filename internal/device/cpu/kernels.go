@@ -1,11 +1,15 @@
 package cpu
 
+// #include <stdlib.h>
 // #include "ops.h"
 import "C"
 
 import (
 	"log/slog"
 	"slices"
+	"sync"
+
+	"golang.org/x/sys/cpu"
 )
 
 // kernelVersion goes into the numerics id. It rises with any change to the bits
@@ -19,10 +23,33 @@ type kernelSet struct {
 }
 
 // fastKernels lists the vector kernels that this processor can run, best first.
-func fastKernels() []kernelSet {
-	sets := []kernelSet{{"avx512", C.baton_kernels_avx512()}, {"avx2", C.baton_kernels_avx2()}, {"neon", C.baton_kernels_neon()}}
-	return slices.DeleteFunc(sets, func(set kernelSet) bool { return set.table == nil })
-}
+func fastKernels() []kernelSet { return slices.Clone(findFastKernels()) }
+
+var findFastKernels = sync.OnceValue(func() (sets []kernelSet) {
+	for _, family := range []struct {
+		base kernelSet
+		// An extension changes only the product with integer weights.
+		extension    string
+		hasExtension bool
+		product      C.struct_kernel
+	}{
+		{kernelSet{"avx512", C.baton_kernels_avx512()}, "vnni", cpu.X86.HasAVX512VNNI, C.baton_integer_linear_avx512_vnni()},
+		{kernelSet{"avx2", C.baton_kernels_avx2()}, "vnni", cpu.X86.HasAVXVNNI, C.baton_integer_linear_avx_vnni()},
+		{kernelSet{"neon", C.baton_kernels_neon()}, "dotprod", cpu.ARM64.HasASIMDDP, C.baton_integer_linear_dotprod()},
+	} {
+		if family.base.table == nil {
+			continue
+		}
+		if family.hasExtension {
+			table := (*C.struct_kernels)(C.malloc(C.sizeof_struct_kernels)) // for the life of the process
+			*table = *family.base.table
+			table.by_kind[C.OP_INTEGER_LINEAR] = family.product
+			sets = append(sets, kernelSet{family.base.name + "-" + family.extension, table})
+		}
+		sets = append(sets, family.base)
+	}
+	return sets
+})
 
 func plainKernels() kernelSet { return kernelSet{"plain", C.baton_kernels_plain()} }
 

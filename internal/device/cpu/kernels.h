@@ -6,7 +6,7 @@
 // Two rules make every result independent of the batch, the threads and the
 // vector header:
 //  - An element of a product is one chain of fused multiply-adds, in index order.
-//    With int8 weights each link is a group's sum, which integers keep exact.
+//    With int8 and int4 weights each link is a block's sum, which integers keep exact.
 //    With other quantized weights it is a group's own chain.
 //  - Any other sum is taken in 16 interleaved parts, which are then added in a
 //    fixed order.
@@ -20,7 +20,7 @@
 #include "kernel_math.h"
 #include "kernel_tile.h"
 #include "kernel_tile_codes.h"
-#include "kernel_tile_int8.h"
+#include "kernel_tile_integers.h"
 
 #include "kernel_product.h"
 
@@ -28,6 +28,7 @@
 #include "kernel_copy.h"
 #include "kernel_embed.h"
 #include "kernel_linear.h"
+#include "kernel_integer_linear.h"
 #include "kernel_experts.h"
 #include "kernel_norm.h"
 #include "kernel_quantize.h"
@@ -47,6 +48,7 @@ static const struct kernels kernel_set = {{
     [OP_NORM_HEADS] = {count_row_groups, norm_heads},
     [OP_QUANTIZE] = {count_row_groups, quantize},
     [OP_LINEAR] = {count_linear, linear},
+    [OP_INTEGER_LINEAR] = {count_linear, integer_linear},
     [OP_ROUTE] = {count_row_groups, route},
     [OP_SORT_ROUTES] = {count_one, sort_routes},
     [OP_MIX] = {count_row_groups, mix},

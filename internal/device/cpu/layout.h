@@ -2,7 +2,7 @@
 #ifndef BATON_LAYOUT_H
 #define BATON_LAYOUT_H
 
-#include "int8.h"
+#include "integers.h"
 #include "scalar.h"
 
 SCALAR float *buffer_row(const struct buffer *b, int row) { return b->data + row * b->stride; }
@@ -27,7 +27,8 @@ SCALAR size_t panel_bytes(const struct matrix *m) {
   const size_t inputs = m->inputs, size = dtype_size(m->dtype);
   switch (m->code) {
   case CODE_NONE: return inputs * PANEL * size;
-  case CODE_INT8: return divide_up(m->inputs, GROUP) * sizeof(struct weight_group);
+  case CODE_INT8:
+  case CODE_BLOCK_INT4: return divide_up(m->inputs, BLOCK) * block_bytes(m->code);
   default: return PANEL * (sizeof(float) + divide_up(m->inputs, m->group) * size + words_in_row(m) * WORD);
   }
 }

@@ -11,6 +11,7 @@ import (
 	"unsafe"
 
 	"github.com/baton-serving/baton/internal/device"
+	"github.com/baton-serving/baton/internal/device/quantize"
 	"github.com/baton-serving/baton/internal/host/hugepages"
 )
 
@@ -103,8 +104,20 @@ func (m *matrix) WriteRows(first int, data []byte, from device.DType) error {
 		return errMatrixClosed
 	}
 	count, err := m.shape.CountRows(first, data, from)
-	C.baton_pack_rows(new(m.forC()), C.int(first), C.int(count), bytesForC(data), uint32(from))
-	return err
+	if err != nil {
+		return err
+	}
+	switch m.shape.Code {
+	case device.Int8Code:
+		rows := quantize.Rows(m.shape, data, from)
+		C.baton_pack_int8(new(m.forC()), C.int(first), C.int(count), bytesForC(rows.Codes), (*C.float)(unsafe.SliceData(rows.Scales)))
+	case device.BlockInt4Code:
+		rows := quantize.Rows(m.shape, data, from)
+		C.baton_pack_int4(new(m.forC()), C.int(first), C.int(count), bytesForC(rows.Codes), (*C.uint32_t)(unsafe.SliceData(rows.PackedScales)))
+	default:
+		C.baton_pack_rows(new(m.forC()), C.int(first), C.int(count), bytesForC(data), uint32(from))
+	}
+	return nil
 }
 
 func (m *matrix) WriteCodes(first int, rows device.QuantizedRows) error {

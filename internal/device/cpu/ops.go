@@ -95,27 +95,36 @@ func (q *queue) linear(out, x device.Buffer, layer device.Linear, add bool) {
 // product starts the operation for a layer that has been checked, on so many rows of in.
 func (q *queue) product(out, in *buffer, rows int, layer device.Linear) C.struct_op {
 	m := q.matrix(layer.Weight)
-	if m.shape.Quantization == device.Int8 {
-		in = q.quantize(in, rows)
-	}
-	if m.shape.Experts > 0 || m.shape.Code == device.E4M3 { // a block's inputs may be copied
-		q.scratchBytes = max(q.scratchBytes, roundUp(4*min(rows, C.MAX_BLOCK_ROWS)*in.stride, cacheLine))
-	}
-	return C.struct_op{
-		kind: C.OP_LINEAR, out: out.forC(), in: in.forC(), matrix: m.forC(), bias: q.optionalVector(layer.Bias, m.shape.AllRows()),
+	op := C.struct_op{
+		kind: C.OP_LINEAR, out: out.forC(), matrix: m.forC(), bias: q.optionalVector(layer.Bias, m.shape.AllRows()),
 		activation: uint32(layer.Activation), limit: C.float(layer.Limit), scale: factor(layer.Scale),
 	}
+	if m.shape.MadeAtLoad() {
+		op.kind, in = C.OP_INTEGER_LINEAR, q.quantize(in, rows)
+	}
+	scratch := 0
+	if m.shape.Code == device.BlockInt4Code {
+		scratch = 2 * integerBlocks(m.shape.Columns) * C.sizeof_struct_int8_block
+	}
+	op.in, op.expansion_bytes = in.forC(), C.size_t(scratch)
+	if m.shape.Experts > 0 || m.shape.Code == device.E4M3 { // a block's inputs may be copied
+		scratch += 4 * min(rows, C.MAX_BLOCK_ROWS) * in.stride
+	}
+	q.scratchBytes = max(q.scratchBytes, roundUp(scratch, cacheLine))
+	return op
 }
+
+func integerBlocks(width int) int { return roundUp(width, C.BLOCK) / C.BLOCK }
 
 // factor reads a field in which 0 stands for 1.
 func factor(field float32) C.float { return C.float(cmp.Or(field, 1)) }
 
-// quantize returns rows of x as input groups, in room that the next call uses again.
+// quantize returns rows of x as input blocks, in room that the next call uses again.
 func (q *queue) quantize(x *buffer, rows int) *buffer {
-	width := roundUp(x.width, C.GROUP) / C.GROUP * C.sizeof_struct_input_group / 4
-	groups := &buffer{q.fit(&q.quantized, 4*width*rows), rows, width, width}
-	q.ops = append(q.ops, C.struct_op{kind: C.OP_QUANTIZE, rows: C.int(rows), out: groups.forC(), in: x.forC()})
-	return groups
+	width := integerBlocks(x.width) * C.sizeof_struct_input_block / 4
+	blocks := &buffer{q.fit(&q.quantized, 4*width*rows), rows, width, width}
+	q.ops = append(q.ops, C.struct_op{kind: C.OP_QUANTIZE, rows: C.int(rows), out: blocks.forC(), in: x.forC()})
+	return blocks
 }
 
 func (q *queue) StoreKV(qkv device.Buffer, attention device.Attention) {

@@ -15,8 +15,14 @@ enum {
   PAIR = 2 * PANEL,
   // The most tokens in a query tile: a multiple of every tile height.
   QUERY_TILE_TOKENS = 12,
-  // With int8 weights, values share a scale in groups of this many inputs.
-  GROUP = 64,
+  // Products with int8 or int4 weights sum this many inputs as integers, a QUAD at a time.
+  BLOCK = 64,
+  QUAD = 4,
+  INT4_GROUP = 16,
+  INT4_GROUPS = BLOCK / INT4_GROUP,
+  // These are added to such weights, since x86 multiplies unsigned bytes by signed ones.
+  INT8_BIAS = 128,
+  INT4_BIAS = 8,
   // Prequantized weights are laid out in words of this many bytes.
   WORD = 4,
   MAX_BLOCK_ROWS = 96, // that a linear layer takes over its weights at once
@@ -35,7 +41,7 @@ enum {
 
 // These have the values of device.DType, device.Code and device.Activation.
 enum dtype { DTYPE_BF16 = 1, DTYPE_F16, DTYPE_F32, DTYPE_F8 };
-enum code { CODE_NONE, CODE_INT8, CODE_E4M3, CODE_E2M1, CODE_INT4 };
+enum code { CODE_NONE, CODE_INT8, CODE_E4M3, CODE_E2M1, CODE_INT4, CODE_BLOCK_INT4 };
 enum activation {
   ACTIVATION_IDENTITY,
   ACTIVATION_RELU,
@@ -52,27 +58,37 @@ struct buffer {
   size_t stride;
 };
 
-// A group of inputs to a product with int8 weights. At 16 bits they lose next
-// to nothing, and a group's sum of products still fits 32.
-struct input_group {
-  int16_t values[GROUP];
+// A block of inputs to a product with int8 or int4 weights. Values 2i and 2i + 1 add up to
+// at most 128 either way, so that their products with any two weights add up within 16 bits.
+struct input_block {
+  int8_t values[BLOCK];
   float scale;
+  // What takes the weights' bias out of a sum again: of the block, and of each group as an int16_t.
+  int32_t int8_offset;
+  uint32_t int4_offsets[INT4_GROUPS];
 };
 
-// A panel's int8 weights for one group of inputs, which are taken two at a time.
-struct weight_group {
-  int8_t values[GROUP / 2][PANEL][2];
+// A panel's int8 weights for one block of inputs.
+struct int8_block {
+  uint8_t values[BLOCK / QUAD][PANEL][QUAD];
   uint16_t scales[PANEL]; // bfloat16
+};
+
+// The same for int4. The low halves of four bytes are one quad, and their high halves the next.
+struct int4_block {
+  uint8_t codes[BLOCK / QUAD / 2][PANEL][QUAD];
+  uint32_t scales[PANEL]; // packed, as package quantize describes
 };
 
 // Weights, as [experts][panels]. A panel holds 16 outputs. In a gated matrix the even
 // panels are gates, each for the panel after it. By its code, a panel is
-//   CODE_NONE  dtype [inputs][PANEL]
-//   CODE_INT8  weight_group [groups]
-//   any other  float factors[PANEL], and then for each group
-//                dtype scales[PANEL]
-//                char codes[words][PANEL][WORD]
-//              where a code of CODE_INT4 is in two's complement
+//   CODE_NONE        dtype [inputs][PANEL]
+//   CODE_INT8        int8_block [blocks]
+//   CODE_BLOCK_INT4  int4_block [blocks]
+//   any other        float factors[PANEL], and then for each group
+//                      dtype scales[PANEL]
+//                      char codes[words][PANEL][WORD]
+//                    where a code of CODE_INT4 is in two's complement
 struct matrix {
   char *data;
   int outputs, inputs, pairs;
@@ -180,6 +196,7 @@ enum op_kind {
   OP_NORM_HEADS,
   OP_QUANTIZE,
   OP_LINEAR,
+  OP_INTEGER_LINEAR,
   OP_ROUTE,
   OP_SORT_ROUTES,
   OP_MIX,
@@ -195,8 +212,8 @@ enum op_kind {
   OP_BARRIER, // which has no kernel
 };
 
-// One queued operation; device.Queue says what each computes. A linear one with
-// int8 weights takes rows of input_group, which OP_QUANTIZE has written.
+// One queued operation; device.Queue says what each computes. OP_INTEGER_LINEAR is
+// for int8 and int4 weights, and takes rows of input_block, which OP_QUANTIZE has written.
 struct op {
   enum op_kind kind;
   int rows; // of the step, or its slots
@@ -209,6 +226,7 @@ struct op {
   enum activation activation; // linear
   float scale;                // scale, linear, attend
   float limit;                // linear, attend (the soft cap)
+  size_t expansion_bytes;     // integer_linear with int4: the size of a pair of int8 panels
   bool centered;              // norm
   float epsilon;              // norms
   int heads, head_size;       // norm_heads; linear_heads and the latent kernels have only heads
@@ -241,6 +259,11 @@ const struct kernels *baton_kernels_avx2(void);
 const struct kernels *baton_kernels_neon(void);
 const struct kernels *baton_kernels_plain(void);
 const struct kernels *baton_kernels_wide(void);
+
+// OP_INTEGER_LINEAR for extensions of those sets. The caller checks that the processor has them.
+struct kernel baton_integer_linear_avx512_vnni(void);
+struct kernel baton_integer_linear_avx_vnni(void);
+struct kernel baton_integer_linear_dotprod(void);
 
 // The threads of a device, and the operations that each rank is to run next.
 struct ranks {
@@ -280,6 +303,8 @@ size_t baton_matrix_bytes(struct matrix m);
 // Store whole rows of one expert, as device.Matrix describes it.
 void baton_pack_rows(const struct matrix *m, int first, int count, const char *src, enum dtype from);
 void baton_pack_codes(const struct matrix *m, int first, int count, const char *codes, const float *scales, float factor);
+void baton_pack_int8(const struct matrix *m, int first, int count, const char *codes, const float *scales);
+void baton_pack_int4(const struct matrix *m, int first, int count, const char *codes, const uint32_t *packed_scales);
 
 // Copies so many bytes of each of count blocks from src to their places in one page of a KV cache.
 void baton_scatter_blocks(char *page, size_t page_stride, const int32_t *blocks, size_t count, const char *src, size_t src_stride, size_t bytes);

@@ -12,16 +12,6 @@ SCALAR void widen(float *wide, const char *src, enum dtype from, int count) {
   }
 }
 
-SCALAR void pack_int8_row(const struct matrix *m, int row, const char *src, enum dtype from) {
-  const struct place place = place_of_row(m, row);
-  struct weight_group *group = (struct weight_group *)place.panel;
-  for (int done = 0; done < m->inputs; done += GROUP, group++) {
-    float wide[GROUP] = {0};
-    widen(wide, src + done * dtype_size(from), from, min_int(GROUP, m->inputs - done));
-    quantize_weights(group, place.lane, wide);
-  }
-}
-
 // Returns count values of src in the type to: src itself, or a copy in room.
 static const char *convert(float room[CHUNK], enum dtype to, const char *src, enum dtype from, int count) {
   if (from == to) return src;
@@ -37,10 +27,6 @@ SCALAR void copy_element(char *dst, const char *src, size_t size) {
 }
 
 void baton_pack_rows(const struct matrix *m, int first, int count, const char *src, enum dtype from) {
-  if (m->code == CODE_INT8) {
-    for (size_t i = 0; i < (size_t)count; i++) pack_int8_row(m, first + i, src + i * m->inputs * dtype_size(from), from);
-    return;
-  }
   const size_t size = dtype_size(m->dtype);
   float room[CHUNK];
   for (int row = first; row < first + count; row++)
@@ -50,6 +36,14 @@ void baton_pack_rows(const struct matrix *m, int first, int count, const char *s
       char *dst = matrix_row(m, row) + column * size * PANEL;
       for (int i = 0; i < n; i++) copy_element(dst + i * size * PANEL, values + i * size, size);
     }
+}
+
+// The next word of a row's codes, of which so many bytes are left.
+SCALAR uint32_t word_of_codes(const char *codes, int left) {
+  uint32_t word = 0;
+  if (left >= WORD) memcpy(&word, codes, WORD);
+  else memcpy(&word, codes, left);
+  return word;
 }
 
 void baton_pack_codes(const struct matrix *m, int first, int count, const char *codes, const float *scales, float factor) {
@@ -62,13 +56,42 @@ void baton_pack_codes(const struct matrix *m, int first, int count, const char *
       store_as(m->dtype, group + place.lane * scale_size, 1, scales++, 1);
       group += PANEL * scale_size;
       for (int left = min_int(m->group, m->inputs - column) / codes_per_byte(m->code); left > 0; left -= WORD) {
-        uint32_t word = 0;
-        if (left >= WORD) memcpy(&word, codes, WORD);
-        else memcpy(&word, codes, left);
+        uint32_t word = word_of_codes(codes, left);
         if (m->code == CODE_INT4) word ^= 0x88888888;
         memcpy(group + place.lane * WORD, &word, WORD);
         codes += min_int(left, WORD), group += PANEL * WORD;
       }
     }
+  }
+}
+
+// The weights past a row's end meet only inputs of 0, so they may be anything.
+void baton_pack_int8(const struct matrix *m, int first, int count, const char *codes, const float *scales) {
+  for (int row = first; row < first + count; row++, codes += m->inputs) {
+    const struct place place = place_of_row(m, row);
+    struct int8_block *blocks = (struct int8_block *)place.panel;
+    for (int i = 0; i < m->inputs; i += QUAD) {
+      const uint32_t biased = word_of_codes(codes + i, m->inputs - i) ^ 0x80808080;
+      memcpy(blocks[i / BLOCK].values[i % BLOCK / QUAD][place.lane], &biased, QUAD);
+    }
+    for (int i = 0; i < divide_up(m->inputs, BLOCK); i++) blocks[i].scales[place.lane] = bits_of(*scales++) >> 16;
+  }
+}
+
+// Moves four codes from 16 bits to the low halves of four bytes.
+SCALAR uint32_t spread_codes(uint32_t x) {
+  x = (x | x << 8) & 0x00ff00ff;
+  return (x | x << 4) & 0x0f0f0f0f;
+}
+
+void baton_pack_int4(const struct matrix *m, int first, int count, const char *codes, const uint32_t *packed_scales) {
+  for (int row = first; row < first + count; row++, codes += m->inputs / 2) {
+    const struct place place = place_of_row(m, row);
+    struct int4_block *blocks = (struct int4_block *)place.panel;
+    for (int i = 0; i < m->inputs; i += 2 * QUAD) {
+      const uint32_t word = word_of_codes(codes + i / 2, (m->inputs - i) / 2), quads = spread_codes(word & 0xffff) | spread_codes(word >> 16) << 4;
+      memcpy(blocks[i / BLOCK].codes[i % BLOCK / (2 * QUAD)][place.lane], &quads, QUAD);
+    }
+    for (int i = 0; i < divide_up(m->inputs, BLOCK); i++) blocks[i].scales[place.lane] = *packed_scales++;
   }
 }

@@ -23,7 +23,7 @@ type queue struct {
 
 	scratch      region // an equal part for each thread
 	scratchBytes int    // what the queued operations need of each part
-	quantized    region // the inputs of the latest product with int8 weights
+	quantized    region // the inputs of the latest product with int8 or int4 weights
 	partials     region // of the latest latent attention
 	expertRoom   expertRoom
 

@@ -16,10 +16,10 @@ import (
 func checkAgainstPlain(set kernelSet) error {
 	for name, format := range map[string]device.MatrixShape{
 		"bfloat16": {DType: device.BFloat16}, "float16": {DType: device.Float16}, "float32": {DType: device.Float32},
-		"int8": {DType: device.BFloat16, Quantization: device.Int8},
-		"fp8":  {DType: device.BFloat16, Quantization: device.Quantization{Code: device.E4M3, Group: 16, Scales: device.Float32}},
-		"fp4":  {DType: device.BFloat16, Quantization: device.Quantization{Code: device.E2M1, Group: 16, Scales: device.BFloat16}},
-		"int4": {DType: device.BFloat16, Quantization: device.Quantization{Code: device.Int4, Group: 32, Scales: device.Float16}},
+		"int8": {DType: device.BFloat16, Quantization: device.Int8}, "int4": {DType: device.BFloat16, Quantization: device.BlockInt4},
+		"fp8":        {DType: device.BFloat16, Quantization: device.Quantization{Code: device.E4M3, Group: 16, Scales: device.Float32}},
+		"fp4":        {DType: device.BFloat16, Quantization: device.Quantization{Code: device.E2M1, Group: 16, Scales: device.BFloat16}},
+		"saved int4": {DType: device.BFloat16, Quantization: device.Quantization{Code: device.Int4, Group: 32, Scales: device.Float16}},
 	} {
 		want, wantErr := runProbe(plainKernels(), format)
 		got, gotErr := runProbe(set, format)
@@ -38,7 +38,11 @@ func checkAgainstPlain(set kernelSet) error {
 // runProbe takes one sequence through a small layer, in steps of every tile
 // height, and returns all the outputs.
 func runProbe(set kernelSet, format device.MatrixShape) (outputs []float32, err error) {
-	const width, headSize, inner, maxRows = 20, 18, 20, 12
+	const width, headSize, maxRows = 20, 18, 12
+	inner := 20
+	if format.MadeAtLoad() {
+		inner += device.QuantizedBlock
+	}
 	dev, err := open(set, 1)
 	if err != nil {
 		return nil, err

@@ -52,18 +52,4 @@ INLINE vec vec_low_bits_to_exponent(vec x) {
   return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(x), 23));
 }
 
-typedef __m256i ivec;
-typedef __m256i weight_pairs;
-
-INLINE ivec ivec_zero(void) { return _mm256_setzero_si256(); }
-INLINE vec vec_of_ivec(ivec x) { return _mm256_cvtepi32_ps(x); }
-INLINE weight_pairs load_weight_pairs(const int8_t *p) { return _mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i *)p)); }
-
-// In assembly, since GCC would compute all of a tile's products first, and spill its sums.
-INLINE ivec add_pair_products(ivec sums, weight_pairs weights, const int16_t *pair) {
-  float both; // as a float, since only that broadcast takes no arithmetic unit
-  memcpy(&both, pair, sizeof both);
-  ivec products;
-  __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sums), "=&x"(products) : "x"(weights), "x"(vec_set(both)));
-  return sums;
-}
+#include "vector_x86_bytes.h"

@@ -46,20 +46,4 @@ INLINE vec vec_low_bits_to_exponent(vec x) {
   return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(x), 23));
 }
 
-typedef __m512i ivec;
-typedef __m512i weight_pairs;
-
-INLINE ivec ivec_zero(void) { return _mm512_setzero_si512(); }
-INLINE vec vec_of_ivec(ivec x) { return _mm512_cvtepi32_ps(x); }
-INLINE weight_pairs load_weight_pairs(const int8_t *p) { return _mm512_cvtepi8_epi16(_mm256_loadu_si256((const __m256i *)p)); }
-
-// In assembly for the same reason as in AVX2.
-INLINE ivec add_pair_products(ivec sums, weight_pairs weights, const int16_t *pair) {
-  int32_t both;
-  memcpy(&both, pair, sizeof both);
-  ivec products;
-  __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-          : "+v"(sums), "=&v"(products)
-          : "v"(weights), "v"(_mm512_set1_epi32(both)));
-  return sums;
-}
+#include "vector_x86_bytes.h"

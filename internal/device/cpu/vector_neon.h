@@ -3,8 +3,15 @@
 
 #include "scalar.h"
 
+// QUAD_PRODUCT names the instruction of the dot product extension, if it may be used.
+#if !defined(QUAD_PRODUCT)
 #define TARGET
-#define INLINE SCALAR
+#elif defined(__clang__)
+#define TARGET __attribute__((target("dotprod")))
+#else
+#define TARGET __attribute__((target("arch=armv8.2-a+dotprod")))
+#endif
+#define INLINE SCALAR TARGET
 #define UNROLLED UNROLL_FULLY
 #define LANES 4
 #define REGISTERS 32
@@ -50,21 +57,44 @@ INLINE vec vec_of_e2m1(int_lanes bytes, int which) {
 
 INLINE vec vec_low_bits_to_exponent(vec x) { return vreinterpretq_f32_u32(vshlq_n_u32(vreinterpretq_u32_f32(x), 23)); }
 
-typedef int32x4_t ivec;
-// The first weight of each pair, and then the second of each.
-typedef int16x8_t weight_pairs;
+INLINE int_lanes start_quad_sums(const int32_t *offset) { return (int_lanes){0}; }
 
-INLINE ivec ivec_zero(void) { return vdupq_n_s32(0); }
-INLINE vec vec_of_ivec(ivec x) { return vcvtq_f32_s32(x); }
-
-INLINE weight_pairs load_weight_pairs(const int8_t *p) {
-  const int8x8_t firsts_then_seconds = {0, 2, 4, 6, 1, 3, 5, 7};
-  return vmovl_s8(vtbl1_s8(vld1_s8(p), firsts_then_seconds));
+INLINE int8x16_t broadcast_quad(const int8_t *quad) {
+  int32_t word;
+  memcpy(&word, quad, sizeof word);
+  return vreinterpretq_s8_s32(vdupq_n_s32(word));
 }
 
-INLINE ivec add_pair_products(ivec sums, weight_pairs weights, const int16_t *pair) {
-  int32_t both;
-  memcpy(&both, pair, sizeof both);
-  int16x4_t inputs = vreinterpret_s16_s32(vdup_n_s32(both));
-  return vmlal_high_lane_s16(vmlal_lane_s16(sums, vget_low_s16(weights), inputs, 0), weights, inputs, 1);
+#ifdef QUAD_PRODUCT
+// In assembly, since older compilers have the intrinsic only if the whole file may use it.
+#define ADD_QUAD(sums, weights, quads, which) __asm__(QUAD_PRODUCT " %0.4s, %1.16b, %2.4b[" #which "]" : "+w"(sums) : "w"(weights), "w"(quads))
+
+INLINE int_lanes add_quad_products(int_lanes sums, unsigned_lanes weights, const int8_t *quad) {
+  ADD_QUAD(sums, weights ^ 0x80808080, broadcast_quad(quad), 0);
+  return sums;
 }
+
+INLINE int_lanes add_group_products(int_lanes sums, const unsigned_lanes codes[4], int_lanes multiples, const int8_t *inputs, const uint32_t *offset) {
+  const int8x16_t quads = vld1q_s8(inputs);
+  int_lanes group = (int_lanes){0} + (int16_t)*offset;
+  ADD_QUAD(group, codes[0], quads, 0);
+  ADD_QUAD(group, codes[1], quads, 1);
+  ADD_QUAD(group, codes[2], quads, 2);
+  ADD_QUAD(group, codes[3], quads, 3);
+  return sums + group * multiples;
+}
+#else
+INLINE int_lanes add_quad_products(int_lanes sums, unsigned_lanes weights, const int8_t *quad) {
+  const int8x16_t w = (int8x16_t)(weights ^ 0x80808080), x = broadcast_quad(quad);
+  return (int_lanes)vpadalq_s16((int32x4_t)sums, vpaddq_s16(vmull_s8(vget_low_s8(w), vget_low_s8(x)), vmull_high_s8(w, x)));
+}
+
+INLINE int_lanes add_group_products(int_lanes sums, const unsigned_lanes codes[4], int_lanes multiples, const int8_t *inputs, const uint32_t *offset) {
+  int16x8_t low = vdupq_n_s16(0), high = low;
+  UNROLLED for (int i = 0; i < 4; i++) {
+    const int8x16_t w = (int8x16_t)codes[i], x = broadcast_quad(inputs + i * QUAD);
+    low = vmlal_s8(low, vget_low_s8(w), vget_low_s8(x)), high = vmlal_high_s8(high, w, x);
+  }
+  return sums + (int_lanes)vpadalq_s16(vdupq_n_s32((int16_t)*offset), vpaddq_s16(low, high)) * multiples;
+}
+#endif

@@ -109,15 +109,18 @@ INLINE vec vec_of_e2m1(int_lanes bytes, int which) {
 // 2 to the power of (the low 8 bits of x) - 127.
 INLINE vec vec_low_bits_to_exponent(vec x) { return (vec)((unsigned_lanes)x << 23); }
 
-typedef int32_t ivec __attribute__((vector_size(sizeof(vec))));
-// Two int8 weights for each lane.
-typedef const int8_t *weight_pairs;
+// What the sums of add_quad_products start from. A header that takes the bias off each weight starts from 0.
+INLINE int_lanes start_quad_sums(const int32_t *offset) { return (int_lanes){0} + *offset; }
 
-INLINE ivec ivec_zero(void) { return (ivec){0}; }
-INLINE vec vec_of_ivec(ivec x) { return __builtin_convertvector(x, vec); }
-INLINE weight_pairs load_weight_pairs(const int8_t *p) { return p; }
-
-INLINE ivec add_pair_products(ivec sums, weight_pairs weights, const int16_t *pair) {
-  EACH_LANE sums[i] += weights[2 * i] * pair[0] + weights[2 * i + 1] * pair[1];
+// Each lane has four weights as unsigned bytes, the first in its lowest bits.
+INLINE int_lanes add_quad_products(int_lanes sums, unsigned_lanes weights, const int8_t *quad) {
+  for (int i = 0; i < QUAD; i++) sums += (int_lanes)(weights >> 8 * i & 255) * quad[i];
   return sums;
+}
+
+// Adds a group of int4 weights times their inputs, times the group's multiple.
+INLINE int_lanes add_group_products(int_lanes sums, const unsigned_lanes codes[4], int_lanes multiples, const int8_t *inputs, const uint32_t *offset) {
+  int_lanes group = (int_lanes){0} + (int16_t)*offset;
+  UNROLLED for (int i = 0; i < 4; i++) group = add_quad_products(group, codes[i], inputs + i * QUAD);
+  return sums + group * multiples;
 }
