@@ -1,6 +1,6 @@
-"""Compare Baton's CPU engine with llama.cpp and vLLM on the same weights and cores.
+"""Compare Baton's CPU engine with llama.cpp, ik_llama.cpp and vLLM on the same weights and cores.
 
-    make bench-engine [FLAGS="--rows decode-1 int8-decode --threads 1"]
+    make bench-engine [IK_LLAMA_CPP=FOLDER] [FLAGS="--rows decode-1 int8-decode --threads 1"]
 
 docs/dev/benchmarking.md describes the method. The exit status is 1 if a rival could
 not be measured, if a ratio of a full run is below its floor, or if Baton ends
@@ -21,10 +21,22 @@ from typing import Any
 
 import baton_side
 import dummy_weights
+import ik_llama_cpp_side
 import reports
 import vllm_side
-from engine_rows import BANDWIDTH, DEFAULT_ROWS, FMA_PEAK, MODELS, ROWS, SHAPES, THREADS, VLLM, Row
-from engine_sides import GGUF_TYPES, Sides, family_of
+from engine_rows import (
+    BANDWIDTH,
+    DEFAULT_ROWS,
+    FMA_PEAK,
+    MODELS,
+    QUANTIZED,
+    ROWS,
+    SHAPES,
+    THREADS,
+    VLLM,
+    Row,
+)
+from engine_sides import GGUF_TYPES, IK_TYPES, Sides, family_of
 from reports import column
 
 # The results of one row against each of its rivals, by the row's key and the thread count.
@@ -61,6 +73,12 @@ def usable_cores() -> list[int]:
     return sorted(cores)
 
 
+def left_out(arguments: argparse.Namespace) -> set[str]:
+    """The rivals that the user has not asked for."""
+    rivals = set() if arguments.ik_llama_cpp else set(IK_TYPES)
+    return rivals if arguments.vllm_settings else rivals | {VLLM}
+
+
 def measure(
     arguments: argparse.Namespace, binary: Path, model: str, cores: list[int]
 ) -> Iterator[tuple[str, list[dict[str, Any]]]]:
@@ -68,12 +86,14 @@ def measure(
     rows = {key: row for key, row in rows.items() if row.takes(model, len(cores))}
     if not rows:
         return
-    rivals = {rival.name for row in rows.values() for rival in row.rivals}
+    rivals = {rival.name for row in rows.values() for rival in row.rivals} - left_out(arguments)
     keep_to(cores)
     with ExitStack() as running:
         sides = Sides(running, binary, locate(model), cores, list(rows.values()))
         for rival in rivals & GGUF_TYPES.keys():
             sides.add_llama_cpp(rival)
+        for rival in rivals & IK_TYPES.keys():
+            sides.add_ik_llama_cpp(rival, ik_llama_cpp_side.Installation(arguments.ik_llama_cpp))
         if VLLM in rivals:
             installation = vllm_side.Installation(arguments.vllm, arguments.tcmalloc)
             sides.add_vllm(installation, arguments.vllm_settings)
@@ -114,14 +134,15 @@ def summarize(measured: Measured, quantization: str, ranks: int, title: str) -> 
     return table
 
 
-def publish(model: str, measured: Measured, quick: bool) -> None:
+def publish(kind: str, model: str, measured: Measured, quick: bool) -> None:
     tables = [
         summarize(measured, "none", 1, "With 16-bit weights"),
         summarize(measured, "int8", 1, "With int8 weights"),
+        summarize(measured, "int4", 1, "With int4 weights"),
         summarize(measured, "fp8", 1, "With FP8 weights"),
         summarize(measured, "none", 2, "With tensor parallelism"),
     ]
-    name = f"engine-{Path(model).name.lower()}" + ("-quick" if quick else "")
+    name = f"{kind}-{Path(model).name.lower()}" + ("-quick" if quick else "")
     reports.publish([table for table in tables if table.rows], name, model)
 
 
@@ -159,6 +180,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--threads", type=int, nargs="+", default=THREADS)
     parser.add_argument("--quick", action="store_true", help="one small round, to see it work")
     parser.add_argument("--results", type=Path, default=reports.FOLDER, metavar="FOLDER")
+    parser.add_argument("--ik-llama-cpp", type=Path, metavar="FOLDER", help="its programs")
     parser.add_argument("--vllm", type=Path, required=True, help="vLLM's Python environment")
     parser.add_argument("--tcmalloc", type=Path, required=True, help="the allocator that it wants")
     parser.add_argument(
@@ -189,7 +211,7 @@ def main() -> int:
             for key, results in measure(arguments, binary, model, cores[:threads]):
                 measured[key, threads] = results
                 print(*map(describe, results), sep="\n", flush=True)
-                wanted = [r for r in ROWS[key].rivals if r.name != VLLM or arguments.vllm_settings]
+                wanted = [r for r in ROWS[key].rivals if r.name not in left_out(arguments)]
                 failed |= len(results) < len(wanted)
                 if not arguments.quick:
                     failed |= any(result["ratio"] < result["floor"] for result in results)
@@ -197,8 +219,11 @@ def main() -> int:
                     path = reports.engine_file(arguments.results, model, threads, key)
                     content = run | {"model": model, "threads": threads, "results": results}
                     reports.write(path, reports.ENGINE_VERSION, content)
-        if measured:
-            publish(model, measured, arguments.quick)
+        quantized = {at: r for at, r in measured.items() if ROWS[at[0]].models == QUANTIZED}
+        others = {at: r for at, r in measured.items() if at not in quantized}
+        for kind, part in {"engine": others, "quantized": quantized}.items():
+            if part:
+                publish(kind, model, part, arguments.quick)
     return int(failed)
 
 

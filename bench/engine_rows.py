@@ -10,13 +10,18 @@ SHAPES = Path(__file__).resolve().parent / "shapes"
 DENSE = (SMOLLM2, "qwen2.5-0.5b")
 EXPERTS = ("ibm-granite/granite-3.1-1b-a400m-instruct",)
 RECURRENT = ("qwen3.5-0.8b-third",)
-MODELS = [*DENSE, *EXPERTS, *RECURRENT]
+# The peer's best quantized formats need widths that divide by 256, which the dense models lack.
+QUANTIZED = (SMOLLM2, "four-layers-2048")
+MODELS = list(dict.fromkeys([*DENSE, *EXPERTS, *RECURRENT, *QUANTIZED]))
 THREADS = [1, 2]
 
 LLAMA_CPP = "llama.cpp"
 LLAMA_CPP_Q8_0 = "llama.cpp's Q8_0"
+IK_8_BITS = "ik_llama.cpp at 8 bits"
+IK_4_BITS = "ik_llama.cpp at 4 bits"
 VLLM = "vLLM's CPU build"
 OWN_16_BITS = "Baton at 16 bits"
+OWN_INT8 = "Baton's int8"
 OWN_ONE_RANK = "Baton on one rank"
 OWN_SHORT_CONTEXT = "Baton at a tenth of the context"
 
@@ -57,7 +62,7 @@ class Row:
 
     def takes(self, model: str, threads: int) -> bool:
         """A model of the user's choice gets the rows of the dense ones."""
-        suits = model in self.models or (model not in MODELS and self.models == DENSE)
+        suits = model in self.models or (model not in MODELS and self.models in (DENSE, QUANTIZED))
         return suits and threads % self.ranks == 0
 
 
@@ -109,8 +114,24 @@ ROWS = {
     "int8-prefill": Row(
         "int8 prefill, 512 tokens",
         PREFILL,
-        [Rival(OWN_16_BITS, 1, floor=0.9), Rival(LLAMA_CPP_Q8_0, None)],
+        [Rival(OWN_16_BITS, None, floor=0.9), Rival(IK_8_BITS, 1.15)],
         quantization="int8",
+        models=QUANTIZED,
+    ),
+    "int4-prefill": Row(
+        "int4 prefill, 512 tokens",
+        PREFILL,
+        [Rival(OWN_INT8, None), Rival(IK_4_BITS, 1.15)],
+        quantization="int4",
+        models=QUANTIZED,
+    ),
+    "int4-decode": Row(
+        "int4 decode, one stream",
+        ONE_STREAM,
+        [Rival(OWN_INT8, 1.4, floor=1), Rival(IK_4_BITS, 1.4)],
+        BANDWIDTH,
+        quantization="int4",
+        models=QUANTIZED,
     ),
     "experts-prefill": Row(
         "Experts: prefill, 512 tokens",
@@ -193,4 +214,4 @@ ROWS |= {
     )
     for key in ("prefill-512", "decode-1", "decode-16")
 }
-DEFAULT_ROWS = [key for key in ROWS if key not in ("int8-prefill", "fp8-prefill")]
+DEFAULT_ROWS = [key for key in ROWS if key != "fp8-prefill"]

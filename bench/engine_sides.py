@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import itertools
 import json
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -14,14 +15,18 @@ from typing import Any
 import baton_side
 import fp8_weights
 import gguf_weights
+import ik_llama_cpp_side
 import llama_cpp_side
 import qwen35_weights
 import vllm_side
 from engine_rounds import Setting, compare
 from engine_rows import (
+    IK_4_BITS,
+    IK_8_BITS,
     LLAMA_CPP,
     LLAMA_CPP_Q8_0,
     OWN_16_BITS,
+    OWN_INT8,
     OWN_ONE_RANK,
     OWN_SHORT_CONTEXT,
     VLLM,
@@ -30,6 +35,7 @@ from engine_rows import (
 from workload import WARM_UP, Timing, Workload
 
 GGUF_TYPES = {LLAMA_CPP: ("f16", "bf16"), LLAMA_CPP_Q8_0: ("q8_0",)}
+IK_TYPES = {IK_8_BITS: ("Q8_0", "Q8_K_R8"), IK_4_BITS: ("Q4_0", "Q4_K_M", "IQ4_XS")}
 # The families that have their own tensor_shapes and convert, by model_type.
 FAMILIES: dict[str, ModuleType] = {"qwen3_5_text": qwen35_weights}
 
@@ -72,8 +78,10 @@ class Sides:
 
         own = start(model, "none")
         self.folder, self.engines = Path(own.about["folder"]), {("none", 1): own}
-        if any(row.quantization == "int8" for row in rows):
+        if any(row.quantization in ("int8", "int4") for row in rows):
             self.engines["int8", 1] = start(model, "int8")
+        if any(row.quantization == "int4" for row in rows):
+            self.engines["int4", 1] = start(model, "int4")
         if any(row.quantization == "fp8" for row in rows):
             fp8 = converted(
                 self.folder, fp8_weights, "fp8", partial(fp8_weights.convert, self.folder)
@@ -88,6 +96,8 @@ class Sides:
             return own.measure(replace(work, context=work.context // 10))
 
         self.settings[OWN_SHORT_CONTEXT] = [Setting(own.about["dtype"], at_a_tenth)]
+        if int8 := self.engines.get(("int8", 1)):
+            self.settings[OWN_INT8] = [Setting("int8", int8.measure)]
         self.about: dict[str, Any] = {}
         self.loaded: list[llama_cpp_side.Peer] = []
 
@@ -100,6 +110,16 @@ class Sides:
                 measure = partial(peer.measure, threads=len(self.cores), flash_attention=flash)
                 measure(WARM_UP)
                 self.settings[rival].append(Setting(f"{weights}, flash attention {state}", measure))
+
+    def add_ik_llama_cpp(self, rival: str, peer: ik_llama_cpp_side.Installation) -> None:
+        files = {w: peer.quantized(gguf_file(self.folder, "f16"), w) for w in IK_TYPES[rival]}
+        self.about[rival], self.settings[rival] = peer.describe(files[IK_TYPES[rival][0]]), []
+        states = {"on": True, "off": False}
+        for (weights, path), repack, flash in itertools.product(files.items(), states, states):
+            options = {"repack": states[repack], "flash_attention": states[flash]}
+            measure = partial(peer.measure, path, threads=len(self.cores), **options)
+            name = f"{weights}, repacking {repack}, flash attention {flash}"
+            self.settings[rival].append(Setting(name, measure))
 
     def add_vllm(self, installation: vllm_side.Installation, settings: list[str]) -> None:
         programs = installation.start_all(self.running, self.folder, settings, self.cores)

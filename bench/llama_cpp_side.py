@@ -20,6 +20,7 @@ VECTOR_FEATURES = {
     "fma": "FMA",
     "f16c": "F16C",
     "avx512f": "AVX512",
+    "avx512_vnni": "AVX512_VNNI",
     "avx512_bf16": "AVX512_BF16",
     "asimd": "NEON",
     "asimdhp": "FP16_VA",

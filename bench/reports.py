@@ -45,6 +45,10 @@ def tokenizer_file(folder: Path) -> Path:
     return folder / "tokenizer.json"
 
 
+def perplexity_file(folder: Path) -> Path:
+    return folder / "perplexity.json"
+
+
 def commit() -> str:
     command = ["git", "describe", "--always", "--dirty"]
     described = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True)

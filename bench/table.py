@@ -12,7 +12,18 @@ from pathlib import Path
 from typing import Any
 
 import reports
-from engine_rows import DEFAULT_ROWS, DENSE, EXPERTS, FMA_PEAK, RECURRENT, ROWS, THREADS, Rival, Row
+from engine_rows import (
+    DEFAULT_ROWS,
+    DENSE,
+    EXPERTS,
+    FMA_PEAK,
+    QUANTIZED,
+    RECURRENT,
+    ROWS,
+    THREADS,
+    Rival,
+    Row,
+)
 
 MISSING = "not measured"
 
@@ -45,6 +56,7 @@ EXPECTED = {
     "Scheduling, sampling": Line("Scheduling, sampling and serving", "", "≤ 5 %"),
     "Scheduler": Line("Scheduler, ten times the work", "a tenth of it", "≤ 10 ×"),
     "Start to first token": Line("Start to first token", "vLLM's CPU build", "≥ 20 ×"),
+    "int4 perplexity": Line("int4 perplexity", "ik_llama.cpp's Q4_K_M", "≤ 1 ×"),
     "Tokenizing 100 KB": Line("Tokenizing 100 KB", "Hugging Face `tokenizers`", "≥ 1.5 ×"),
     "Tokenizing 1 MB": Line("Tokenizing 1 MB without a space", "a tenth of it", "linear"),
 }
@@ -142,16 +154,17 @@ def render(folder: Path, serving: list[Path]) -> tuple[reports.Table, str]:
         paths = [reports.engine_file(folder, model, threads, key) for model, threads in columns]
         runs = [sources.read(path, reports.ENGINE_VERSION, "results") for path in paths]
         lines += engine_lines(ROWS[key], runs)
-    paths = [reports.tokenizer_file(folder), *serving]
+    paths = [reports.perplexity_file(folder), reports.tokenizer_file(folder), *serving]
     rows = [row for path in paths for row in sources.read(path, reports.ROWS_VERSION, "rows")]
     lines += other_lines(rows)
-    dense, experts, recurrent = (
+    dense, experts, recurrent, quantized = (
         " / ".join(f"{Path(model).name} on {n}" for model, n in itertools.product(models, THREADS))
-        for models in (DENSE, EXPERTS, RECURRENT)
+        for models in (DENSE, EXPERTS, RECURRENT, QUANTIZED)
     )
     order = f"The engine's figures are for {dense} threads.\n"
     order += f"With experts or FP8 they are for {experts} threads.\n"
     order += "With two ranks they are for each of these models but SmolLM2, on 2 threads.\n"
+    order += f"For int8 prefill and for int4 they are for {quantized} threads.\n"
     order += f"With recurrent layers they are for {recurrent} threads."
     headings = [reports.column(label) for label in ("Work", "Against", "Reach", "Measured", "Met")]
     table = reports.Table(headings, [list(astuple(line)) for line in lines])

@@ -29,7 +29,7 @@ WARM_UP = Workload(streams=1, context=8, steps=2, tokens=1)
 @dataclass(frozen=True)
 class Timing:
     seconds: float
-    token: int  # the likeliest after the last step
+    token: int | None  # the likeliest after the last step, if the side tells
 
 
 def token_at(position: int, vocab: int) -> int:

@@ -1,7 +1,7 @@
 // Command engine is Baton's side of bench/engine_compare.py. It loads a model
 // on the CPU, prints one line of JSON about it, and then answers each line of
 // JSON on its input, a workload, with the time that the workload took. To
-// {"limits": true} it answers with the machine's limits.
+// {"limits": true} it answers with the machine's limits, and to {"score": passage} with a loss.
 package main
 
 import (
@@ -37,7 +37,8 @@ type workload struct {
 
 type question struct {
 	workload
-	Limits bool `json:"limits"`
+	Limits bool     `json:"limits"`
+	Score  *passage `json:"score"`
 }
 
 type timing struct {
@@ -86,6 +87,9 @@ func serve(name string, opts model.Options, threads, ranks int) error {
 	return jsonpipe.Serve(about, func(asked question) (any, error) {
 		if asked.Limits {
 			return measureLimits(max(threads, 1))
+		}
+		if asked.Score != nil {
+			return meanLoss(m, *asked.Score)
 		}
 		return measure(m, asked.workload)
 	})

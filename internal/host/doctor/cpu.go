@@ -32,7 +32,8 @@ func cpuFeatures() string {
 	}{
 		{"avx2", features.X86.HasAVX2}, {"fma", features.X86.HasFMA}, {"f16c", features.X86.HasF16C},
 		{"avx512f", features.X86.HasAVX512F}, {"avx512bf16", features.X86.HasAVX512BF16}, {"amxbf16", features.X86.HasAMXBF16},
-		{"neon", features.ARM64.HasASIMD}, {"sve", features.ARM64.HasSVE},
+		{"avx512vnni", features.X86.HasAVX512VNNI}, {"avxvnni", features.X86.HasAVXVNNI},
+		{"neon", features.ARM64.HasASIMD}, {"dotprod", features.ARM64.HasASIMDDP}, {"sve", features.ARM64.HasSVE},
 	} {
 		if feature.present {
 			names = append(names, feature.name)
