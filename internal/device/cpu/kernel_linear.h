@@ -14,13 +14,16 @@ INLINE int block_rows(int width) {
   return fit < MAX_BLOCK_ROWS / 4 ? MAX_BLOCK_ROWS / 4 : min_int(fit, MAX_BLOCK_ROWS);
 }
 
+// Integers are multiplied so fast that low blocks would wait for the weights. Their inputs are read in order, which a far cache can keep up with.
+INLINE int block_height(const struct op *op) { return op->kind == OP_INTEGER_LINEAR ? MAX_BLOCK_ROWS : block_rows(op->in.width); }
+
 INLINE int count_blocks(const struct op *op) {
-  return op->routes.blocks ? *op->routes.block_count : divide_up(op->rows, block_rows(op->in.width));
+  return op->routes.blocks ? *op->routes.block_count : divide_up(op->rows, block_height(op));
 }
 
 INLINE struct row_block block_at(const struct op *op, int index) {
   if (op->routes.blocks) return op->routes.blocks[index];
-  const int height = block_rows(op->in.width);
+  const int height = block_height(op);
   return (struct row_block){0, index * height, min_int(height, op->rows - index * height)};
 }
 
@@ -40,7 +43,7 @@ INLINE const float *inputs_of_block(const struct op *op, struct row_block block,
   for (int r = 0; r < block.rows; r++) {
     const float *from = buffer_row(&op->in, sources ? sources[r] : block.first + r);
     float *to = scratch + r * op->in.stride;
-    memcpy(to, from, op->in.width * sizeof(float)); // input blocks are not floats
+    memcpy(to, from, op->in.width * sizeof(float));
     for (int i = 0; scale != 1 && i < op->in.width; i += LANES) vec_store(to + i, vec_load(to + i) * vec_set(scale));
   }
   return scratch;
@@ -70,49 +73,34 @@ INLINE void finish_pair(const struct op *op, const float *bias, float *out, cons
   }
 }
 
-// One or two consecutive items, whose sums are [rows][pairs * PAIR].
-struct item {
-  const float *inputs;
-  const char *weights, *later; // its own, and the next item's
-  float *sums;
-  int rows, pairs;
-};
-
-// Scratch has room for sum to expand weights, and then for a block of inputs.
-INLINE void run_linear(const struct op *op, const struct step *step, int first, int end, char *scratch,
-                       void (*sum)(const struct op *, const struct item *, char *)) {
-  const struct matrix *m = &op->matrix;
-  const int items = count_linear(op, step), matrix_rows = m->gated ? 2 * m->outputs : m->outputs;
-  _Alignas(64) float sums[MAX_BLOCK_ROWS * PAIR];
-  struct item item = {.sums = sums};
-  for (int index = first; index < end; index += item.pairs) {
-    const struct row_block block = block_at(op, index / m->pairs);
-    const int pair = index % m->pairs;
-    if (index == first || pair == 0) item.inputs = inputs_of_block(op, block, (float *)(scratch + op->expansion_bytes));
-    // Few rows need the widest tiles, which span two items.
-    item.rows = block.rows, item.pairs = block.rows <= MAX_TILE_ROWS / 2 && index + 1 < end && pair + 1 < m->pairs ? 2 : 1;
-    item.weights = weights_of_item(op, index), item.later = weights_of_item(op, (index + item.pairs) % items);
-    sum(op, &item, scratch);
-    const float *bias = op->bias ? op->bias + block.expert * matrix_rows : NULL;
-    for (int r = 0; r < block.rows; r++)
-      for (int i = 0; i < item.pairs; i++)
-        finish_pair(op, bias, buffer_row(&op->out, block.first + r), sums + (r * item.pairs + i) * PAIR, pair + i);
-  }
-}
-
-INLINE void sum_floats(const struct op *op, const struct item *item, char *scratch) {
-  const struct matrix *m = &op->matrix;
-  struct run weights = {item->weights, WEIGHT_PREFETCH_BYTES, item->later};
-  struct product p = {
-      .a = item->inputs, .a_stride = op->in.stride,
-      .c = item->sums, .c_stride = item->pairs * PAIR, .to = m->inputs,
-      .b = &weights, .run_length = m->code == CODE_NONE ? m->inputs : words_in_row(m),
-      .dtype = m->dtype, .code = m->code, .group = m->group,
-      .b_stride = PANEL * dtype_size(m->dtype), .panel_stride = panel_bytes(m),
-  };
-  multiply(&p, item->rows, 2 * item->pairs);
+// The sums are [block.rows][pairs * PAIR], from the given pair on.
+INLINE void finish_items(const struct op *shared, struct row_block block, const float *sums, int pair, int pairs) {
+  const struct op copy = *shared, *op = &copy; // which no store to the outputs can change
+  const float *bias = op->bias ? op->bias + block.expert * (op->matrix.gated ? 2 : 1) * op->matrix.outputs : NULL;
+  for (int r = 0; r < block.rows; r++)
+    for (int i = 0; i < pairs; i++) finish_pair(op, bias, buffer_row(&op->out, block.first + r), sums + (r * pairs + i) * PAIR, pair + i);
 }
 
 static TARGET void linear(const struct op *op, const struct step *step, int first, int end, char *scratch) {
-  run_linear(op, step, first, end, scratch, sum_floats);
+  const struct matrix *m = &op->matrix;
+  const int items = count_linear(op, step);
+  _Alignas(64) float sums[MAX_BLOCK_ROWS * PAIR];
+  const float *inputs = NULL;
+  for (int item = first, pairs; item < end; item += pairs) {
+    const struct row_block block = block_at(op, item / m->pairs);
+    const int pair = item % m->pairs;
+    if (item == first || pair == 0) inputs = inputs_of_block(op, block, (float *)scratch);
+    // Few rows need the widest tiles, which span two items.
+    pairs = block.rows <= MAX_TILE_ROWS / 2 && item + 1 < end && pair + 1 < m->pairs ? 2 : 1;
+    struct run weights = {weights_of_item(op, item), WEIGHT_PREFETCH_BYTES, weights_of_item(op, (item + pairs) % items)};
+    struct product p = {
+        .a = inputs, .a_stride = op->in.stride,
+        .c = sums, .c_stride = pairs * PAIR, .to = m->inputs,
+        .b = &weights, .run_length = m->code == CODE_NONE ? m->inputs : words_in_row(m),
+        .dtype = m->dtype, .code = m->code, .group = m->group,
+        .b_stride = PANEL * dtype_size(m->dtype), .panel_stride = panel_bytes(m),
+    };
+    multiply(&p, block.rows, 2 * pairs);
+    finish_items(op, block, sums, pair, pairs);
+  }
 }

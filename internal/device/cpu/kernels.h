@@ -6,7 +6,7 @@
 // Two rules make every result independent of the batch, the threads and the
 // vector header:
 //  - An element of a product is one chain of fused multiply-adds, in index order.
-//    With int8 and int4 weights each link is a block's sum, which integers keep exact.
+//    With int8 and int4 weights each link is a block's sum, which is taken in integers.
 //    With other quantized weights it is a group's own chain.
 //  - Any other sum is taken in 16 interleaved parts, which are then added in a
 //    fixed order.

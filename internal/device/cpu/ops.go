@@ -99,18 +99,15 @@ func (q *queue) product(out, in *buffer, rows int, layer device.Linear) C.struct
 		kind: C.OP_LINEAR, out: out.forC(), matrix: m.forC(), bias: q.optionalVector(layer.Bias, m.shape.AllRows()),
 		activation: uint32(layer.Activation), limit: C.float(layer.Limit), scale: factor(layer.Scale),
 	}
+	scratch, blockRows := 0, min(rows, C.MAX_BLOCK_ROWS)
 	if m.shape.MadeAtLoad() {
 		op.kind, in = C.OP_INTEGER_LINEAR, q.quantize(in, rows)
+		scratch, blockRows = 2*integerBlocks(m.shape.Columns)*C.sizeof_struct_int8_block, roundUp(blockRows, C.INPUT_ROWS)
 	}
-	scratch := 0
-	if m.shape.Code == device.BlockInt4Code {
-		scratch = 2 * integerBlocks(m.shape.Columns) * C.sizeof_struct_int8_block
-	}
-	op.in, op.expansion_bytes = in.forC(), C.size_t(scratch)
 	if m.shape.Experts > 0 || m.shape.Code == device.E4M3 { // a block's inputs may be copied
-		scratch += 4 * min(rows, C.MAX_BLOCK_ROWS) * in.stride
+		scratch += 4 * blockRows * in.stride
 	}
-	q.scratchBytes = max(q.scratchBytes, roundUp(scratch, cacheLine))
+	op.in, q.scratchBytes = in.forC(), max(q.scratchBytes, roundUp(scratch, cacheLine))
 	return op
 }
 
@@ -122,7 +119,7 @@ func factor(field float32) C.float { return C.float(cmp.Or(field, 1)) }
 // quantize returns rows of x as input blocks, in room that the next call uses again.
 func (q *queue) quantize(x *buffer, rows int) *buffer {
 	width := integerBlocks(x.width) * C.sizeof_struct_input_block / 4
-	blocks := &buffer{q.fit(&q.quantized, 4*width*rows), rows, width, width}
+	blocks := &buffer{q.fit(&q.quantized, 4*width*roundUp(rows, C.INPUT_ROWS)), rows, width, width}
 	q.ops = append(q.ops, C.struct_op{kind: C.OP_QUANTIZE, rows: C.int(rows), out: blocks.forC(), in: x.forC()})
 	return blocks
 }

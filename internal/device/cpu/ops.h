@@ -17,7 +17,9 @@ enum {
   QUERY_TILE_TOKENS = 12,
   // Products with int8 or int4 weights sum this many inputs as integers, a QUAD at a time.
   BLOCK = 64,
+  HALF_BLOCK = BLOCK / 2,
   QUAD = 4,
+  INPUT_ROWS = 12, // whose input blocks lie together: a multiple of every tile height
   INT4_GROUP = 16,
   INT4_GROUPS = BLOCK / INT4_GROUP,
   // These are added to such weights, since x86 multiplies unsigned bytes by signed ones.
@@ -62,10 +64,12 @@ struct buffer {
 // at most 128 either way, so that their products with any two weights add up within 16 bits.
 struct input_block {
   int8_t values[BLOCK];
-  float scale;
-  // What takes the weights' bias out of a sum again: of the block, and of each group as an int16_t.
-  int32_t int8_offset;
-  uint32_t int4_offsets[INT4_GROUPS];
+  // Each half has its own scale. The first's is ratio times the second's.
+  float scale, ratio;
+  // What the sums start from, and what rescale adds to them, with the weights' bias taken out.
+  int32_t int8_start;
+  float int8_addend, int4_addend;
+  uint32_t int4_offsets[INT4_GROUPS]; // take it out of each group's sum, as an int16_t
 };
 
 // A panel's int8 weights for one block of inputs.
@@ -213,7 +217,7 @@ enum op_kind {
 };
 
 // One queued operation; device.Queue says what each computes. OP_INTEGER_LINEAR is
-// for int8 and int4 weights, and takes rows of input_block, which OP_QUANTIZE has written.
+// for int8 and int4 weights, and takes input_block [rows / INPUT_ROWS][blocks][INPUT_ROWS], which OP_QUANTIZE has written.
 struct op {
   enum op_kind kind;
   int rows; // of the step, or its slots
@@ -226,7 +230,6 @@ struct op {
   enum activation activation; // linear
   float scale;                // scale, linear, attend
   float limit;                // linear, attend (the soft cap)
-  size_t expansion_bytes;     // integer_linear with int4: the size of a pair of int8 panels
   bool centered;              // norm
   float epsilon;              // norms
   int heads, head_size;       // norm_heads; linear_heads and the latent kernels have only heads

@@ -52,4 +52,17 @@ INLINE vec vec_low_bits_to_exponent(vec x) {
   return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(x), 23));
 }
 
+#define FOLD_LANES(fold, x)                                                                            \
+  __m128i four = fold(_mm256_castsi256_si128((__m256i)x), _mm256_extracti128_si256((__m256i)x, 1)); \
+  __m128i two = fold(four, _mm_shuffle_epi32(four, 0x4e));                                            \
+  return _mm_cvtsi128_si32(fold(two, _mm_shuffle_epi32(two, 0xb1)))
+
+INLINE int32_t largest_lane(int_lanes x) { FOLD_LANES(_mm_max_epi32, x); }
+INLINE int32_t sum_of_lanes(int_lanes x) { FOLD_LANES(_mm_add_epi32, x); }
+
+INLINE void store_bytes(int8_t *p, int_lanes x) {
+  const __m128i words = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)x), _mm256_extracti128_si256((__m256i)x, 1));
+  _mm_storel_epi64((__m128i *)p, _mm_packs_epi16(words, words));
+}
+
 #include "vector_x86_bytes.h"

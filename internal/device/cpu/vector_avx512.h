@@ -46,4 +46,8 @@ INLINE vec vec_low_bits_to_exponent(vec x) {
   return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(x), 23));
 }
 
+INLINE int32_t largest_lane(int_lanes x) { return _mm512_reduce_max_epi32((__m512i)x); }
+INLINE int32_t sum_of_lanes(int_lanes x) { return _mm512_reduce_add_epi32((__m512i)x); }
+INLINE void store_bytes(int8_t *p, int_lanes x) { _mm_storeu_si128((__m128i *)p, _mm512_cvtepi32_epi8((__m512i)x)); }
+
 #include "vector_x86_bytes.h"

@@ -57,7 +57,15 @@ INLINE vec vec_of_e2m1(int_lanes bytes, int which) {
 
 INLINE vec vec_low_bits_to_exponent(vec x) { return vreinterpretq_f32_u32(vshlq_n_u32(vreinterpretq_u32_f32(x), 23)); }
 
-INLINE int_lanes start_quad_sums(const int32_t *offset) { return (int_lanes){0}; }
+INLINE int32_t largest_lane(int_lanes x) { return vmaxvq_s32((int32x4_t)x); }
+INLINE int32_t sum_of_lanes(int_lanes x) { return vaddvq_s32((int32x4_t)x); }
+
+INLINE void store_bytes(int8_t *p, int_lanes x) {
+  const int8x8_t bytes = vqtbl1_s8((int8x16_t)x, (uint8x8_t){0, 4, 8, 12});
+  memcpy(p, &bytes, LANES);
+}
+
+enum { QUAD_BIAS = 0 };
 
 INLINE int8x16_t broadcast_quad(const int8_t *quad) {
   int32_t word;

@@ -109,8 +109,23 @@ INLINE vec vec_of_e2m1(int_lanes bytes, int which) {
 // 2 to the power of (the low 8 bits of x) - 127.
 INLINE vec vec_low_bits_to_exponent(vec x) { return (vec)((unsigned_lanes)x << 23); }
 
-// What the sums of add_quad_products start from. A header that takes the bias off each weight starts from 0.
-INLINE int_lanes start_quad_sums(const int32_t *offset) { return (int_lanes){0} + *offset; }
+INLINE int32_t largest_lane(int_lanes x) {
+  int32_t largest = x[0];
+  EACH_LANE largest = max_int(largest, x[i]);
+  return largest;
+}
+
+INLINE int32_t sum_of_lanes(int_lanes x) {
+  int32_t sum = 0;
+  EACH_LANE sum += x[i];
+  return sum;
+}
+
+// Each lane fits a byte.
+INLINE void store_bytes(int8_t *p, int_lanes x) { EACH_LANE p[i] = x[i]; }
+
+// The bias that add_quad_products leaves in each weight. A header may take it off itself.
+enum { QUAD_BIAS = INT8_BIAS };
 
 // Each lane has four weights as unsigned bytes, the first in its lowest bits.
 INLINE int_lanes add_quad_products(int_lanes sums, unsigned_lanes weights, const int8_t *quad) {

@@ -8,7 +8,7 @@ INLINE int_lanes broadcast_word(const void *word) {
   return (int_lanes)vec_set(bits);
 }
 
-INLINE int_lanes start_quad_sums(const int32_t *offset) { return broadcast_word(offset); }
+enum { QUAD_BIAS = INT8_BIAS };
 
 #ifdef QUAD_PRODUCT
 INLINE int_lanes add_quad_products(int_lanes sums, unsigned_lanes weights, const int8_t *quad) {

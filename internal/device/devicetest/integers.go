@@ -11,7 +11,8 @@ import (
 	"github.com/baton-serving/baton/internal/device/quantize"
 )
 
-// Quantizing returns dev with every matrix that is not prequantized in a format that is made at load.
+// Quantizing returns dev with every matrix in a format that is made at load, but for those that cannot
+// be: prequantized ones, those with a matrix for each head, and in 4 bits those of an odd width.
 func Quantizing(dev device.Device, format device.Quantization) device.Device {
 	return quantizingDevice{dev, format}
 }
@@ -22,8 +23,10 @@ type quantizingDevice struct {
 }
 
 func (d quantizingDevice) NewMatrix(shape device.MatrixShape) (device.Matrix, error) {
-	if !shape.Prequantized() {
-		shape.Quantization = d.format
+	quantized := shape
+	quantized.Quantization = d.format
+	if !shape.Prequantized() && shape.Split.Kind != device.ByExperts && quantized.Check() == nil {
+		shape = quantized
 	}
 	return d.Device.NewMatrix(shape)
 }
@@ -32,7 +35,8 @@ func (d quantizingDevice) NewMatrix(shape device.MatrixShape) (device.Matrix, er
 func RunMadeAtLoad(t *testing.T, dev device.Device, format device.Quantization) {
 	tests := map[string]func(*fixture){
 		"Linear":              testIntegerLinear,
-		"LargestSums":         testIntegerExtremes,
+		"LargestSums":         func(f *fixture) { testIntegerExtremes(f, device.QuantizedBlock) },
+		"LargestHalfSums":     func(f *fixture) { testIntegerExtremes(f, device.QuantizedBlock/2) },
 		"NonFiniteValuesShow": testIntegerNonFinite,
 	}
 	if format == device.Int8 {
@@ -43,19 +47,22 @@ func RunMadeAtLoad(t *testing.T, dev device.Device, format device.Quantization) 
 	}
 }
 
-// onGrid returns rows that lose nothing as 8-bit inputs. In each block one value reaches 127,
-// no pair's sum goes past that, and the scale is a power of two of its own.
+// onGrid returns rows that lose nothing as 8-bit inputs. In each half of a block one value reaches 127, and
+// no pair's sum goes past that. The scales are powers of two, of which the second half's is not the larger.
 func (f *fixture) onGrid(rows, width int) []float32 {
 	values := make([]float32, rows*width)
 	for row := range slices.Chunk(values, width) {
 		for block := range slices.Chunk(row, device.QuantizedBlock) {
 			scale := float32(int(1)<<f.random.IntN(4)) / 1024
-			for i := range block {
-				block[i] = float32(f.random.IntN(127)-63) * scale
+			for half := range slices.Chunk(block, device.QuantizedBlock/2) {
+				for i := range half {
+					half[i] = float32(f.random.IntN(127)-63) * scale
+				}
+				peak := f.random.IntN(len(half))
+				half[min(peak^1, len(half)-1)] = 0
+				half[peak] = float32((1-2*f.random.IntN(2))*math.MaxInt8) * scale
+				scale /= float32(1 + f.random.IntN(2))
 			}
-			peak := f.random.IntN(len(block))
-			block[min(peak^1, len(block)-1)] = 0
-			block[peak] = float32((1-2*f.random.IntN(2))*math.MaxInt8) * scale
 		}
 	}
 	return values
@@ -83,23 +90,23 @@ func testIntegerLinear(f *fixture) {
 	}
 }
 
-// Rows of equal magnitudes give the largest sums, which must not saturate or wrap on their way.
-func testIntegerExtremes(f *fixture) {
-	const width = device.QuantizedBlock
+// Rows of equal magnitudes give the largest sums, which must not saturate or wrap on their way, even
+// if the second half of their block is empty.
+func testIntegerExtremes(f *fixture, width int) {
 	patterns := [][]float32{{1, 1}, {-1, -1}, {1, -1}, {-1, 1}, {1, 0}, {0, -1}}
 	var values []float32
 	var want []float64
 	for _, x := range patterns {
 		values = append(values, slices.Repeat(x, width/2)...)
 		for _, w := range patterns {
-			want = append(want, float64(x[0]*w[0]+x[1]*w[1])*width/2)
+			want = append(want, float64(x[0]*w[0]+x[1]*w[1])*float64(width)/2)
 		}
 	}
 	f.beginRows(len(patterns))
 	out := f.buffer(len(patterns), len(patterns))
 	f.queue.Linear(out, f.filled(values, width), device.Linear{Weight: f.matrix(values, width, false)})
 	for i, got := range widen(f.read(out, len(patterns))) {
-		if !(math.Abs(got-want[i]) <= 0.08*width) { // in 4 bits, -8 and 7 stand for 1 and -1
+		if !(math.Abs(got-want[i]) <= 0.08*float64(width)) { // in 4 bits, -8 and 7 stand for 1 and -1
 			f.Errorf("%v times %v gave %g, want %g", patterns[i/len(patterns)], patterns[i%len(patterns)], got, want[i])
 		}
 	}
