@@ -30,7 +30,7 @@ func TestRealInt8AndInt4KeepPerplexity(t *testing.T) {
 	check(t, err)
 	tokens, dev := encoder.Encode(string(text), false)[:4096], openCPU(t, 0)
 	whole := perplexity(t, load(t, dir, dev, model.Options{}), tokens)
-	for format, limit := range map[string]float64{model.Int8: 0.01, model.Int4: 0.1} {
+	for format, limit := range map[string]float64{model.Int8: 0.01, model.Int4: 0.09} {
 		quantized := perplexity(t, load(t, dir, dev, model.Options{Quantization: format}), tokens)
 		t.Logf("perplexity is %.4f at 16 bits and %.4f in %s", whole, quantized, format)
 		if !(math.Abs(quantized/whole-1) <= limit) {
