@@ -16,11 +16,14 @@ import (
 	"github.com/baton-serving/baton/kvconnector/internal/handoff"
 )
 
-// shardedShape has two groups of two pages. Every size splits the heads of the first. The second has
-// a window and two heads, so that four ranks or more hold replicas, and its last page is half full.
+// shardedShape has four groups of two pages. Every size splits the heads of the first. The second has a window and two
+// heads, so that four ranks or more hold replicas, and its last page is half full. The third is latent, so every rank
+// holds all of it. The last is a recurrent state of four blocks. An exporter uses no block twice, or a half-full page would differ.
 var shardedShape = device.KVShape{
-	Layers: slices.Concat(device.FullLayers(2, 8, 8), slices.Repeat([]device.KVLayer{{Heads: 2, HeadSize: 8, Window: 20}}, 6)),
-	Blocks: 256, BlockSize: 16, DType: device.BFloat16,
+	Layers: slices.Concat(
+		device.FullLayers(2, 8, 8), slices.Repeat([]device.KVLayer{{Heads: 2, HeadSize: 8, Window: 20}}, 6),
+		slices.Repeat([]device.KVLayer{{Heads: 1, HeadSize: 128, Latent: 96}}, 2), slices.Repeat([]device.KVLayer{{Heads: 8, State: 200}}, 4)),
+	Blocks: 512, BlockSize: 16, DType: device.BFloat16,
 }
 
 // A prompt of shardedTokens has five blocks, of which the window reaches the last two.
@@ -80,6 +83,8 @@ func TestEveryPairOfSizes(t *testing.T) {
 var shardedChunks = []handoff.Chunk{
 	{Layer: 0, Layers: 1, Count: 5}, {Layer: 1, Layers: 1, Count: 5},
 	{Layer: 2, Layers: 1, First: 3, Count: 2}, {Layer: 3, Layers: 1, First: 3, Count: 2},
+	{Layer: 4, Layers: 1, Count: 5}, {Layer: 5, Layers: 1, Count: 5},
+	{Layer: 6, Layers: 1, Count: 4}, {Layer: 7, Layers: 1, Count: 4},
 }
 
 // sendLayerByLayer computes each layer only once the one before has been sent, in one chunk.
@@ -130,7 +135,7 @@ func ncclSends(t *testing.T, path string) (sizes []int) {
 	return sizes
 }
 
-// expectOneSendForEachRoute also shows that the routes carry equal shares, and a head with replicas only once.
+// expectOneSendForEachRoute also shows that the routes carry equal shares, and a head with replicas, such as a latent one, only once.
 func expectOneSendForEachRoute(t *testing.T, sizes []int, fromRanks, toRanks int) {
 	t.Helper()
 	whole, _ := shardedShape.Layout() // the ends have accepted the shape

@@ -72,7 +72,7 @@ func (l *simLeg) finish(cause error) {
 }
 
 func (l *simLeg) handOverBlocks() {
-	view := &simView{leg: l, blocks: slices.Clone(l.seq.Blocks)}
+	view := &simView{leg: l, blocks: slices.Clone(l.seq.Blocks), state: slices.Clone(l.seq.State)}
 	switch {
 	case l.seq.Phase == scheduler.Loading:
 		l.load()

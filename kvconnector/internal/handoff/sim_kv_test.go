@@ -15,18 +15,22 @@ const slotBytes = 8
 
 // simPool has a number for each block, each layer that a block has room for, and each slot.
 type simPool struct {
-	blocks, blockSize int
-	layers            []Layer
-	slots             []uint64
+	blocks, blockSize, groups int
+	layers                    []Layer
+	slots                     []uint64
 }
 
 func newSimPool(w *world, blocks int) *simPool {
-	return &simPool{blocks, w.format.BlockSize, w.layers, make([]uint64, w.format.Layers*blocks*w.format.BlockSize)}
+	return &simPool{blocks, w.format.BlockSize, len(w.groups), w.layers, make([]uint64, w.format.Layers*blocks*w.format.BlockSize)}
 }
 
+// slot takes a block table, or for a layer of recurrent state that state's blocks.
 func (p *simPool) slot(layer int, table []device.BlockID, position int) *uint64 {
-	groups := p.layers[len(p.layers)-1].Group + 1
-	block := table[position/p.blockSize*groups+p.layers[layer].Group]
+	entry := position / p.blockSize
+	if p.layers[layer].of.Blocks == 0 {
+		entry = entry*p.groups + p.layers[layer].Group
+	}
+	block := table[entry]
 	if block == device.NoBlock {
 		panic(finding("a position that is needed has no block"))
 	}
@@ -51,8 +55,17 @@ func (p *simPool) write(block int, slots []uint64) {
 
 // simView is a leg's source or sink. It goes on meaning the same blocks, whoever has them.
 type simView struct {
-	leg    *simLeg
-	blocks []device.BlockID
+	leg           *simLeg
+	blocks, state []device.BlockID
+}
+
+// slot counts from the start of the block first.
+func (v *simView) slot(layer, first, index int) *uint64 {
+	table := v.blocks
+	if v.leg.layers[layer].of.Blocks != 0 {
+		table = v.state
+	}
+	return v.leg.kv.slot(layer, table, first*v.leg.format.BlockSize+index)
 }
 
 func (v *simView) ReadBlocks(layer, first, _ int, dst []byte) error {
@@ -63,7 +76,7 @@ func (v *simView) ReadBlocks(layer, first, _ int, dst []byte) error {
 func (v *simView) WriteBlocks(layer, first, _ int, src []byte) error {
 	v.leg.require(!v.leg.transfer().ended(), "a block was written after its transfer had ended")
 	for i := range len(src) / slotBytes {
-		*v.leg.kv.slot(layer, v.blocks, first*v.leg.format.BlockSize+i) = binary.LittleEndian.Uint64(src[i*slotBytes:])
+		*v.slot(layer, first, i) = binary.LittleEndian.Uint64(src[i*slotBytes:])
 	}
 	return nil
 }
@@ -73,7 +86,7 @@ type mappedView struct{ *simView }
 
 func (v mappedView) ReadBlocks(layer, first, _ int, dst []byte) error {
 	for i := range len(dst) / slotBytes {
-		binary.LittleEndian.PutUint64(dst[i*slotBytes:], *v.leg.kv.slot(layer, v.blocks, first*v.leg.format.BlockSize+i))
+		binary.LittleEndian.PutUint64(dst[i*slotBytes:], *v.slot(layer, first, i))
 	}
 	return nil
 }

@@ -142,6 +142,7 @@ func (l *simLeg) count(outcome kvconnector.Outcome) {
 		transferred:       l.claim != nil && outcome == kvconnector.OK,
 		transferredInPart: l.claim != nil && outcome == kvconnector.OK && l.reservation.First > 0,
 		transferredWindow: l.claim != nil && outcome == kvconnector.OK && slices.ContainsFunc(l.node.importer.spans(l.claim.prompt, 0), func(s span) bool { return s.next > l.reservation.First }),
+		transferredState:  l.claim != nil && outcome == kvconnector.OK && l.stateBlocks > 0 && l.reservation.First > 0,
 		recomputed:        outcome == metrics.Recomputed,
 		expiredLease:      l.export != nil && ended == kvconnector.Expired,
 		expiredClaim:      l.claim != nil && ended == kvconnector.Expired,

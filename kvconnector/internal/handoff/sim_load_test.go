@@ -97,6 +97,7 @@ func (l *simLeg) load() {
 		}
 		if runs > 0 {
 			l.counts[event]++
+			l.counts[loadedSnapshot] += min(l.stateBlocks, 1)
 		}
 		l.engine.scheduler.Loaded(l.seq, got)
 		if l.finished {
@@ -175,7 +176,7 @@ func (l *simLoad) fetch(holder *simWorker) (end int) {
 		l.claim, err = l.node.importer.open(l.request.id, fetch.Prompt(l.segment.Names[:call.end], l.format.BlockSize), strconv.Itoa(holder.index), l.now)
 	})
 	if err == nil {
-		err = fetch.Receive(l.wait, l.stop, simImport{simTransfer{l.simLeg}}, first, &simView{l.simLeg, l.segment.Table(call.end)})
+		err = fetch.Receive(l.wait, l.stop, simImport{simTransfer{l.simLeg}}, first, &simView{l.simLeg, l.segment.Table(call.end), l.segment.State})
 	}
 	l.require(l.faulty || l.claim.report.Outcome != kvconnector.Expired, "a fetch expired though nothing had gone wrong")
 	if err != nil && l.bug != trustsFailedFetch {
@@ -209,7 +210,7 @@ func (l *simLeg) lend(names []blockname.Name, first int, call *simLend) {
 	prompt := fetch.Prompt(names[:call.end], l.format.BlockSize)
 	l.onNode(func() {
 		l.export, _ = l.node.exporter.open(l.request.id, prompt, l.now)
-		l.node.exporter.offer(l.export, &simView{l, segment.Table(call.end)})
+		l.node.exporter.offer(l.export, &simView{l, segment.Table(call.end), segment.State})
 		for layer := range l.format.Layers {
 			l.node.exporter.computed(l.export, layer, prompt.Tokens, l.now)
 		}

@@ -63,6 +63,14 @@ func (r *simRequest) kv(layer, position int) uint64 {
 	return uint64(r.prefixes[position])<<32 | uint64(layer+1)<<16 | uint64(position)
 }
 
+// state returns the value that spells a layer, a slot of its recurrent state and the tokens that it sums up.
+func (r *simRequest) state(layer, slot, tokens int) uint64 {
+	if tokens == 0 {
+		return 0
+	}
+	return r.kv(layer, tokens-1) | uint64(slot+1)<<24
+}
+
 func (r *simRequest) prompt() kvconnector.Prompt {
 	return kvconnector.Prompt{Digest: r.root.Extend(r.tokens[:r.promptTokens]), Tokens: r.promptTokens}
 }

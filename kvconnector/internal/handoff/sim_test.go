@@ -59,6 +59,7 @@ const (
 	reservesBeforeOffer
 	neverEvicts
 	slidesTooEarly
+	sendsStateEarly
 	// The rest need loads.
 	trustsFailedFetch
 	returnsLoanEarly
@@ -76,6 +77,7 @@ func TestSimulationFindsPlantedBugs(t *testing.T) {
 		"blocks taken before an offer":    {reservesBeforeOffer, "deadlock"},
 		"no eviction":                     {neverEvicts, "deadlock"},
 		"a block freed within its window": {slidesTooEarly, "has no block"},
+		"a state that is sent too early":  {sendsStateEarly, "wrong state"},
 		"a failed fetch that is used":     {trustsFailedFetch, "wrong KV"},
 		"a loan that is returned early":   {returnsLoanEarly, "wrong KV"},
 		"a lender that waits for room":    {lendsWaitForRoom, "deadlock"},
@@ -113,6 +115,9 @@ const (
 	transferred
 	transferredInPart
 	transferredWindow
+	transferredState
+	hitSnapshot
+	loadedSnapshot
 	rolledReserve
 	requeuedImport
 	claimedEarly
@@ -150,6 +155,7 @@ var eventNames = [eventCount]string{
 	preempted: "preemptions", hitCache: "prefix cache hits",
 	transferred: "transfers verified", transferredInPart: "transfers of a suffix", claimedEarly: "claims before their export",
 	transferredWindow: "transfers cut to a sliding window", rolledReserve: "prompts longer than their reserve", requeuedImport: "imports that gave up their blocks",
+	transferredState: "transfers of a state and a suffix", hitSnapshot: "hits of a snapshot", loadedSnapshot: "snapshots loaded",
 	filledWindow: "steps with a full window", evicted: "exports evicted", recomputed: "prompts recomputed", failed: "requests failed under --fallback=false",
 	expiredLease: "exports expired", expiredClaim: "imports expired", rejectedTransfer: "imports rejected",
 	lostFrame: "frames lost", repeatedFrame: "frames repeated", damagedFrame: "frames damaged", lateFrames: "links delayed",

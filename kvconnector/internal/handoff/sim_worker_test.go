@@ -36,7 +36,7 @@ func (w *world) newWorker(index, poolBlocks int) *simWorker {
 	}
 	worker.engine = &simEngine{simWorker: worker}
 	worker.engine.scheduler = scheduler.New(scheduler.Config{
-		Blocks: poolBlocks, BlockSize: w.format.BlockSize, Groups: w.groups,
+		Blocks: poolBlocks, BlockSize: w.format.BlockSize, Groups: w.groups, StateBlocks: w.stateBlocks,
 		MaxSequences: 1 + w.IntN(4), MaxBatchTokens: 1 + w.IntN(w.maxBatchTokens), PrefixCaching: !w.oneIn(4),
 		Observer: worker.copyDown, PlanLoad: worker.engine.planLoad,
 	})
@@ -132,6 +132,9 @@ func (e *simEngine) begin(plan *scheduler.Plan) {
 	for _, seq := range plan.Admitted {
 		if seq.Computed > 0 {
 			e.counts[hitCache]++
+			if e.stateBlocks > 0 && seq.Phase == scheduler.Running {
+				e.counts[hitSnapshot]++
+			}
 		}
 		if seq.Phase == scheduler.Running && slices.Contains(seq.Blocks[len(e.groups)*(seq.Computed/e.format.BlockSize):], device.NoBlock) {
 			e.counts[rolledReserve]++
@@ -150,23 +153,46 @@ func (e *simEngine) begin(plan *scheduler.Plan) {
 	}
 }
 
-// computeLayer reads the earlier positions that attention would, and writes the new ones.
 func (e *simEngine) computeLayer() {
 	layer := e.layer
-	for _, chunk := range e.plan.Chunks {
-		leg := e.legOf(chunk.Seq)
-		for position := e.firstSeen(layer, chunk.Start); position < chunk.End; position++ {
-			slot, right := e.kv.slot(layer, chunk.Seq.Blocks, position), leg.request.kv(layer, position)
-			if position >= chunk.Start {
-				*slot = right
+	for i, chunk := range e.plan.Chunks {
+		leg, announced := e.legOf(chunk.Seq), chunk.End
+		if e.layers[layer].of.Blocks == 0 {
+			e.attend(leg.request, chunk)
+		} else {
+			e.recur(leg.request, chunk, e.plan.States[i])
+			if e.bug == sendsStateEarly {
+				announced = leg.request.promptTokens
 			}
-			e.require(*slot == right, "a request read wrong KV")
 		}
 		if leg.export != nil {
-			e.node.commands.post(func() { e.node.exporter.computed(leg.export, layer, chunk.End, e.now) })
+			e.node.commands.post(func() { e.node.exporter.computed(leg.export, layer, announced, e.now) })
 		}
 	}
 	e.layer++
+}
+
+// attend reads the earlier positions that attention would, and writes the new ones.
+func (e *simEngine) attend(r *simRequest, chunk scheduler.Chunk) {
+	for position := e.firstSeen(e.layer, chunk.Start); position < chunk.End; position++ {
+		slot, right := e.kv.slot(e.layer, chunk.Seq.Blocks, position), r.kv(e.layer, position)
+		if position >= chunk.Start {
+			*slot = right
+		}
+		e.require(*slot == right, "a request read wrong KV")
+	}
+}
+
+// recur reads the state that a chunk starts from, and writes those that it saves.
+func (e *simEngine) recur(r *simRequest, chunk scheduler.Chunk, state scheduler.ChunkState) {
+	for slot := range e.stateBlocks * e.format.BlockSize {
+		if chunk.Start > 0 {
+			e.require(*e.kv.slot(e.layer, state.From, slot) == r.state(e.layer, slot, chunk.Start), "a request read a wrong state")
+		}
+		for _, save := range state.Saves {
+			*e.kv.slot(e.layer, save.Blocks, slot) = r.state(e.layer, slot, save.Tokens)
+		}
+	}
 }
 
 func (e *simEngine) firstSeen(layer, position int) int {

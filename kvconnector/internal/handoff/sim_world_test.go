@@ -41,7 +41,9 @@ type world struct {
 	now    time.Time
 	format kvconnector.Format
 	layers []Layer
-	groups []scheduler.Group
+	// groups leaves out the recurrent state, which has stateBlocks.
+	groups      []scheduler.Group
+	stateBlocks int
 	// maxBatchTokens bounds that of each worker.
 	maxBatchTokens int
 
@@ -76,9 +78,9 @@ func (w *world) populate() {
 	w.drawModel()
 	poolBlocks := 3 + w.IntN(6)
 	if w.format.Groups != "" {
-		poolBlocks = len(w.groups) * (3 + w.IntN(9))
+		poolBlocks = len(w.groups)*(3+w.IntN(9)) + w.stateBlocks*(1+w.IntN(4))
 	}
-	smallest := scheduler.Config{Blocks: poolBlocks, BlockSize: w.format.BlockSize, Groups: w.groups, MaxBatchTokens: w.maxBatchTokens}
+	smallest := scheduler.Config{Blocks: poolBlocks, BlockSize: w.format.BlockSize, Groups: w.groups, StateBlocks: w.stateBlocks, MaxBatchTokens: w.maxBatchTokens}
 	for index := range 2 + w.IntN(4)/3 {
 		w.workers = append(w.workers, w.newWorker(index, poolBlocks+w.IntN(3)))
 	}
@@ -94,7 +96,7 @@ func (w *world) populate() {
 	}
 }
 
-// drawModel gives half of all runs one full group.
+// drawModel gives half of all runs one full group, and a quarter a recurrent state.
 func (w *world) drawModel() {
 	groups := []kvconnector.Group{{Layers: 1 + w.IntN(3)}}
 	w.maxBatchTokens = 17
@@ -103,12 +105,18 @@ func (w *world) drawModel() {
 		for range 1 + w.IntN(3) {
 			groups = append(groups, kvconnector.Group{Layers: 1 + w.IntN(2), Window: w.IntN(5)})
 		}
+		if w.oneIn(2) {
+			w.stateBlocks = 1 + w.IntN(3)
+			groups = append(groups, kvconnector.Group{Layers: 1 + w.IntN(2), Blocks: w.stateBlocks})
+		}
 	}
 	blockSize := 1 + w.IntN(3)
 	w.format = kvconnector.Format{BlockSize: blockSize, BlockBytes: blockSize * slotBytes, Groups: kvconnector.DescribeGroups(groups)}
 	for _, group := range groups {
 		w.format.Layers += group.Layers
-		w.groups = append(w.groups, scheduler.Group{Window: group.Window})
+		if group.Blocks == 0 {
+			w.groups = append(w.groups, scheduler.Group{Window: group.Window})
+		}
 	}
 	w.layers, _ = LayersOf(w.format) // newSettings reports the error
 }
