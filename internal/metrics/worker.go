@@ -21,7 +21,9 @@ type WorkerInfo struct {
 	MaxModelLen       int
 	Blocks, BlockSize int
 	// KVGroups counts the groups of layers that have blocks of their own.
-	KVGroups      int
+	KVGroups int
+	// StateBlocks is the size of a recurrent state, or 0 if the model has none.
+	StateBlocks   int
 	KVDType       string
 	PrefixCaching bool
 	Ranks         int
@@ -69,6 +71,7 @@ func NewWorker(registry prometheus.Registerer, info WorkerInfo) *Worker {
 	}).Set(1)
 	gauge(own, "baton_kv_groups", "Groups of layers that have KV blocks of their own. It is 1 unless layers differ in size or sliding window. "+
 		"A run of tokens takes one block in each group that still attends to it.").Set(float64(info.KVGroups))
+	gauge(own, "baton_kv_state_blocks", "KV blocks that each sequence takes for its recurrent state. It is 0 unless the model has recurrent layers.").Set(float64(info.StateBlocks))
 	gauge(own, "baton_tensor_parallel_size", "GPUs, or groups of cores, that the worker splits the model over.").Set(float64(info.Ranks))
 	return &Worker{
 		latencies:   newLatencies(vllm, "vllm:"),

@@ -20,7 +20,8 @@ func (w *worker) compose() error {
 	cfg, l := w.cfg, &w.loaded
 	w.metrics = metrics.NewWorker(w.registry, metrics.WorkerInfo{
 		ModelName: cfg.Model.ServedNames[0], MaxModelLen: l.limits.MaxModelLen, Blocks: l.blocks, Ranks: cfg.Model.Ranks,
-		BlockSize: cfg.Engine.BlockSize, KVGroups: len(l.kv.Layout().Groups), KVDType: l.kv.Layout().Stored().String(), PrefixCaching: cfg.Engine.PrefixCaching,
+		BlockSize: cfg.Engine.BlockSize, KVGroups: len(l.kv.Layout().Groups), StateBlocks: l.kv.Layout().State.Blocks,
+		KVDType: l.kv.Layout().Stored().String(), PrefixCaching: cfg.Engine.PrefixCaching,
 	})
 	engineCfg := engine.Config{
 		Runner: l.model, KV: l.kv, Fingerprint: l.fingerprint, Limits: l.limits,

@@ -21,14 +21,14 @@ func checkHostRoom(bytes int64) error {
 		bytes>>20, room.Bound, room.Bytes>>20, skipRoomCheck)
 }
 
-// defaultHostPool is hostPoolBytes, or less if the worker would be killed as that and the tiers fill.
-func defaultHostPool(tierBytes int64, log *slog.Logger) int64 {
+// defaultHostPool is wanted, or less if the worker would be killed as that and the tiers fill.
+func defaultHostPool(wanted, tierBytes int64, log *slog.Logger) int64 {
 	room, known := hostlimits.FreeMemory()
 	if !known || os.Getenv(skipRoomCheck) == "1" {
-		return hostPoolBytes
+		return wanted
 	}
-	bytes := hostPoolWithin(max(room.Bytes-tierBytes, room.Bytes/4))
-	if bytes < hostPoolBytes {
+	bytes := hostPoolWithin(wanted, max(room.Bytes-tierBytes, room.Bytes/4))
+	if bytes < wanted {
 		log.Warn("little RAM is left, so the KV pool is smaller than usual; --kv-cache-memory-bytes sets it",
 			"pool_bytes", bytes, "available_bytes", room.Bytes, "bound", room.Bound)
 	}
@@ -36,9 +36,9 @@ func defaultHostPool(tierBytes int64, log *slog.Logger) int64 {
 }
 
 // hostPoolWithin leaves requests and grammars what they take at their default limits, if it can.
-func hostPoolWithin(room int64) int64 {
+func hostPoolWithin(wanted, room int64) int64 {
 	const forRequests = 768 << 20
-	return min(hostPoolBytes, max(room/4, room-forRequests))
+	return min(wanted, max(room/4, room-forRequests))
 }
 
 // warnOfLargeHostKV only warns, because the pool and the tiers take RAM as they fill, and may never fill.

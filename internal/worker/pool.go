@@ -12,8 +12,10 @@ import (
 
 const (
 	// maxBlocks bounds the pool's accounts, which are in memory from the start.
-	maxBlocks     = 1 << 24
-	hostPoolBytes = 1 << 30
+	maxBlocks = 1 << 24
+	// A default pool in RAM has hostPoolBytes for tokens, and room for hostPoolStates recurrent states.
+	hostPoolBytes  = 1 << 30
+	hostPoolStates = 16
 )
 
 // poolLayout also returns the size of a block. A size in bytes is that of each GPU's pool, or of all that a worker has in RAM.
@@ -34,7 +36,7 @@ func (l *loaded) openPool(ctx context.Context, cfg Config) (err error) {
 	if err != nil {
 		return err
 	}
-	sizes, onGPU := cfg.Engine, l.gpus != nil
+	sizes, onGPU, stateBytes := cfg.Engine, l.gpus != nil, int64(layout.State.Blocks)*blockBytes
 	bytes := cmp.Or(int64(sizes.Blocks)*blockBytes, sizes.PoolBytes)
 	inRAM := cfg.Tiers.hostBytes()
 	if onGPU {
@@ -43,7 +45,7 @@ func (l *loaded) openPool(ctx context.Context, cfg Config) (err error) {
 		}
 	} else {
 		if bytes == 0 {
-			bytes = defaultHostPool(inRAM, cfg.Log)
+			bytes = defaultHostPool(hostPoolBytes+hostPoolStates*stateBytes, inRAM, cfg.Log)
 		}
 		inRAM += bytes
 	}
@@ -64,9 +66,14 @@ func (l *loaded) openPool(ctx context.Context, cfg Config) (err error) {
 	}
 	schedule := sizes.scheduler(layout.Whole, l.blocks)
 	l.limits.PoolTokens = schedule.PoolTokens(l.limits.MaxModelLen)
+	least := len(layout.Groups) + layout.State.Blocks
 	if l.limits.PoolTokens == 0 {
-		return fmt.Errorf("the KV pool has %d blocks, and this model needs %d for its first token: raise --kv-cache-memory-bytes or --num-gpu-blocks-override",
-			l.blocks, len(layout.Groups))
+		return fmt.Errorf("the KV pool has %d blocks, and this model needs %d (%d bytes) for its first token: raise --kv-cache-memory-bytes or --num-gpu-blocks-override",
+			l.blocks, least, int64(least)*blockBytes)
+	}
+	if stateBytes > 0 {
+		cfg.Log.Info("each sequence keeps a recurrent state in the KV pool", "state_bytes", stateBytes, "state_blocks", layout.State.Blocks,
+			"max_sequences", min(l.blocks/least, sizes.MaxSequences), "max_snapshots", schedule.MaxSnapshots())
 	}
 	if l.limits.PoolTokens < l.limits.MaxModelLen {
 		cfg.Log.Warn("the KV pool is smaller than --max-model-len; longer requests will be refused",

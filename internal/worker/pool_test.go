@@ -62,7 +62,7 @@ func TestARestartedWorkerWaitsForItsOldPoolButNotForEver(t *testing.T) {
 
 func TestTheDefaultHostPoolFitsTheRAMThatIsLeft(t *testing.T) {
 	for room, want := range map[int64]int64{64 << 30: hostPoolBytes, 1280 << 20: 512 << 20, 960 << 20: 240 << 20} {
-		if got := hostPoolWithin(room); got != want {
+		if got := hostPoolWithin(hostPoolBytes, room); got != want {
 			t.Errorf("%d bytes of room give a pool of %d, want %d", room, got, want)
 		}
 	}
