@@ -94,7 +94,7 @@ func (l *loader) attention(i int, shape AttentionConfig, qkv, out device.Linear)
 	}
 	return &attention{
 		Attention: l.cachedAttention(i, shape, kv), shape: shape, qkv: qkv, out: out,
-		projected: l.buffer("projected", shape.queryWidth()+2*shape.keyWidth()), attended: l.buffer("attended", shape.queryWidth()),
+		projected: l.buffer("projected", shape.queryWidth()+2*shape.keyWidth()), attended: l.attended(shape.queryWidth()),
 	}
 }
 

@@ -17,6 +17,8 @@ type Cost struct {
 	KV device.KVShape
 	// Heads counts a layer's query heads.
 	Heads int
+	// Attended has, for each layer, the width of what its attention or recurrence gives to the output projection.
+	Attended []int
 
 	// matrices counts those of each shape.
 	matrices map[device.MatrixShape]int
@@ -77,4 +79,10 @@ func Describe(dir string, opts Options) (*Description, error) {
 
 func (l *loader) description() *Description {
 	return &Description{Config: l.config, Cost: l.cost, Quantization: cmp.Or(l.atLoad, l.config.quantization.name())}
+}
+
+// attended returns the input of a layer's output projection.
+func (l *loader) attended(width int) device.Buffer {
+	l.cost.Attended = append(l.cost.Attended, width)
+	return l.buffer("attended", width)
 }

@@ -77,13 +77,25 @@ func (c Cost) RankKVBytes(ranks, tokens int) (bytes int64) {
 	return bytes
 }
 
+// RankStateBytes is what a sequence's recurrent state takes in the pool of one of so many ranks. It
+// fills whole blocks, so like [Cost.RankKVBytes] it stops falling once each rank has one KV head.
+func (c Cost) RankStateBytes(ranks int) int64 {
+	shape := c.KV
+	shape.Blocks, shape.BlockSize, shape.Ranks = 1, device.MinBlockSize, ranks // a larger block adds only padding
+	layout, err := shape.Layout()
+	if err != nil { // a worker would not start
+		return 0
+	}
+	return int64(layout.State.Blocks) * layout.BlockBytes()
+}
+
 // RoomForKV is what one of so many ranks has left of its memory once it has its weights and room to work.
 // It reports whether that is enough to be worth serving with.
 func (c Cost) RoomForKV(ranks int, memory int64) (bytes int64, enough bool) {
 	// This covers activations, and what a worker sets aside for a GPU's driver and for NCCL.
 	const workingBytes, leastTokens = 3 << 30, 1024
 	bytes = memory - c.RankWeightBytes(ranks) - min(workingBytes, memory/8)
-	return bytes, bytes >= leastTokens*c.RankKVBytes(ranks, 1)
+	return bytes, bytes >= leastTokens*c.RankKVBytes(ranks, 1)+c.RankStateBytes(ranks)
 }
 
 // FitAdvice names the smallest tensor-parallel size, above the given one, at which the model fits GPUs of so many bytes.

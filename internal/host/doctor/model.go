@@ -20,9 +20,10 @@ type Model struct {
 	MaxModelLen  int    `json:"max_model_len"`
 	WeightBytes  int64  `json:"weight_bytes"`
 	// KVBytesPerToken is for a token that is inside every window, and LongestKVBytes for a sequence of MaxModelLen.
-	// Both count every rank's copy of a head.
+	// That includes StateBytes, a sequence's recurrent state. All count every rank's copy of a head.
 	KVBytesPerToken int64 `json:"kv_bytes_per_token"`
 	LongestKVBytes  int64 `json:"longest_sequence_kv_bytes"`
+	StateBytes      int64 `json:"state_bytes_per_sequence,omitempty"`
 	// TensorParallelSizes are those that the model's shapes allow.
 	TensorParallelSizes []int `json:"tensor_parallel_sizes"`
 	// Fits says that one worker here has room for the weights and some KV. It is left out if that is not known.
@@ -42,7 +43,12 @@ func ExamineModel(version, name string, ranks int, d *model.Description, refusal
 	m := &Model{
 		Name: name, Architecture: d.Config.Architecture, DType: d.KV.DType.String(), Quantization: d.Quantization, KVDType: d.KV.Stored().String(),
 		MaxModelLen: d.Config.MaxPositions, WeightBytes: d.WeightBytes(), TensorParallelSizes: d.RankCounts(),
-		KVBytesPerToken: int64(ranks) * d.RankKVBytes(ranks, 1), LongestKVBytes: int64(ranks) * d.RankKVBytes(ranks, d.Config.MaxPositions),
+		KVBytesPerToken: int64(ranks) * d.RankKVBytes(ranks, 1), StateBytes: int64(ranks) * d.RankStateBytes(ranks),
+	}
+	m.LongestKVBytes = int64(ranks)*d.RankKVBytes(ranks, m.MaxModelLen) + m.StateBytes
+	state := ""
+	if m.StateBytes > 0 {
+		state = fmt.Sprintf(", %s of recurrent state for each sequence", size(m.StateBytes))
 	}
 	format := m.DType
 	if m.Quantization != model.Unquantized {
@@ -51,8 +57,8 @@ func ExamineModel(version, name string, ranks int, d *model.Description, refusal
 	r.Model, r.Checks = m, append(r.Checks,
 		Check{Name: "model", Status: OK, Detail: fmt.Sprintf("Baton can serve %s, a %s", name, m.Architecture)},
 		Check{Name: "weights", Status: OK, Detail: fmt.Sprintf("%s in %s", size(m.WeightBytes), format)},
-		Check{Name: "kv", Status: OK, Detail: fmt.Sprintf("%s a token in %s, and %s for the longest sequence, of %d tokens",
-			size(m.KVBytesPerToken), m.KVDType, size(m.LongestKVBytes), m.MaxModelLen)},
+		Check{Name: "kv", Status: OK, Detail: fmt.Sprintf("%s a token in %s%s, and %s for the longest sequence, of %d tokens",
+			size(m.KVBytesPerToken), m.KVDType, state, size(m.LongestKVBytes), m.MaxModelLen)},
 		Check{Name: "ranks", Status: OK, Detail: "--tensor-parallel-size can be " + model.ListSizes(m.TensorParallelSizes)})
 	for _, warning := range d.Warnings {
 		r.Checks = append(r.Checks, Check{Name: "text", Status: Warning, Detail: warning})

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"runtime"
 	"time"
 
@@ -78,16 +79,16 @@ func Run(ctx context.Context, cfg Config) (costmodel.Calibration, error) {
 
 // prepare reads the limits, picks probes that suit this device, and caches the long contexts.
 func (p *prober) prepare(ctx context.Context, c *costmodel.Calibration) (err error) {
-	if c.MaxModelLen, c.PoolTokens, err = p.limits(ctx); err != nil {
+	if err := p.readLimits(ctx, c); err != nil {
 		return err
 	}
-	p.room = min(c.MaxModelLen, c.PoolTokens/(2*longStreams))
+	p.room = min(c.MaxModelLen, c.PoolTokens/(2*longStreams)-c.StateTokens)
 	if p.room < minRoom {
-		return fmt.Errorf("calibration needs a context of %d tokens and a KV pool of %d", minRoom, 2*longStreams*minRoom)
+		return fmt.Errorf("calibration needs a context of %d tokens and a KV pool of %d", minRoom, 2*longStreams*(minRoom+c.StateTokens))
 	}
 	var largest costmodel.Sample
 	p.steps = map[int]time.Duration{}
-	if p.streamProbes, _, err = p.sweep(ctx, 1, longStreams, min(maxStreams, c.PoolTokens/(4*maxSteps)), streamsLimit, func(size int) costmodel.Probe {
+	if p.streamProbes, _, err = p.sweep(ctx, 1, longStreams, min(maxStreams, c.PoolTokens/(4*maxSteps+2*c.StateTokens)), streamsLimit, func(size int) costmodel.Probe {
 		return costmodel.Probe{Streams: size}
 	}); err != nil {
 		return err
@@ -100,9 +101,15 @@ func (p *prober) prepare(ctx context.Context, c *costmodel.Calibration) (err err
 	p.streamProbes = append(p.streamProbes, costmodel.Probe{Streams: longStreams, Long: true})
 	p.promptProbes = append(p.promptProbes, costmodel.Probe{PromptTokens: largest.PromptTokens / 2, Long: true})
 	affordable := int(float64(largest.PromptTokens) / largest.Seconds * longContextSeconds)
+	// A worker keeps no snapshot of a context that is far smaller than its recurrent state.
+	affordable = max(affordable, c.StateTokens/8)
 	p.longContext = max(4*defaults.BlockSize, min(affordable, maxLongContext, p.room/2)/defaults.BlockSize*defaults.BlockSize)
-	c.KVBytesPerToken, err = p.cacheLongContexts(ctx)
-	return err
+	moved, err := p.cacheLongContexts(ctx)
+	if err != nil {
+		return err
+	}
+	c.KVBytesPerToken = moved / float64(p.longContext+c.StateTokens)
+	return p.cutLongContexts(ctx)
 }
 
 // sweep doubles a size, up to least in any case, and up to most while steps are shorter than limit.
@@ -116,10 +123,10 @@ func (p *prober) sweep(ctx context.Context, size, least, most int, limit float64
 	return probes, last, err
 }
 
-func (p *prober) limits(ctx context.Context) (maxModelLen, poolTokens int, err error) {
+func (p *prober) readLimits(ctx context.Context, c *costmodel.Calibration) error {
 	series, err := p.decode.Metrics(ctx)
 	if err != nil {
-		return 0, 0, err
+		return err
 	}
 	var models struct {
 		Data [1]struct {
@@ -128,6 +135,8 @@ func (p *prober) limits(ctx context.Context) (maxModelLen, poolTokens int, err e
 	}
 	err = p.decode.Call(ctx, "/v1/models", nil, &models)
 	// This counts on no saving from sliding windows, which short sequences do not get.
-	runs := int(series.Sum("baton_kv_blocks") / max(1, series.Sum("baton_kv_groups")))
-	return models.Data[0].MaxModelLen, runs * defaults.BlockSize, err
+	groups := max(1, series.Sum("baton_kv_groups"))
+	c.MaxModelLen, c.PoolTokens = models.Data[0].MaxModelLen, int(series.Sum("baton_kv_blocks")/groups)*defaults.BlockSize
+	c.StateTokens = int(math.Ceil(series.Sum("baton_kv_state_blocks")/groups)) * defaults.BlockSize
+	return err
 }

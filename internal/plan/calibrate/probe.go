@@ -66,7 +66,7 @@ func (p *prober) send(ctx context.Context, a ask) ([]measure.Outcome, error) {
 	return outcomes, err
 }
 
-// cacheLongContexts returns the bytes that moved for each of their tokens.
+// cacheLongContexts returns the bytes that moved for each.
 func (p *prober) cacheLongContexts(ctx context.Context) (float64, error) {
 	grown, err := growth(ctx, p.decode, func() error {
 		_, err := p.send(ctx, ask{count: longStreams, output: shortAnswer, long: true})
@@ -79,7 +79,20 @@ func (p *prober) cacheLongContexts(ctx context.Context) (float64, error) {
 	if bytes == 0 {
 		return 0, errors.New("no KV moved from prefill to decode")
 	}
-	return bytes / float64(longStreams*p.longContext), nil
+	return bytes / longStreams, nil
+}
+
+// cutLongContexts shortens them to what a prefix hit gives. With recurrent layers, that ends at a snapshot.
+func (p *prober) cutLongContexts(ctx context.Context) error {
+	outcomes, err := p.send(ctx, ask{count: 1, fresh: 1, output: shortAnswer, long: true})
+	if err != nil {
+		return err
+	}
+	if outcomes[0].CachedTokens == 0 {
+		return fmt.Errorf("the prefix cache kept none of a context of %d tokens, and calibration needs it", p.longContext)
+	}
+	p.longContext = outcomes[0].CachedTokens
+	return nil
 }
 
 // growth tells by how much a worker's counters rose during work.
@@ -99,8 +112,14 @@ func (p *prober) time(ctx context.Context, probe costmodel.Probe) (costmodel.Sam
 	if probe.Streams > 0 {
 		return p.timeStreams(ctx, probe)
 	}
-	return p.timePrompt(ctx, probe)
+	s, err := p.timePrompt(ctx, probe)
+	if errors.Is(err, errContextLost) { // other probes' snapshots can evict it, and this one has put it back
+		return p.timePrompt(ctx, probe)
+	}
+	return s, err
 }
+
+var errContextLost = errors.New("calibration needs it all")
 
 // timePrompt splits the time to first token into the worker's own count of the step, and the rest.
 func (p *prober) timePrompt(ctx context.Context, probe costmodel.Probe) (s costmodel.Sample, err error) {
@@ -116,7 +135,7 @@ func (p *prober) timePrompt(ctx context.Context, probe costmodel.Probe) (s costm
 	s = costmodel.Sample{Probe: probe, Context: o.CachedTokens, Seconds: grown("vllm:request_prefill_time_seconds_sum")}
 	s.RequestSeconds, s.HandOffSeconds = o.TTFT.Seconds()-s.Seconds, (o.Gaps[0] - o.Gaps[1]).Seconds()
 	if probe.Long && o.CachedTokens != p.longContext {
-		return s, fmt.Errorf("the prefix cache kept %d of a context of %d tokens, and calibration needs it all", o.CachedTokens, p.longContext)
+		return s, fmt.Errorf("the prefix cache kept %d of a context of %d tokens, and %w", o.CachedTokens, p.longContext, errContextLost)
 	}
 	return s, nil
 }

@@ -21,11 +21,13 @@ type Calibration struct {
 	// Workers is how many the host was divided among.
 	Workers int `json:"workers"`
 	// Ranks is their tensor-parallel size, where 0 stands for 1.
-	Ranks           int      `json:"tensor_parallel_size,omitempty"`
-	MaxModelLen     int      `json:"max_model_len"`
-	PoolTokens      int      `json:"pool_tokens"`
-	KVBytesPerToken float64  `json:"kv_bytes_per_token"`
-	Samples         []Sample `json:"samples"`
+	Ranks           int     `json:"tensor_parallel_size,omitempty"`
+	MaxModelLen     int     `json:"max_model_len"`
+	PoolTokens      int     `json:"pool_tokens"`
+	KVBytesPerToken float64 `json:"kv_bytes_per_token"`
+	// StateTokens is 0 unless the model has recurrent layers.
+	StateTokens int      `json:"state_tokens,omitempty"`
+	Samples     []Sample `json:"samples"`
 }
 
 // Probe is a shape of step: one token for each of Streams, or a chunk of PromptTokens.

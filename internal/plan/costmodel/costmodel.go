@@ -35,8 +35,10 @@ type Hardware struct {
 	Estimated bool
 
 	MaxModelLen, PoolTokens int
-	// KVBytesPerToken is for all ranks together, so it counts a KV head once for each rank that holds it.
+	// KVBytesPerToken is what a link carries and a tier stores, so it counts each KV head once.
 	KVBytesPerToken float64
+	// StateTokens is the size of a sequence's recurrent state, as the whole blocks of tokens whose KV is as large.
+	StateTokens int
 	// LinkBytesPerSecond is each device's link. 0 leaves only the cost of HandOff.
 	LinkBytesPerSecond float64
 

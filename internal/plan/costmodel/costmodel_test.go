@@ -74,6 +74,7 @@ func TestDamagedCalibrationsAreRefused(t *testing.T) {
 		"pool_tokens":   func(c *Calibration) { c.PoolTokens = 1 << 50 },
 		"sample 3":      func(c *Calibration) { c.Samples[2].Seconds = -1 },
 		"parallel_size": func(c *Calibration) { c.Ranks = 3 },
+		"state_tokens":  func(c *Calibration) { c.StateTokens = c.PoolTokens },
 		"lack":          func(c *Calibration) { c.Samples = c.Samples[:5] },
 	} {
 		c := calibrationOfTruth()
@@ -134,12 +135,9 @@ func TestRanksDivideTheWeightsAndPayForExchanges(t *testing.T) {
 	}
 }
 
-// The sizes are those of gpt-oss-20b. Its experts have 19.1 billion weights of 4.5 bits, of
-// which a token uses an eighth, and its other layers and its head have 1.22 billion of 16.
-func TestAnEstimateKnowsExpertsWindowsAndQuantization(t *testing.T) {
+func describe(t *testing.T, config string) *model.Description {
+	t.Helper()
 	dir := t.TempDir()
-	config := `{"model_type": "gpt_oss", "vocab_size": 201088, "num_hidden_layers": 24, "hidden_size": 2880, "intermediate_size": 2880,
-		"num_attention_heads": 64, "num_local_experts": 32, "quantization_config": {"quant_method": "mxfp4"}}`
 	if err := os.WriteFile(filepath.Join(dir, "config.json"), []byte(config), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -147,6 +145,14 @@ func TestAnEstimateKnowsExpertsWindowsAndQuantization(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	return shape
+}
+
+// The sizes are those of gpt-oss-20b. Its experts have 19.1 billion weights of 4.5 bits, of
+// which a token uses an eighth, and its other layers and its head have 1.22 billion of 16.
+func TestAnEstimateKnowsExpertsWindowsAndQuantization(t *testing.T) {
+	shape := describe(t, `{"model_type": "gpt_oss", "vocab_size": 201088, "num_hidden_layers": 24, "hidden_size": 2880, "intermediate_size": 2880,
+		"num_attention_heads": 64, "num_local_experts": 32, "quantization_config": {"quant_method": "mxfp4"}}`)
 	gpu, _ := ParseGPU("H100")
 	h, err := Estimate{GPU: gpu, Model: shape, TypicalLength: 1280}.At(1)
 	if err != nil || math.Abs(h.KVBytesPerToken-12*2048*1.1) > 1 {
@@ -157,5 +163,46 @@ func TestAnEstimateKnowsExpertsWindowsAndQuantization(t *testing.T) {
 		if read := seconds * 3350 * bandwidthShare; math.Abs(read-want) > 0.05 {
 			t.Errorf("a step of %d streams reads %v GB, want %v", streams, read, want)
 		}
+	}
+}
+
+// The attention is DeepSeek V3's: 128 heads score a vector of 576 values, and sum 512 of them.
+func TestEveryRankHoldsTheLatentAndTheLinkCarriesItOnce(t *testing.T) {
+	shape := describe(t, `{"model_type": "deepseek_v3", "vocab_size": 1024, "num_hidden_layers": 3, "hidden_size": 7168, "intermediate_size": 1024, "num_attention_heads": 128}`)
+	gpu, _ := ParseGPU("H100")
+	const tokenBytes, pairOperations = 3 * 576 * 2, 3 * 128 * 2 * (576 + 512)
+	for _, ranks := range []int{1, 8} {
+		h, err := Estimate{GPU: gpu, Model: shape, TypicalLength: 1000}.At(ranks)
+		pool := (80e9*0.92 - reservedBytes - float64(shape.RankWeightBytes(ranks))) / tokenBytes
+		if err != nil || h.KVBytesPerToken != tokenBytes || h.PoolTokens != int(pool) || math.Abs(h.Alone.PerPair*gpu.flops()*float64(ranks)-pairOperations) > 1 {
+			t.Errorf("on %d ranks: %+v and %v", ranks, h, err)
+		}
+		if bound := max(tokenBytes/gpu.bandwidth(), h.Alone.PerPair); h.Alone.PerContextToken != bound || (ranks == 1) != (bound == h.Alone.PerPair) {
+			t.Errorf("on %d ranks a token of context takes %v s", ranks, h.Alone.PerContextToken)
+		}
+	}
+}
+
+// The sizes are those of Qwen3.5-27B. A token has 64 KiB of KV in 4 heads, and a state is as large as 2,400 tokens.
+func TestAStateCostsTheSameAtAnyLength(t *testing.T) {
+	shape := describe(t, `{"model_type": "qwen3_5_text", "vocab_size": 1024, "num_hidden_layers": 64, "hidden_size": 5120, "intermediate_size": 1024,
+		"num_attention_heads": 24, "num_key_value_heads": 4, "linear_num_value_heads": 48}`)
+	gpu, _ := ParseGPU("H100")
+	const stateBytes, pairOperations = 48 * (48*128*128 + 3*80*128) * 4, 16 * 24 * 4 * 256
+	for _, test := range []struct{ ranks, length, stateTokens int }{{1, 100, 2400}, {1, 100_000, 2400}, {8, 100, 2400}} {
+		h, err := Estimate{GPU: gpu, Model: shape, TypicalLength: test.length}.At(test.ranks)
+		if err != nil || h.KVBytesPerToken != 64<<10 || h.StateTokens != test.stateTokens || math.Abs(h.Alone.PerPair*gpu.flops()*float64(test.ranks)-pairOperations) > 1 {
+			t.Errorf("%+v: %+v and %v", test, h, err)
+		}
+		moreStates := h.Alone.Streams.At(11) - h.Alone.Prompt.At(11) - 10*tokenSeconds
+		if moved := moreStates * gpu.bandwidth() * float64(test.ranks); math.Abs(moved/(10*2*stateBytes)-1) > 0.01 {
+			t.Errorf("%+v: ten more streams move %v bytes", test, moved)
+		}
+	}
+	// Once arithmetic bounds a step, a token takes that of the weights and that of the state.
+	h, _ := Estimate{GPU: gpu, Model: shape}.At(1)
+	operations := (h.Alone.Prompt.At(5001) - h.Alone.Prompt.At(5000)) * gpu.flops()
+	if want := 2*float64(shape.Layers.Weights) + 16*7*stateBytes/4; math.Abs(operations/want-1) > 1e-6 {
+		t.Errorf("a token takes as long as %v operations, want %v", operations, want)
 	}
 }

@@ -21,6 +21,9 @@ const (
 	requestSeconds  = 2e-3
 	handOffSeconds  = 1e-3
 	exchangeSeconds = 5e-6
+	// Each token decays every value of a recurrent state, and takes it into three multiply-adds. That is in float32, without tensor cores.
+	stateOperations = 7
+	float32Share    = 1.0 / 16
 	// A step with a prompt is no graph, and one thread makes about 25 calls of 3 µs for each layer of each rank.
 	layerLaunchSeconds = 75e-6
 )
@@ -47,14 +50,18 @@ func (e Estimate) At(ranks int) (Hardware, error) {
 	}
 	kvBytes := float64(m.RankKVBytes(ranks, length)) / float64(length)
 	room := g.MemoryGB*1e9*defaults.GPUMemoryUtilization - reservedBytes - float64(m.RankWeightBytes(ranks))
-	if room < 1024*kvBytes {
+	stateBlocks := math.Ceil(float64(m.RankStateBytes(ranks)) / kvBytes / defaults.BlockSize)
+	if room < (1024+stateBlocks*defaults.BlockSize)*kvBytes {
 		return Hardware{}, fmt.Errorf("%s has %.1f GB of weights, which leave %w on %d x %s", e.Name, float64(m.WeightBytes())/1e9, ErrNoRoom, ranks, g.Name)
 	}
 	costs := e.steps(float64(ranks))
-	costs.PerContextToken, costs.PerPair = kvBytes/g.bandwidth(), m.AttentionFLOPs(length)/float64(length*ranks)/g.flops()
+	costs.PerPair = m.AttentionFLOPs(length) / float64(length*ranks) / g.flops()
+	// All query heads read one latent, so for that kind of layer arithmetic may take longer than reading.
+	costs.PerContextToken = max(kvBytes/g.bandwidth(), costs.PerPair)
 	return Hardware{
 		Model: e.Name, Description: g.Name, Ranks: ranks, Estimated: true, Reuse: DefaultReuse,
-		MaxModelLen: m.Config.MaxPositions, PoolTokens: int(min(room/kvBytes, maxPoolTokens)), KVBytesPerToken: float64(ranks) * kvBytes,
+		MaxModelLen: m.Config.MaxPositions, PoolTokens: int(min(room/kvBytes, maxPoolTokens)),
+		KVBytesPerToken: float64(m.KVBytes(length)) / float64(length), StateTokens: int(stateBlocks) * defaults.BlockSize,
 		LinkBytesPerSecond: g.link(), WorkersPerHost: 1, Alone: costs, Crowded: costs, HandOff: Curve{{1, handOffSeconds}},
 	}, nil
 }
@@ -86,10 +93,13 @@ func (e Estimate) steps(ranks float64) Costs {
 	if ranks > 1 {
 		costs.promptLaunch = ranks * float64(len(m.KV.Layers)) * layerLaunchSeconds
 	}
+	// A step reads and writes the state of each of its sequences, and each row goes through one.
+	stateBytes := float64(m.KV.StateBytes()) / ranks
+	state, recurrence := 2*stateBytes/g.bandwidth(), stateOperations*stateBytes/4/(g.flops()*float32Share)
 	for _, rows := range slices.Compact(sizes) {
-		layers := stepSeconds + product(m.Layers, rows, 1, 1) + product(m.Experts, rows, e.expertsRead(ranks, rows), m.ExpertsInUse(1)) + e.layerExchanges(ranks, rows)
-		costs.Prompt = append(costs.Prompt, Point{rows, layers + head(1)})
-		costs.Streams = append(costs.Streams, Point{rows, layers + head(rows)})
+		layers := stepSeconds + rows*recurrence + product(m.Layers, rows, 1, 1) + product(m.Experts, rows, e.expertsRead(ranks, rows), m.ExpertsInUse(1)) + e.layerExchanges(ranks, rows)
+		costs.Prompt = append(costs.Prompt, Point{rows, layers + state + head(1)})
+		costs.Streams = append(costs.Streams, Point{rows, layers + rows*state + head(rows)})
 	}
 	return costs
 }
@@ -113,8 +123,8 @@ func (e Estimate) layerExchanges(ranks, rows float64) (seconds float64) {
 	case c.Experts.Count > 0:
 		inner = c.Experts.Chosen * c.Experts.Size
 	}
-	for _, layer := range e.Model.KV.Layers {
-		for _, width := range []int{e.Model.Heads * layer.HeadSize, c.HiddenSize, inner, c.HiddenSize} {
+	for _, attended := range e.Model.Attended {
+		for _, width := range []int{attended, c.HiddenSize, inner, c.HiddenSize} {
 			seconds += e.exchange(ranks, rows, width)
 		}
 	}

@@ -24,6 +24,9 @@ func (c Calibration) Fit() (h Hardware, err error) {
 	if min(c.Workers, c.MaxModelLen, c.PoolTokens) < 1 || c.PoolTokens > maxPoolTokens || c.KVBytesPerToken < 0 {
 		return h, errors.New("workers, max_model_len, pool_tokens or kv_bytes_per_token is missing or out of range")
 	}
+	if c.StateTokens < 0 || c.StateTokens >= c.PoolTokens {
+		return h, errors.New("state_tokens is out of range")
+	}
 	ranks := cmp.Or(c.Ranks, 1)
 	if !slices.Contains(device.RankCounts, ranks) {
 		return h, fmt.Errorf("no worker has a tensor_parallel_size of %d", ranks)
@@ -33,7 +36,7 @@ func (c Calibration) Fit() (h Hardware, err error) {
 	}
 	h = Hardware{
 		Model: c.Model, Description: c.Host, Ranks: ranks, WorkersPerHost: c.Workers, Reuse: DefaultReuse,
-		MaxModelLen: c.MaxModelLen, PoolTokens: c.PoolTokens, KVBytesPerToken: c.KVBytesPerToken,
+		MaxModelLen: c.MaxModelLen, PoolTokens: c.PoolTokens, KVBytesPerToken: c.KVBytesPerToken, StateTokens: c.StateTokens,
 	}
 	alone := c.medians(false)
 	if h.Alone, err = fitCosts(alone); err != nil {

@@ -63,7 +63,7 @@ func (d demand) decodeRate(h *costmodel.Hardware, workers int, stall float64) (r
 		step.Add(length, length+1, true)
 		_, took, tokens := h.Speculation.Best(step, speculate.MaxRows/batch-1, h.Crowded.Seconds)
 		gap := took/tokens + stall*float64(batch)/float64(d.output)
-		if batch > 1 && (gap > d.gap || batch*length > h.PoolTokens) {
+		if batch > 1 && (gap > d.gap || batch*(length+h.StateTokens) > h.PoolTokens) {
 			break
 		}
 		rate = float64(workers*batch) / (gap * float64(d.output) * d.turns)

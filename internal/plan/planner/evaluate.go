@@ -29,7 +29,7 @@ func (q Question) idle(ctx context.Context, sizes []costmodel.Hardware) (summary
 		}
 	}
 	if summary.Completed == 0 {
-		err = fmt.Errorf("the requests are too long: the model takes %d tokens, and the KV pool %d", h.MaxModelLen, h.PoolTokens)
+		err = fmt.Errorf("the requests are too long: the model takes %d tokens, and the KV pool %d", h.MaxModelLen, h.PoolTokens-h.StateTokens)
 	}
 	return summary, h, err
 }

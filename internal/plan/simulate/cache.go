@@ -11,6 +11,9 @@ import (
 // maxTierBlocks is as many as a real tier keeps accounts of.
 const maxTierBlocks = 1 << 23
 
+// stateGroup follows the one group of layers that a simulated pool has.
+const stateGroup = 1
+
 // tier has the names of the blocks in host memory or on disk, and evicts them by the real policy.
 type tier struct {
 	medium blockname.Medium
@@ -20,7 +23,7 @@ type tier struct {
 	reads           channel
 
 	capacity int
-	slots    []blockname.Name
+	slots    []blockname.Block
 	byName   map[blockname.Name]int32
 	order    *eviction.Order
 }
@@ -40,19 +43,20 @@ func newTier(medium blockname.Medium, t costmodel.Tier, bytesPerToken float64) *
 }
 
 // keep stores or renews the blocks of one sequence, which never evict each other.
-func (t *tier) keep(names []blockname.Name) {
-	for _, name := range names {
-		if slot, found := t.byName[name]; found {
+func (t *tier) keep(blocks []blockname.Block) {
+	for _, block := range blocks {
+		if slot, found := t.byName[block.Name()]; found {
 			t.order.Remove(slot)
 		}
 	}
-	uses, reused := make([]eviction.Use, 0, len(names)), true
-	for _, name := range names {
+	uses, reused := make([]eviction.Use, 0, len(blocks)), true
+	for _, block := range blocks {
+		name := block.Name()
 		t.order.Observe(name)
 		slot, found := t.byName[name]
 		reused = reused && found
 		if !found {
-			slot, found = t.store(name)
+			slot, found = t.store(block)
 		}
 		if found {
 			uses = append(uses, eviction.Use{Slot: slot, Reused: reused})
@@ -61,26 +65,26 @@ func (t *tier) keep(names []blockname.Name) {
 	t.order.Add(uses...)
 }
 
-func (t *tier) store(name blockname.Name) (slot int32, stored bool) {
+func (t *tier) store(block blockname.Block) (slot int32, stored bool) {
 	switch {
 	case len(t.slots) < t.capacity:
-		slot, t.slots = int32(len(t.slots)), append(t.slots, name)
+		slot, t.slots = int32(len(t.slots)), append(t.slots, block)
 	case t.order.Len() > 0:
 		slot = t.order.Victim(t.order.Len())
 		t.order.Remove(slot)
-		delete(t.byName, t.slots[slot])
+		delete(t.byName, t.slots[slot].Name())
 		t.changed(t.slots[slot])
 	default:
 		return 0, false
 	}
-	t.slots[slot], t.byName[name] = name, slot
-	t.changed(name)
+	t.slots[slot], t.byName[block.Name()] = block, slot
+	t.changed(block)
 	return slot, true
 }
 
-func (t *tier) changed(name blockname.Name) {
+func (t *tier) changed(block blockname.Block) {
 	for _, w := range t.workers {
-		w.reportBlock(name, w.scheduler.Cached([]blockname.Name{name}) == 1)
+		w.reportBlock(block, w.inPool[block.Name()])
 	}
 }
 
@@ -88,7 +92,7 @@ func (t *tier) changed(name blockname.Name) {
 func (w *worker) addTier(t *tier) {
 	if t != nil {
 		w.tiers, t.workers = append(w.tiers, t), append(t.workers, w)
-		w.names = make([]blockname.Name, w.routed.PoolTokens/defaults.BlockSize)
+		w.contents, w.inPool = make([]blockname.Block, w.hardware.PoolTokens/defaults.BlockSize), map[blockname.Name]bool{}
 	}
 }
 
@@ -105,10 +109,12 @@ func (w *worker) tierOf(name blockname.Name) *tier {
 func (w *worker) inTiers(name blockname.Name) bool { return w.tierOf(name) != nil }
 
 func (w *worker) poolChanged(change blockname.Change) {
-	if w.tiers != nil {
-		w.names[change.ID] = change.Prefix
+	if change.Removed {
+		delete(w.inPool, change.Name())
+	} else if w.tiers != nil {
+		w.contents[change.ID], w.inPool[change.Name()] = change.Block, true
 	}
-	w.reportBlock(change.Prefix, !change.Removed)
+	w.reportBlock(change.Block, !change.Removed)
 }
 
 // copyDown takes no time, since real copies are made beside the steps.
@@ -116,21 +122,27 @@ func (w *worker) copyDown(ids []device.BlockID) {
 	if w.tiers == nil {
 		return
 	}
-	names := make([]blockname.Name, len(ids))
+	blocks := make([]blockname.Block, len(ids))
 	for i, id := range ids {
-		names[i] = w.names[id]
+		blocks[i] = w.contents[id]
 	}
 	for _, t := range w.tiers {
-		t.keep(names)
+		t.keep(blocks)
 	}
 }
 
-// reportBlock tells the router's index where the worker has a block now.
-func (w *worker) reportBlock(name blockname.Name, inPool bool) {
-	place := blockname.Placement{Key: name.Key(), Medium: blockname.Nowhere}
+// reportBlock tells the router's index where the worker has a block now. The last block of a snapshot stands for all.
+func (w *worker) reportBlock(block blockname.Block, inPool bool) {
+	place := blockname.Placement{Key: block.Prefix.Key(), Medium: blockname.Nowhere}
+	if block.Group == stateGroup {
+		if block.Index < w.hardware.StateTokens/defaults.BlockSize-1 {
+			return
+		}
+		place.Key = place.Key.Within(blockname.StateWindow)
+	}
 	if inPool {
 		place.Medium = blockname.Pool
-	} else if t := w.tierOf(name); t != nil {
+	} else if t := w.tierOf(block.Name()); t != nil {
 		place.Medium = t.medium
 	}
 	w.routed.Holder.Update([]blockname.Placement{place})

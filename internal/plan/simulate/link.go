@@ -25,15 +25,19 @@ func (w *worker) wireTime(bytes float64) time.Duration {
 	return duration(bytes / (w.hardware.LinkBytesPerSecond * float64(w.hardware.Ranks)))
 }
 
-// receive books both ends' links for the KV of so many tokens, and returns when it will
-// have passed. Each of the receiver's ranks that holds a head is sent it.
+// transferBytes is the size of the KV of so many tokens, with the recurrent state after them.
+func (w *worker) transferBytes(tokens int) float64 {
+	return float64(tokens+w.hardware.StateTokens) * w.hardware.KVBytesPerToken
+}
+
+// receive books both ends' links for a transfer of so many tokens, and returns when it will have passed.
 func (w *worker) receive(from *worker, tokens int) time.Duration {
-	now, bytes := w.cluster.now, float64(tokens)*w.hardware.KVBytesPerToken
+	now, bytes := w.cluster.now, w.transferBytes(tokens)
 	return max(from.link.book(now, from.wireTime(bytes)), w.link.book(now, w.wireTime(bytes)))
 }
 
 // receiveWait is how long that would take.
 func (w *worker) receiveWait(from *worker, tokens int) time.Duration {
-	now, bytes := w.cluster.now, float64(tokens)*w.hardware.KVBytesPerToken
+	now, bytes := w.cluster.now, w.transferBytes(tokens)
 	return max(from.link.wait(now, from.wireTime(bytes)), w.link.wait(now, w.wireTime(bytes)))
 }

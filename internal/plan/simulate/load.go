@@ -1,6 +1,7 @@
 package simulate
 
 import (
+	"slices"
 	"time"
 
 	"github.com/baton-serving/baton/internal/blockname"
@@ -33,7 +34,7 @@ func (w *worker) planLoad(seq *scheduler.Sequence, names []blockname.Name, first
 	if !l.triedTiers {
 		l.triedTiers, l.lender = true, nil
 		end := w.scheduler.Reach(names, first, w.inTiers)
-		if pays(end, w.readWait(names[first:end])) {
+		if pays(end, w.readWait(w.withSnapshot(names[first:end]))) {
 			return end
 		}
 	}
@@ -46,6 +47,15 @@ func (w *worker) planLoad(seq *scheduler.Sequence, names []blockname.Name, first
 		}
 	}
 	return first
+}
+
+// withSnapshot adds to the names of some runs those of the recurrent state after the last.
+func (w *worker) withSnapshot(runs []blockname.Name) []blockname.Name {
+	names := slices.Clip(runs)
+	for index := 0; len(runs) > 0 && index < w.hardware.StateTokens/defaults.BlockSize; index++ {
+		names = append(names, blockname.Block{Prefix: runs[len(runs)-1], Group: stateGroup, Index: index}.Name())
+	}
+	return names
 }
 
 // readWait is how long reading blocks from the tiers would take, behind the reads that are under way.
@@ -88,7 +98,7 @@ func (w *worker) fetchOverhead(tokens int) time.Duration {
 	h := &w.hardware
 	seconds := h.HandOff.At(float64(tokens))
 	if h.LinkBytesPerSecond == 0 {
-		seconds += float64(tokens) * h.KVBytesPerToken / (h.Reuse.Host.ReadGBps * 1e9)
+		seconds += w.transferBytes(tokens) / (h.Reuse.Host.ReadGBps * 1e9)
 	}
 	return duration(seconds)
 }
@@ -118,7 +128,7 @@ func (l *leg) startLoad() {
 			got.Host += defaults.BlockSize
 		}
 	}
-	w.cluster.at(w.read(names), func() { end(got) })
+	w.cluster.at(w.read(w.withSnapshot(names)), func() { end(got) })
 }
 
 // lend sends a peer as much of a segment as the worker still has, and has room to read from its tiers.

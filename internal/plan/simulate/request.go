@@ -121,7 +121,7 @@ func (l *leg) admitted() {
 func (r *request) lacking() int { return r.outcome().PromptTokens - r.decode.seq.Computed }
 
 // handOff ends the transfer, once the prompt is computed and decode has asked for it.
-// KV is sent as it is computed, so only a link that falls behind adds to the wait.
+// KV is sent as it is computed, so only a link that falls behind adds to the wait. A recurrent state always does.
 func (r *request) handOff() {
 	o, c := r.outcome(), r.decode.worker.cluster
 	if r.transferred == 0 || o.OutputTokens == 0 {
@@ -132,10 +132,11 @@ func (r *request) handOff() {
 	forPool, forBatch := full.pool-r.fullAtFirstToken.pool, full.batch-r.fullAtFirstToken.batch
 	c.poolWait += forPool.Seconds()
 	c.batchWait += forBatch.Seconds()
-	c.at(max(r.transferred, c.now+duration(r.decode.worker.hardware.HandOff.At(float64(r.lacking())))), func() {
+	from, to := r.prefill.worker, r.decode.worker
+	state := max(from.wireTime(to.transferBytes(0)), to.wireTime(to.transferBytes(0)))
+	c.at(max(r.transferred, c.now+state+duration(to.hardware.HandOff.At(float64(r.lacking())))), func() {
 		c.handOffs++
 		c.handingOff += (c.now - o.Start - o.TTFT - forPool - forBatch).Seconds()
-		from, to := r.prefill.worker, r.decode.worker
 		from.post(func() { from.scheduler.Unpin(r.prefill.seq) })
 		to.post(func() {
 			to.scheduler.Imported(r.decode.seq, true)

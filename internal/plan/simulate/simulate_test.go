@@ -76,6 +76,17 @@ func TestASlowLinkDelaysSecondTokensInTurn(t *testing.T) {
 	expectTimes(t, outcomes[1], 58, 352)
 }
 
+func TestARecurrentStateCrossesTheLinkAfterItsPromptAndTakesRoom(t *testing.T) {
+	h := plain()
+	h.LinkBytesPerSecond, h.StateTokens, h.PoolTokens = 10_000_000, 160, 320 // 16 ms for a state
+	// Decode computes the prompt's last token again, and has room for one stream.
+	outcomes := run(t, h, pair, asking(0, 1, 20, 3), asking(0, 2, 20, 3), asking(0, 3, 160, 1)).Outcomes
+	expectTimes(t, outcomes[0], 29, 16+3+11, 10)
+	if outcomes[1].TTFT < outcomes[0].TTFT+outcomes[0].Gaps[0] || outcomes[2].Err == "" {
+		t.Errorf("the pool held a second state, or a prompt of all the room that a state leaves: %+v", outcomes[1:])
+	}
+}
+
 func TestAHandOffGoesAtThePaceOfTheEndWithFewerRanks(t *testing.T) {
 	sizes := func(ranks int) (costmodel.Hardware, error) {
 		h := plain()
@@ -102,16 +113,27 @@ func TestNeighboursSlowEachOther(t *testing.T) {
 func TestALaterTurnIsRoutedToItsCache(t *testing.T) {
 	chat := asking(0, 1, 60, 5)
 	chat.Turns = append(chat.Turns, asking(0, 2, 10, 1).Turns...)
-	if second := run(t, plain(), layout.Layout{Undivided: 8}, chat).Outcomes[1]; second.PromptTokens != 75 || second.CachedTokens != 64 || second.TTFT != 20*ms {
-		t.Errorf("the second turn has %+v", second)
+	for _, stateTokens := range []int{0, 32} {
+		h := plain()
+		h.StateTokens = stateTokens
+		if second := run(t, h, layout.Layout{Undivided: 8}, chat).Outcomes[1]; second.PromptTokens != 75 || second.CachedTokens != 64 || second.TTFT != 20*ms {
+			t.Errorf("with a state of %d tokens, the second turn has %+v", stateTokens, second)
+		}
 	}
 }
 
 func TestEveryRequestEndsWhateverTheLayoutAndThePool(t *testing.T) {
+	for _, stateTokens := range []int{0, 32} {
+		testEveryRequestEnds(t, stateTokens)
+	}
+}
+
+func testEveryRequestEnds(t *testing.T, stateTokens int) {
 	var most Usage
 	for seed := range uint64(60) {
 		random, h := rand.New(rand.NewPCG(seed, 0)), plain()
 		h.PoolTokens, h.LinkBytesPerSecond, h.Alone.PerRequest = 150+random.IntN(400), 1e6*float64(random.IntN(2)), 0.001*float64(random.IntN(2))
+		h.StateTokens, h.PoolTokens = stateTokens, h.PoolTokens+stateTokens
 		h.Reuse.Host.GiB, h.Reuse.Disk.GiB = gibOf(300*random.IntN(3)), gibOf(1000*random.IntN(3))
 		l := layout.Layout{Prefill: 1 + random.IntN(3), Decode: 1 + random.IntN(3), Chunk: 8 << random.IntN(6)}
 		if seed%3 == 0 {

@@ -30,28 +30,34 @@ type worker struct {
 	full                      fullClock
 
 	tiers []*tier
-	// names has the last name of each block of the pool, if there are tiers.
-	names []blockname.Name
+	// If there are tiers, contents has what each block of the pool last held, and inPool the names of those that it has now.
+	contents []blockname.Block
+	inPool   map[blockname.Name]bool
 }
 
 func newWorker(c *cluster, hardware costmodel.Hardware, role discovery.Role, host, batchTokens int) *worker {
-	blocks := hardware.PoolTokens / defaults.BlockSize
+	blocks, stateBlocks := hardware.PoolTokens/defaults.BlockSize, hardware.StateTokens/defaults.BlockSize
+	poolTokens := (blocks - stateBlocks) * defaults.BlockSize
 	if !c.caching && !role.Exports() { // no more could ever be in use
-		blocks = min(blocks, defaults.MaxSequences*(c.longest/defaults.BlockSize+2))
+		blocks = min(blocks, defaults.MaxSequences*(c.longest/defaults.BlockSize+2+stateBlocks))
 	}
 	w := &worker{
 		cluster: c, hardware: hardware, host: host, batchTokens: batchTokens, legs: map[*scheduler.Sequence]*leg{},
 		routed: routing.Worker{
 			Exports: role.Exports(), Imports: role.Imports(), MaxModelLen: hardware.MaxModelLen,
-			PoolTokens: hardware.PoolTokens / defaults.BlockSize * defaults.BlockSize,
+			PoolTokens: poolTokens,
 		},
 	}
 	w.scheduler = scheduler.New(scheduler.Config{
-		Blocks: blocks, BlockSize: defaults.BlockSize, MaxSequences: defaults.MaxSequences,
+		Blocks: blocks, BlockSize: defaults.BlockSize, StateBlocks: stateBlocks, MaxSequences: defaults.MaxSequences,
 		MaxBatchTokens: batchTokens, StepTarget: defaults.StepTarget, PrefixCaching: c.caching,
 		Observer: w.poolChanged, OnCached: w.copyDown, PlanLoad: w.planLoad,
 	})
-	w.routed.Holder = c.index.Open(kvindex.Layout{BlockSize: defaults.BlockSize, Windows: []int{0}})
+	windows := []int{0}
+	if stateBlocks > 0 {
+		windows = append(windows, blockname.StateWindow)
+	}
+	w.routed.Holder = c.index.Open(kvindex.Layout{BlockSize: defaults.BlockSize, Windows: windows})
 	if role != discovery.Undivided && !hardware.Reuse.NoFetch { // an undivided worker has no KV socket
 		w.routed.Class = routing.ClassOf(hardware.Model)
 	}
@@ -61,7 +67,7 @@ func newWorker(c *cluster, hardware costmodel.Hardware, role discovery.Role, hos
 
 func (w *worker) reportLoad() {
 	load := w.scheduler.Load()
-	held := load.Blocks.Held * defaults.BlockSize
+	held := w.routed.PoolTokens * load.Blocks.Held / (w.hardware.PoolTokens / defaults.BlockSize)
 	w.routed.Load = routing.Load{
 		Requests: len(w.legs), Running: load.Running, Queued: load.Queued, PromptTokens: max(load.Backlog, w.owedTokens),
 		HeldTokens: held, FreeTokens: w.routed.PoolTokens - held - w.waitingTokens, SecondsPerToken: load.SecondsPerToken,
