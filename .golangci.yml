@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [realmodel, deploy, netns, limits, mutation, reuse]
+  build-tags: [realmodel, deploy, netns, limits, mutation, reuse, state]
 
 linters:
   default: standard

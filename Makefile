@@ -21,7 +21,7 @@ GENERATE_ENV := $(TOOLS)/python-generate
 
 UP_ARGS = $(strip $(if $(PORT),--port $(PORT)) $(if $(MODEL),"$(MODEL)"))
 
-.PHONY: build run demo test test-race test-race-quick test-jitter test-limits test-reuse test-models test-large-models fuzz lint lint-go lint-scripts generate check-generated setup setup-tests clean help
+.PHONY: build run demo test test-race test-race-quick test-jitter test-limits test-reuse test-state test-models test-large-models fuzz lint lint-go lint-scripts generate check-generated setup setup-tests clean help
 
 build: setup ## Build bin/baton
 	go build -ldflags "-X main.version=$(VERSION)" -o bin/baton ./cmd/baton
@@ -56,6 +56,9 @@ test-limits: setup ## Send requests at and past each documented limit, and check
 
 test-reuse: setup-tests ## Check that no turn is computed twice, for each kind of model, tier, size and GPU carrier [FLAGS=]
 	go test -tags reuse -count=1 -timeout 30m -v -run '^TestReuse' ./e2e $(FLAGS)
+
+test-state: setup-tests ## Hand off latent KV and recurrent state, by each connector and between all sizes [FLAGS=]
+	go test -tags state -count=1 -timeout 30m -v -run '^TestState' ./e2e $(FLAGS)
 
 test-models: setup ## Run the tests that download real models
 	go test -tags realmodel -count=1 -run '^TestReal' $$(grep -rl --include='*_test.go' '^//go:build.*realmodel' ./e2e ./internal | xargs -n1 dirname | sort -u)

@@ -50,6 +50,23 @@ func TestDoctorAndPlanDescribeAModelFromItsConfig(t *testing.T) {
 	}
 }
 
+func TestDoctorKnowsLatentKVAndRecurrentState(t *testing.T) {
+	t.Parallel()
+	latent, recurrent := latentModel(t).model, recurrentModel(t).model
+	// A state is 4 blocks of 4 KiB, of which each of 4 ranks holds a half, since the model has 2 KV heads.
+	for _, test := range []struct {
+		model, ranks       string
+		perToken, perState float64
+	}{{latent, "1", 256, 0}, {latent, "4", 4 * 256, 0}, {recurrent, "1", 256, 16 << 10}, {recurrent, "4", 2 * 256, 32 << 10}} {
+		report := reply{chunks: []body{setup{}.runJSON(t, "doctor", "--model", test.model, "-tp", test.ranks)}}
+		state, _ := report.field("model", "state_bytes_per_sequence").(float64) // it is left out if there is none
+		if report.field("model", "kv_bytes_per_token") != test.perToken || state != test.perState ||
+			report.field("model", "longest_sequence_kv_bytes") != 2048*test.perToken+test.perState {
+			t.Errorf("on %s ranks: %v", test.ranks, report.field("model"))
+		}
+	}
+}
+
 func TestTheTextModelInAWrapperServesTextAndRefusesImages(t *testing.T) {
 	t.Parallel()
 	dir := editedModel(t, "config.json", func(config string) string {

@@ -19,43 +19,45 @@ func gpuGroups(t *testing.T) (first, second setup) {
 		second.withEnv("STANDIN_DEVICES=16", "CUDA_VISIBLE_DEVICES=8,9,10,11,12,13,14,15")
 }
 
+// gpuHandOff is a connector between GPU workers of two sizes, and the transport that it must take.
+type gpuHandOff struct {
+	connector, transport      string
+	prefillRanks, decodeRanks int
+}
+
+func (h gpuHandOff) String() string {
+	return fmt.Sprintf("%s/%d-to-%d", h.connector, h.prefillRanks, h.decodeRanks)
+}
+
+func (h gpuHandOff) test(t *testing.T, model setup) {
+	// The prompt takes two steps of prefill, and its first block has left a window of 24.
+	const promptTokens, maxTokens = 33, 3
+	first, second := gpuGroups(t)
+	model = model.withFlags("--block-size", "8", "--connector", h.connector)
+	want := handOff(model.on(first).worker(t, "--enforce-eager"), 1, promptTokens, maxTokens)
+	c := startCluster(t,
+		model.on(first).withRanks(h.prefillRanks).withFlags("--max-num-batched-tokens", "20"),
+		model.on(second).withRanks(h.decodeRanks).withFlags("--enable-expert-parallel"))
+	if err := want.replay(c.proxy, false); err != nil {
+		t.Error(err)
+	}
+	for worker, ranks := range map[*process]int{c.prefill: h.prefillRanks, c.decode: h.decodeRanks} {
+		worker.awaitMetric(float64(ranks), "baton_tensor_parallel_size")
+		worker.awaitMetric(1, "baton_kv_links", `connector="`+h.connector+`"`, `transport="`+h.transport)
+		worker.awaitTransfers(1, "ok")
+	}
+	c.decode.expectImported(h.connector, 1, promptTokens)
+}
+
 func TestGPUsOfUnequalSizesAnswerAsOneGPUDoes(t *testing.T) {
 	t.Parallel()
-	// The prompt takes two steps of prefill, and its first block has left the window.
-	const promptTokens, maxTokens = 33, 3
 	models := shardedModels(t)
-	first, second := gpuGroups(t)
-	for _, test := range []struct {
-		model, connector, transport string
-		prefillRanks, decodeRanks   int
-	}{
-		{"dense", "nccl", "", 1, 8},
-		{"experts", "shm", "cuda-ipc", 2, 4},
-		{"windowed", "nccl", "", 4, 2},
-		{"quantized", "zmq", "tcp", 2, 1},
+	for name, h := range map[string]gpuHandOff{
+		"dense": {"nccl", "", 1, 8}, "experts": {"shm", "cuda-ipc", 2, 4}, "windowed": {"nccl", "", 4, 2}, "quantized": {"zmq", "tcp", 2, 1},
 	} {
-		t.Run(fmt.Sprintf("%s/%s/%d-to-%d", test.model, test.connector, test.prefillRanks, test.decodeRanks), func(t *testing.T) {
+		t.Run(fmt.Sprint(name, "/", h), func(t *testing.T) {
 			t.Parallel()
-			on := func(gpu setup) setup {
-				return models[test.model].withEnv(gpu.env...).withFlags(gpu.flags...).withFlags("--batch-invariant", "--block-size", "8")
-			}
-			want := handOff(on(first).worker(t, "--enforce-eager"), 1, promptTokens, maxTokens)
-			c := startCluster(t,
-				on(first).withRanks(test.prefillRanks).withFlags("--connector", test.connector, "--max-num-batched-tokens", "20"),
-				on(second).withRanks(test.decodeRanks).withFlags("--connector", test.connector, "--enable-expert-parallel"))
-			if err := want.replay(c.proxy, false); err != nil {
-				t.Error(err)
-			}
-			connector := `connector="` + test.connector + `"`
-			for worker, ranks := range map[*process]int{c.prefill: test.prefillRanks, c.decode: test.decodeRanks} {
-				worker.awaitMetric(float64(ranks), "baton_tensor_parallel_size")
-				worker.awaitMetric(1, "baton_kv_links", connector, `transport="`+test.transport)
-				worker.awaitTransfers(1, "ok")
-			}
-			imported, computed := c.decode.promptTokens("transfer"), c.decode.promptTokens("computed")
-			if moved := c.decode.metric("baton_kv_transfer_bytes_total", connector); imported != promptTokens || computed != 0 || moved == 0 {
-				t.Errorf("decode imported %v tokens in %v bytes, and computed %v", imported, moved, computed)
-			}
+			h.test(t, models[name])
 		})
 	}
 }

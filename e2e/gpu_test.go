@@ -38,6 +38,11 @@ func gpus(t *testing.T) (first, second setup) {
 	return setups[0], setups[1]
 }
 
+// on puts a model on one of the setups that gpus returns, with exact arithmetic.
+func (s setup) on(gpu setup) setup {
+	return s.withEnv(gpu.env...).withFlags(gpu.flags...).withFlags("--batch-invariant")
+}
+
 func TestGPUClusterAnswersAsOneWorkerDoes(t *testing.T) {
 	t.Parallel()
 	first, second := gpus(t)
@@ -87,19 +92,23 @@ func agreesWithinRounding(got, want reply) error {
 
 func TestGPUPairsWithACPUWithinRounding(t *testing.T) {
 	t.Parallel()
+	testGPUWithCPU(t, setup{})
+}
+
+func testGPUWithCPU(t *testing.T, cpu setup) {
 	gpu, _ := gpus(t)
+	gpu = cpu.withEnv(gpu.env...).withFlags(gpu.flags...)
 	request := completion(1, 35, 4)
-	want := setup{}.worker(t).mustPost(request)
-	for _, ends := range [][2]setup{{gpu, {}}, {{}, gpu}} {
+	want := cpu.worker(t).mustPost(request)
+	for _, ends := range [][2]setup{{gpu, cpu}, {cpu, gpu}} {
 		c := startCluster(t, ends[0].withFlags("--connector", "zmq"), ends[1])
 		if err := agreesWithinRounding(c.proxy.post(request), want); err != nil {
 			t.Error(err)
 		}
 		awaitClean(c.prefill, c.decode)
 		c.decode.awaitMetric(1, "baton_kv_transfers_other_numerics_total")
-		if imported, cached := c.decode.promptTokens("transfer"), c.decode.metric("baton_kv_blocks", `state="cached"`); imported != 35 || cached != 0 {
-			t.Errorf("decode imported %v tokens and cached %v blocks of them", imported, cached)
-		}
+		c.decode.expectImported("zmq", 1, 35)
+		c.decode.awaitMetric(0, "baton_kv_blocks", `state="cached"`)
 	}
 }
 

@@ -26,9 +26,13 @@ func mooncakeDecodeLeg(t *testing.T, bootstrap, transferID string) body {
 
 func TestKVBothWorkersTakeEitherLegInMooncakesStyle(t *testing.T) {
 	t.Parallel()
-	both := setup{}.withFlags("--kv-transfer-config", `{"kv_connector":"MooncakeConnector","kv_role":"kv_both"}`)
+	testMooncakesStyle(t, setup{})
+}
+
+func testMooncakesStyle(t *testing.T, model setup) {
+	both := model.withFlags("--kv-transfer-config", `{"kv_connector":"MooncakeConnector","kv_role":"kv_both"}`)
 	bootstrapPort := freePort(t)
-	reference, first := setup{}.launchWorker(t), both.launchWorker(t)
+	reference, first := model.launchWorker(t), both.launchWorker(t)
 	second := both.withEnv("VLLM_MOONCAKE_BOOTSTRAP_PORT="+bootstrapPort).worker(t, "--port", freePort(t))
 	bootstraps := map[*process]string{first: first.ready().HTTP, second: "127.0.0.1:" + bootstrapPort}
 	reference.ready()
@@ -46,7 +50,7 @@ func TestKVBothWorkersTakeEitherLegInMooncakesStyle(t *testing.T) {
 	}
 	awaitClean(first, second)
 
-	guarded := setup{}.worker(t, "--role", "decode", "--kv-peers", "127.9.9.0/24")
+	guarded := model.worker(t, "--role", "decode", "--kv-peers", "127.9.9.0/24")
 	if err := guarded.post(completion(3, 5, 2).with(mooncakeDecodeLeg(t, first.HTTP, "t"))).refuses(http.StatusBadRequest, "--kv-peers"); err != nil {
 		t.Error(err)
 	}

@@ -238,6 +238,24 @@ func (p *process) promptTokens(source string) float64 {
 	return p.metric("baton_prompt_tokens_total", `source="`+source+`"`)
 }
 
+// recomputedTokens is how many tokens a worker computes of a prompt that the proxy has it import.
+// A recurrent state is handed off from before the last one.
+func (p *process) recomputedTokens() float64 {
+	p.t.Helper()
+	return min(p.metric("baton_kv_state_blocks"), 1)
+}
+
+// expectImported checks that the worker has got so many prompts of a length by connector, and nothing from its cache.
+func (p *process) expectImported(connector string, prompts, length int) {
+	p.t.Helper()
+	p.awaitTransfers(float64(prompts), "ok")
+	imported, computed := p.promptTokens("transfer"), p.promptTokens("computed")
+	moved := p.metric("baton_kv_transfer_bytes_total", `connector="`+connector+`"`)
+	if imported+computed != float64(prompts*length) || computed != float64(prompts)*p.recomputedTokens() || moved == 0 {
+		p.t.Errorf("%s imported %v tokens in %v bytes, and computed %v", p.Name, imported, moved, computed)
+	}
+}
+
 func (p *process) awaitTransfers(want float64, outcome string) {
 	p.t.Helper()
 	p.awaitMetric(want, "baton_kv_transfers_total", `outcome="`+outcome+`"`)

@@ -33,52 +33,51 @@ func handOff(reference *process, seed, promptTokens, maxTokens int) exchange {
 	return record(reference, []body{completion(uint64(seed), promptTokens, maxTokens).with(sampled)})
 }
 
-// Each proxy has one worker of each side, and each worker serves four proxies.
 func TestEveryPairOfSizesAnswersAsOneDeviceDoes(t *testing.T) {
 	t.Parallel()
-	const promptTokens = 70
 	for name, s := range shardedModels(t) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			connector := map[bool]string{true: "zmq", false: "shm"}[name == "dense" || name == "windowed"]
-			skipWhereMissing(t, connector)
-			var proxies [4][4]*process
-			var prefills, decodes [4]setup
-			for i, ranks := range rankCounts {
-				prefills[i] = s.withRanks(ranks).withFlags("--role", "prefill", "--connector", connector, "--max-num-batched-tokens", "29")
-				decodes[i] = s.withRanks(ranks).withFlags("--role", "decode", "--connector", connector, "--enable-expert-parallel")
-			}
-			for p := range proxies {
-				for d := range proxies[p] {
-					proxies[p][d] = setup{}.proxy(t)
-					prefills[p], decodes[d] = prefills[p].withFlags("--proxy", proxies[p][d].Discovery), decodes[d].withFlags("--proxy", proxies[p][d].Discovery)
-				}
-			}
-			var prefill, decode [4]*process
-			for i := range rankCounts {
-				prefill[i], decode[i] = prefills[i].launchWorker(t), decodes[i].launchWorker(t)
-			}
-			reference := s.worker(t)
-			for _, worker := range append(prefill[:], decode[:]...) {
-				worker.ready()
-			}
-			for p := range proxies {
-				for d, proxy := range proxies[p] {
-					proxy.awaitWorkers(prefill[p], decode[d])
-					if err := handOff(reference, 4*p+d, promptTokens, 8).replay(proxy, false); err != nil {
-						t.Errorf("from %d ranks to %d: %v", rankCounts[p], rankCounts[d], err)
-					}
-				}
-			}
-			for d, worker := range decode {
-				worker.awaitMetric(float64(rankCounts[d]), "baton_tensor_parallel_size")
-				worker.awaitTransfers(4, "ok")
-				imported, computed := worker.promptTokens("transfer"), worker.promptTokens("computed")
-				if moved := worker.metric("baton_kv_transfer_bytes_total", `connector="`+connector+`"`); imported != 4*promptTokens || computed != 0 || moved == 0 {
-					t.Errorf("decode on %d ranks imported %v tokens in %v bytes, and computed %v", rankCounts[d], imported, moved, computed)
-				}
-			}
+			testEveryPairOfSizes(t, s, map[bool]string{true: "zmq", false: "shm"}[name == "dense" || name == "windowed"])
 		})
+	}
+}
+
+// Each proxy has one worker of each side, and each worker serves four proxies.
+func testEveryPairOfSizes(t *testing.T, s setup, connector string) {
+	const promptTokens = 70
+	skipWhereMissing(t, connector)
+	var proxies [4][4]*process
+	var prefills, decodes [4]setup
+	for i, ranks := range rankCounts {
+		prefills[i] = s.withRanks(ranks).withFlags("--role", "prefill", "--connector", connector, "--max-num-batched-tokens", "29")
+		decodes[i] = s.withRanks(ranks).withFlags("--role", "decode", "--connector", connector, "--enable-expert-parallel")
+	}
+	for p := range proxies {
+		for d := range proxies[p] {
+			proxies[p][d] = setup{}.proxy(t)
+			prefills[p], decodes[d] = prefills[p].withFlags("--proxy", proxies[p][d].Discovery), decodes[d].withFlags("--proxy", proxies[p][d].Discovery)
+		}
+	}
+	var prefill, decode [4]*process
+	for i := range rankCounts {
+		prefill[i], decode[i] = prefills[i].launchWorker(t), decodes[i].launchWorker(t)
+	}
+	reference := s.worker(t)
+	for _, worker := range append(prefill[:], decode[:]...) {
+		worker.ready()
+	}
+	for p := range proxies {
+		for d, proxy := range proxies[p] {
+			proxy.awaitWorkers(prefill[p], decode[d])
+			if err := handOff(reference, 4*p+d, promptTokens, 8).replay(proxy, false); err != nil {
+				t.Errorf("from %d ranks to %d: %v", rankCounts[p], rankCounts[d], err)
+			}
+		}
+	}
+	for d, worker := range decode {
+		worker.awaitMetric(float64(rankCounts[d]), "baton_tensor_parallel_size")
+		worker.expectImported(connector, 4, promptTokens)
 	}
 }
 

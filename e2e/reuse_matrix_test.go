@@ -46,7 +46,7 @@ func TestReuseOnGPUs(t *testing.T) {
 	} {
 		t.Run(fmt.Sprintf("%s/%s/%d-and-%d", test.model, test.connector, test.prefillRanks, test.decodeRanks), func(t *testing.T) {
 			on := func(gpu setup) setup {
-				return models[test.model].withEnv(gpu.env...).withFlags(gpu.flags...).withFlags("--batch-invariant", "--block-size", "8", "--connector", test.connector)
+				return models[test.model].on(gpu).withFlags("--block-size", "8", "--connector", test.connector)
 			}
 			turns := k.recordTurns(t, on(first))
 			prefill, decode := on(first).withRanks(test.prefillRanks), on(second).withRanks(test.decodeRanks)

@@ -88,11 +88,11 @@ func (f fleet) promptTokens(source string) int {
 // after the first turn the whole fleet may compute only a request's new tokens and one block.
 func (f fleet) play(k talk, first int, turns []exchange) {
 	f.Helper()
-	computed, most := f.promptTokens("computed"), 0
+	computed, most, again := f.promptTokens("computed"), 0, int(f.workers[0].recomputedTokens())
 	for turn, e := range turns {
 		for i, request := range e.requests {
 			got := expectAnswer(f.proxies[f.random.IntN(len(f.proxies))], e.replies[i], request)
-			before := computed
+			before := computed + again
 			computed = f.promptTokens("computed")
 			if first+turn == 0 {
 				continue

@@ -24,10 +24,11 @@ type pair struct {
 	kvPort                     string
 }
 
-func startPair(t *testing.T, prefill, decode setup) pair {
+// startPair gives prefill and decode their own flags beside those of the model.
+func startPair(t *testing.T, model, prefill, decode setup) pair {
 	t.Helper()
-	p := pair{kvPort: freePort(t), reference: setup{}.launchWorker(t), decode: decode.launchWorker(t, "--role", "decode")}
-	p.prefill = prefill.worker(t, "--role", "prefill", "--kv-port", p.kvPort)
+	p := pair{kvPort: freePort(t), reference: model.launchWorker(t), decode: model.withFlags(decode.flags...).launchWorker(t, "--role", "decode")}
+	p.prefill = model.withFlags(prefill.flags...).worker(t, "--role", "prefill", "--kv-port", p.kvPort)
 	p.reference.ready()
 	p.decode.ready()
 	return p
@@ -41,7 +42,11 @@ func (p pair) expectReference(request, leg body) {
 
 func TestOtherRouters(t *testing.T) {
 	t.Parallel()
-	p := startPair(t, setup{}, setup{})
+	testOtherRouters(t, setup{})
+}
+
+func testOtherRouters(t *testing.T, model setup) {
+	p := startPair(t, model, setup{}, setup{})
 
 	// One leg after the other, with prefill's id. One claim serves every choice.
 	request := completion(1, 64, 8).with(body{"n": 3, "temperature": 1, "seed": 5})
@@ -97,7 +102,12 @@ func TestDecodeDialsOnlyAllowedPeers(t *testing.T) {
 
 func TestAnUnclaimedExportExpires(t *testing.T) {
 	t.Parallel()
-	p := startPair(t, smallPool.withLease(1), setup{})
+	testExpiry(t, setup{}, smallPool)
+}
+
+// testExpiry takes a pool that has room for just one prompt of 100 tokens.
+func testExpiry(t *testing.T, model, pool setup) {
+	p := startPair(t, model, pool.withLease(1), setup{})
 	p.prefill.mustPost(completion(1, 100, 1).with(prefillLeg("late")))
 	p.prefill.mustPost(completion(2, 100, 1)) // it needs the very blocks that the export holds
 	p.prefill.awaitTransfers(1, "expired")
@@ -109,7 +119,7 @@ func TestAnUnclaimedExportExpires(t *testing.T) {
 func TestDamagedAndStalledLinks(t *testing.T) {
 	t.Parallel()
 	overTCP := setup{}.withFlags("--connector", "zmq")
-	p := startPair(t, overTCP, overTCP)
+	p := startPair(t, setup{}, overTCP, overTCP)
 	link := startRelay(t, "127.0.0.1:0", "127.0.0.1:"+p.kvPort)
 
 	// One flipped bit.

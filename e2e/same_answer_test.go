@@ -80,7 +80,7 @@ func recordWorkload(reference *process, longest, maxTokens, rounds int) workload
 }
 
 // sameAnswer is the test of the hand-off: c gives the reference's answers, and
-// its counters show that decode imported each prompt by connector and computed none.
+// its counters show that decode imported each prompt by connector and computed no more than it must.
 func (w workload) sameAnswer(c cluster, connector string) error {
 	c.proxy.t.Helper()
 	if err := errors.Join(w.alone.replay(c.proxy, false), w.underLoad.replay(c.proxy, true)); err != nil {
@@ -95,12 +95,12 @@ func (w workload) sameAnswer(c cluster, connector string) error {
 		}
 	}
 	computed, imported, cached := c.decode.promptTokens("computed"), c.decode.promptTokens("transfer"), c.decode.promptTokens("cache")
-	expect(computed == 0, "decode computed %v prompt tokens", computed)
+	choices := c.proxy.metric("baton_proxy_requests_total")
+	expect(computed == choices*c.decode.recomputedTokens(), "decode computed %v prompt tokens", computed)
 	expect(imported > 0 && cached > 0, "decode imported %v prompt tokens and had %v", imported, cached)
 	prompts := c.prefill.promptTokens("computed") + c.prefill.promptTokens("cache")
-	expect(prompts == imported+cached, "prefill had %v prompt tokens and decode %v", prompts, imported+cached)
+	expect(prompts == imported+cached+computed, "prefill had %v prompt tokens and decode %v", prompts, imported+cached+computed)
 
-	choices := c.proxy.metric("baton_proxy_requests_total")
 	firstTokens := c.prefill.metric("vllm:generation_tokens_total")
 	expect(firstTokens == choices, "prefill sampled %v tokens for %v choices", firstTokens, choices)
 	label := `connector="` + connector + `"`
@@ -120,13 +120,16 @@ func batchedDifferently(s setup) (prefill, decode setup) {
 
 func TestClusterAnswersAsOneWorkerDoes(t *testing.T) {
 	t.Parallel()
-	work := recordWorkload(setup{}.worker(t), 600, 20, 3)
+	recordWorkload(setup{}.worker(t), 600, 20, 3).overEachConnector(t, setup{})
+}
+
+func (w workload) overEachConnector(t *testing.T, model setup) {
 	for _, connector := range []string{"zmq", "shm"} {
 		for _, sendType := range sendTypes {
 			t.Run(connector+"/"+sendType, func(t *testing.T) {
 				skipWhereMissing(t, connector)
-				prefill, decode := batchedDifferently(setup{}.withFlags("--connector", connector, "--send-type", sendType))
-				if err := work.sameAnswer(startCluster(t, prefill, decode), connector); err != nil {
+				prefill, decode := batchedDifferently(model.withFlags("--connector", connector, "--send-type", sendType))
+				if err := w.sameAnswer(startCluster(t, prefill, decode), connector); err != nil {
 					t.Error(err)
 				}
 			})
@@ -137,21 +140,28 @@ func TestClusterAnswersAsOneWorkerDoes(t *testing.T) {
 // No checksum and no status code would show any of these faults.
 func TestSameAnswerFailsWithAPlantedFault(t *testing.T) {
 	t.Parallel()
-	work := recordWorkload(setup{}.worker(t), 100, 4, 1)
-	faulty := setup{binary: buildWithFaults(t)}
-	for fault, symptom := range map[string]string{
-		"drop-layer": "the answer differs from the reference",
-		"swap-heads": "the answer differs from the reference",
-		"recompute":  "decode computed",
+	const wrongAnswer = "the answer differs from the reference"
+	binary := buildWithFaults(t)
+	// The faults are in layer 1 of the hand-off, which in the recurrent model is its state.
+	for name, test := range map[string]struct {
+		model    setup
+		symptoms map[string]string
+	}{
+		"tiny":      {setup{}, map[string]string{"drop-layer": wrongAnswer, "swap-heads": wrongAnswer, "recompute": "decode computed"}},
+		"recurrent": {recurrentModel(t), map[string]string{"drop-layer": wrongAnswer, "swap-heads": wrongAnswer}},
 	} {
-		t.Run(fault, func(t *testing.T) {
-			c := startCluster(t, setup{}.withRanks(4), faulty.withRanks(2).withFlags("--connector", "zmq").withEnv("PLANTED_FAULT="+fault))
-			if err := work.sameAnswer(c, "zmq"); err == nil || !strings.Contains(err.Error(), symptom) {
-				t.Errorf("the test of the hand-off said %v, want %q", err, symptom)
-			}
-		})
+		work, faulty := recordWorkload(test.model.worker(t), 100, 4, 1), test.model
+		faulty.binary = binary
+		for fault, symptom := range test.symptoms {
+			t.Run(name+"/"+fault, func(t *testing.T) {
+				c := startCluster(t, test.model.withRanks(4), faulty.withRanks(2).withFlags("--connector", "zmq").withEnv("PLANTED_FAULT="+fault))
+				if err := work.sameAnswer(c, "zmq"); err == nil || !strings.Contains(err.Error(), symptom) {
+					t.Errorf("the test of the hand-off said %v, want %q", err, symptom)
+				}
+			})
+		}
 	}
-	t.Run("accept-draft", func(t *testing.T) { expectAWrongDraftToShow(t, faulty) })
+	t.Run("accept-draft", func(t *testing.T) { expectAWrongDraftToShow(t, setup{binary: binary}) })
 }
 
 // buildWithFaults builds a baton with faults planted, so that the product needs no hooks for them.
@@ -185,12 +195,16 @@ func buildWithFaults(t *testing.T) string {
 
 func TestPreemptedRequestsGiveTheSameAnswer(t *testing.T) {
 	t.Parallel()
+	testPreemption(t, setup{})
+}
+
+func testPreemption(t *testing.T, model setup) {
 	var requests []body
 	for seed := range uint64(8) {
 		requests = append(requests, completion(seed, 40, 150).with(body{"temperature": 1, "seed": seed}))
 	}
-	reference := record(setup{}.worker(t), requests)
-	tight := setup{}.withFlags("--num-gpu-blocks-override", "24")
+	reference := record(model.worker(t), requests)
+	tight := model.withFlags("--num-gpu-blocks-override", "24")
 	c := startCluster(t, tight, tight)
 	// On a busy host the requests may reach decode too far apart to fill its pool.
 	eventually(t, func() error {

@@ -23,63 +23,8 @@ func unevenLayers(t *testing.T) setup {
 		"global_head_dim": 32, "attention_k_eq_v": true, "num_global_key_value_heads": 1`)
 }
 
-// A tight worker serves windowedExperts with a window of tightWindow. Its pool serves 96 tokens, in
-// 12 blocks of the full group and 6 of the other. Once tightPinned tokens are pinned it has 6 blocks left.
-const (
-	tightWindow = 8
-	tightPinned = 88
-)
-
-func (s setup) tight() setup {
-	return s.withFlags("--num-gpu-blocks-override", "18", "--max-num-batched-tokens", "8", "--max-num-seqs", "8").withLease(3600)
-}
-
-// outgrowsPinned starts in 6 blocks of a tight worker, and cannot end in them.
-var outgrowsPinned = completion(7, 20, 24).with(streamed).with(body{"temperature": 1.5, "seed": 3})
-
-// preempted streams outgrowsPinned until c's tight decode worker has taken its blocks away.
-func (c cluster) preempted(t *testing.T) *call {
-	t.Helper()
-	before := c.decode.metric("vllm:num_preemptions_total")
-	c.decode.pin(fmt.Sprint("pin-", before), tightPinned)
-	running := c.proxy.open(t.Context(), outgrowsPinned)
-	c.decode.awaitMetric(before+1, "vllm:num_preemptions_total")
-	return running
-}
-
-// sameAnswerThroughTrouble runs work, and then a stream whose decode worker preempts it, and one whose decode worker is killed.
-func (w workload) sameAnswerThroughTrouble(t *testing.T, stream reply, prefill, decode setup, connector string) {
-	t.Helper()
-	skipWhereMissing(t, connector)
-	prefill, decode = prefill.withFlags("--connector", connector), decode.withFlags("--connector", connector).tight()
-	c := startCluster(t, prefill, decode)
-	if err := w.sameAnswer(c, connector); err != nil {
-		t.Fatal(err)
-	}
-	if c.prefill.promptTokens("cache") == 0 {
-		t.Error("prefill had no prefix hit")
-	}
-
-	running := c.preempted(t)
-	c.decode.release()
-	if err := running.finish().differsFrom(stream); err != nil {
-		t.Fatalf("after a preemption: %v", err)
-	}
-	awaitClean(c.prefill, c.decode)
-
-	running = c.preempted(t)
-	spare := decode.join(c.proxy, "decode")
-	c.proxy.awaitWorkers(c.prefill, c.decode, spare)
-	c.decode.kill()
-	if err := running.finish().differsFrom(stream); err != nil {
-		t.Fatalf("after a kill: %v", err)
-	}
-	awaitClean(c.prefill, spare)
-	moved, computed := spare.metric("baton_kv_transfer_bytes_total", `connector="`+connector+`"`), spare.promptTokens("computed")
-	if moved == 0 || computed != 0 {
-		t.Errorf("the stream went on with %v bytes imported and %v prompt tokens computed", moved, computed)
-	}
-}
+// With a window of tightWindow, windowedExperts is tight in 12 blocks of the full group and 6 of the other.
+const tightWindow, tightWindowedBlocks = 8, 18
 
 func TestWindowedExpertsAnswerAsOneWorkerDoes(t *testing.T) {
 	for _, kvDType := range []string{"auto", "fp8"} {
@@ -90,31 +35,17 @@ func TestWindowedExpertsAnswerAsOneWorkerDoes(t *testing.T) {
 			work, stream := recordWorkload(reference, 80, 12, 1), reference.mustPost(outgrowsPinned)
 			for _, connector := range []string{"zmq", "shm"} {
 				t.Run(connector, func(t *testing.T) {
-					work.sameAnswerThroughTrouble(t, stream, s.withFlags("--max-num-batched-tokens", "13", "--threads", "2"), s, connector)
+					work.sameAnswerThroughTrouble(t, stream, s.withFlags("--max-num-batched-tokens", "13", "--threads", "2"), s.tight(tightWindowedBlocks), connector)
 				})
 			}
 		})
 	}
 }
 
-// The interpreter is slow, so this has only FP8 KV and the carriers that reach into a GPU's pool.
+// The interpreter is slow, so this has only FP8 KV.
 func TestGPUWindowedExpertsAnswerAsOneWorkerDoes(t *testing.T) {
 	t.Parallel()
-	first, second := gpus(t)
-	model := windowedExperts(t, tightWindow).withFlags("--block-size", "8", "--kv-cache-dtype", "fp8", "--batch-invariant")
-	first.model, second.model = model.model, model.model
-	first, second = first.withFlags(model.flags...), second.withFlags(model.flags...)
-	reference := first.worker(t, "--enforce-eager")
-	work := workload{
-		record(reference, []body{completion(1, 40, 2), completion(1, 33, 2)}),
-		record(reference, []body{completion(2, 1, 2), completion(3, 17, 2).with(sampled)}),
-	}
-	stream := reference.mustPost(outgrowsPinned)
-	for _, connector := range []string{"shm", "nccl"} {
-		t.Run(connector, func(t *testing.T) {
-			work.sameAnswerThroughTrouble(t, stream, first.withFlags("--max-num-batched-tokens", "13"), second, connector)
-		})
-	}
+	testTroubleOnGPUs(t, windowedExperts(t, tightWindow).withFlags("--kv-cache-dtype", "fp8"), tightWindowedBlocks)
 }
 
 func TestOtherGroupingsOfLayersGiveTheSameAnswerSplit(t *testing.T) {
