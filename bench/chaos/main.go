@@ -21,9 +21,22 @@ import (
 )
 
 type options struct {
-	seed                    uint64
-	requests, faults        int
-	keyless, windowed, json bool
+	seed                               uint64
+	requests, faults                   int
+	keyless, windowed, recurrent, json bool
+}
+
+// model writes what is to be served to dir, unless that is the tiny model.
+func (o options) model(dir string) (servedModel, error) {
+	switch {
+	case o.windowed && o.recurrent:
+		return servedModel{}, errors.New("give only one of --windowed and --recurrent")
+	case o.windowed:
+		return writeModel(dir, "windowed experts", windowedExperts)
+	case o.recurrent:
+		return writeModel(dir, "recurrent layers", recurrentLayers)
+	}
+	return tinyModel, nil
 }
 
 func main() {
@@ -33,6 +46,7 @@ func main() {
 	pflag.IntVar(&opts.faults, "faults", 220, "fewest faults; more follow until every kind has hit work")
 	pflag.BoolVar(&opts.keyless, "keyless", false, "run with no cluster key, and so corrupt only KV links")
 	pflag.BoolVar(&opts.windowed, "windowed", false, "serve a mixture of experts with sliding windows, and not the tiny model")
+	pflag.BoolVar(&opts.recurrent, "recurrent", false, "serve a model with recurrent layers, and not the tiny model")
 	pflag.BoolVar(&opts.json, "json", false, "print the report as JSON")
 	rig.Main("chaos", func(ctx context.Context, setup harness.Setup, r *rig.Rig) error {
 		if opts.seed == 0 {
@@ -42,12 +56,9 @@ func main() {
 			r.Key = trust.Key{}
 		}
 		harness.Progress("chaos: seed %d, logs in %s", opts.seed, r.Logs)
-		model := tinyModel
-		if opts.windowed {
-			var err error
-			if model, err = writeWindowedModel(filepath.Join(r.Logs, "model")); err != nil {
-				return err
-			}
+		model, err := opts.model(filepath.Join(r.Logs, "model"))
+		if err != nil {
+			return err
 		}
 		result, err := run(ctx, r, model, opts)
 		if err != nil {

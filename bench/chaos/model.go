@@ -1,13 +1,11 @@
 package main
 
 import (
-	"encoding/json"
-	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 
+	"github.com/baton-serving/baton/bench/internal/variant"
 	"github.com/baton-serving/baton/internal/engine/scheduler"
+	"github.com/baton-serving/baton/internal/model"
 	"github.com/baton-serving/baton/internal/model/tinymodel"
 )
 
@@ -22,47 +20,52 @@ const (
 type servedModel struct {
 	title string
 	// args follow "serve".
-	args   []string
-	groups []scheduler.Group
+	args        []string
+	groups      []scheduler.Group
+	stateBlocks int
 }
 
 var tinyModel = servedModel{title: tinymodel.Name, args: []string{tinymodel.Name}}
 
-// writeWindowedModel makes the tiny model a mixture of experts with seeded weights
-// and a sliding window in alternate layers.
-func writeWindowedModel(dir string) (servedModel, error) {
-	const window = 40
-	m := servedModel{
-		title: "windowed experts", args: []string{dir, "--load-format", "dummy", "--served-model-name", tinymodel.Name},
-		groups: []scheduler.Group{{Window: window}, {}},
-	}
-	if err := tinymodel.Use(func(tiny string) error { return os.CopyFS(dir, os.DirFS(tiny)) }); err != nil {
-		return m, err
-	}
-	path := filepath.Join(dir, "config.json")
-	text, err := os.ReadFile(path)
+// windowedExperts is a mixture of experts with a sliding window in alternate layers.
+var windowedExperts = variant.Keys{
+	"architectures": []string{"GptOssForCausalLM"}, "model_type": "gpt_oss", "head_dim": 32, "intermediate_size": 128,
+	"num_local_experts": 4, "num_experts_per_tok": 2, "sliding_window": 40,
+}
+
+// recurrentLayers has Gated DeltaNet in alternate layers.
+var recurrentLayers = variant.Keys{
+	"architectures": []string{"Qwen3_5ForCausalLM"}, "model_type": "qwen3_5_text", "head_dim": 32, "full_attention_interval": 2,
+	"linear_num_key_heads": 4, "linear_num_value_heads": 8, "linear_key_head_dim": 16, "linear_value_head_dim": 16,
+}
+
+// writeModel makes a variant of the tiny model in dir.
+func writeModel(dir, title string, keys variant.Keys) (servedModel, error) {
+	args, err := variant.Write(dir, keys)
 	if err != nil {
-		return m, err
+		return servedModel{}, err
 	}
-	var config map[string]any
-	if err := json.Unmarshal(text, &config); err != nil {
-		return m, err
+	described, err := model.Describe(dir, model.Options{})
+	if err != nil {
+		return servedModel{}, err
 	}
-	maps.Copy(config, map[string]any{
-		"architectures": []string{"GptOssForCausalLM"}, "model_type": "gpt_oss", "head_dim": 32, "intermediate_size": 128,
-		"num_local_experts": 4, "num_experts_per_tok": 2, "sliding_window": window,
-	})
-	text, _ = json.Marshal(config) // it holds only what JSON can
-	return m, os.WriteFile(path, text, 0o600)
+	shape := described.KV
+	shape.Blocks, shape.BlockSize = 1, blockTokens
+	layout, err := shape.Layout()
+	if err != nil {
+		return servedModel{}, err
+	}
+	return servedModel{title: title, args: args, groups: scheduler.GroupsOf(layout), stateBlocks: layout.State.Blocks}, nil
 }
 
 func (m servedModel) serveArgs(more ...string) []string {
 	return slices.Concat([]string{"serve"}, m.args, []string{"--device", "cpu", "--threads", "1"}, more)
 }
 
-// poolBlocks returns the smallest pool that serves poolTokens.
+// poolBlocks returns the smallest pool that serves poolTokens, with room for a few more recurrent states.
 func (m servedModel) poolBlocks() int {
-	pool := scheduler.Config{BlockSize: blockTokens, Groups: m.groups, MaxBatchTokens: batchTokens}
+	const states = 4
+	pool := scheduler.Config{StateBlocks: states * m.stateBlocks, BlockSize: blockTokens, Groups: m.groups, MaxBatchTokens: batchTokens}
 	for pool.PoolTokens(poolTokens) < poolTokens {
 		pool.Blocks++
 	}
