@@ -49,6 +49,7 @@ EXPECTED = {
     "KV transfer by `zmq` with": Line("KV transfer with a cluster key", "Go's TLS", "≥ 1 ×"),
     "KV transfer by `shm`": Line("KV transfer by `shm`", "memcpy", "≥ 0.4 ×"),
     "Unequal sizes": Line("Unequal sizes: KV transfer", "equal sizes", "≥ 0.8 ×"),
+    "Bytes handed off": Line("Bytes handed off: latent, recurrent", "its own size", "≤ 1.05 ×"),
     "gRPC path": Line("gRPC path: streamed requests", "vllm-router", "≥ 1 ×"),
     "Pass-through": Line("Pass-through: streamed requests", "vllm-router", "≥ 1 ×"),
     "Proxy, 10000 open": Line("Proxy, 10000 open streams, none dropped", "", "≤ 1000 MB"),

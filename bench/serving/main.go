@@ -37,6 +37,7 @@ type group struct {
 var groups = []group{
 	{"kv", (*bench).transfers, false},
 	{"sizes", (*bench).unequalSizes, false},
+	{"state", (*bench).stateBytes, false},
 	{"handoff", (*bench).handOff, true},
 	{"overhead", (*bench).overhead, true},
 	{"proxy", (*bench).proxies, false},

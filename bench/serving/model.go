@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/baton-serving/baton/bench/internal/comparison"
@@ -15,37 +17,64 @@ const (
 	closeRace = 3
 )
 
+// cluster is a proxy with a prefill and a decode worker.
+type cluster struct{ proxy, prefill, decode *server }
+
+// startCluster runs the two commands as workers of their roles, and waits until the proxy has both.
+func (b *bench) startCluster(ctx context.Context, prefill, decode []string) (c cluster, err error) {
+	discoveryPort, err := freePort()
+	if err != nil {
+		return c, err
+	}
+	defer func() {
+		if err != nil {
+			c.stop()
+		}
+	}()
+	register := "--proxy=" + loopback + ":" + discoveryPort
+	var failures [3]error
+	c.proxy, failures[0] = startServer(ctx, nil, b.proxyCommand("--discovery-port="+discoveryPort)...)
+	c.prefill, failures[1] = startServer(ctx, nil, append(prefill, "--role=prefill", register)...)
+	c.decode, failures[2] = startServer(ctx, nil, append(decode, "--role=decode", register)...)
+	if err := errors.Join(failures[:]...); err != nil {
+		return c, err
+	}
+	if err := errors.Join(c.prefill.awaitReady(ctx), c.decode.awaitReady(ctx)); err != nil {
+		return c, err
+	}
+	return c, c.proxy.await(func() error { return c.proxy.expect(ctx, 2, "baton_proxy_workers") })
+}
+
+func (c cluster) stop() {
+	for _, s := range []*server{c.proxy, c.prefill, c.decode} {
+		if s != nil {
+			s.stop()
+		}
+	}
+}
+
+// workerCommand takes the arguments after "serve".
+func (b *bench) workerCommand(args ...string) []string {
+	return slices.Clip(slices.Concat([]string{b.baton, "serve", "--device=cpu", "--threads=1", "--log-level=warn"}, args))
+}
+
 // handOff compares a prefill and a decode worker behind a proxy with one colocated worker.
 func (b *bench) handOff(ctx context.Context) ([]comparison.Row, error) {
-	discoveryPort, err := freePort()
+	worker := b.workerCommand(b.model)
+	undivided, err := startServer(ctx, nil, worker...)
 	if err != nil {
 		return nil, err
 	}
-	worker := func(flags ...string) []string {
-		return append([]string{b.baton, "serve", b.model, "--device=cpu", "--threads=1", "--log-level=warn"}, flags...)
-	}
-	register := "--proxy=" + loopback + ":" + discoveryPort
-	var servers []*server
-	for _, command := range [][]string{
-		worker(), b.proxyCommand("--discovery-port=" + discoveryPort), worker("--role=prefill", register), worker("--role=decode", register),
-	} {
-		s, err := startServer(ctx, nil, command...)
-		if err != nil {
-			return nil, err
-		}
-		defer s.stop()
-		servers = append(servers, s)
-	}
-	undivided, proxy, decode := servers[0], servers[1], servers[3]
-	for _, s := range []*server{undivided, servers[2], decode} {
-		if err := s.awaitReady(ctx); err != nil {
-			return nil, err
-		}
-	}
-	if err := proxy.await(func() error { return proxy.expect(ctx, 2, "baton_proxy_workers") }); err != nil {
+	defer undivided.stop()
+	c, err := b.startCluster(ctx, worker, worker)
+	if err != nil {
 		return nil, err
 	}
-	sides := []side{b.prompting(ctx, proxy), b.prompting(ctx, undivided)}
+	defer c.stop()
+	if err := undivided.awaitReady(ctx); err != nil {
+		return nil, err
+	}
+	sides := []side{b.prompting(ctx, c.proxy), b.prompting(ctx, undivided)}
 	for _, warm := range sides {
 		if _, err := warm(); err != nil {
 			return nil, err
@@ -59,7 +88,7 @@ func (b *bench) handOff(ctx context.Context) ([]comparison.Row, error) {
 	return []comparison.Row{
 		comparison.Compare("First token through 1P1D, 1,024 tokens", "one colocated worker", "ms", all[0]["first"], all[1]["first"], comparison.Target{AtMost: 1.03}),
 		comparison.Compare("Gap between first and second token", "the usual gap", "ms", all[0]["second"], all[0]["usual"], comparison.Target{AtMost: 2}),
-	}, decode.expect(ctx, rounds+1, "baton_kv_transfers_total", `outcome="ok"`)
+	}, c.decode.expect(ctx, rounds+1, "baton_kv_transfers_total", `outcome="ok"`)
 }
 
 // prompting sends a new prompt each time, so that none is cached. Every side gets the same ones.
