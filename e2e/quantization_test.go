@@ -32,11 +32,15 @@ func TestAnInt8StreamNeverGoesOnAt16Bits(t *testing.T) {
 	}
 }
 
-func TestGPURefusesInt8(t *testing.T) {
+func TestGPUPairsWithACPUInInt4(t *testing.T) {
 	t.Parallel()
 	gpu, _ := gpus(t)
-	refused := gpu.launchWorker(t, "--quantization", "int8")
-	refused.awaitLog("--quantization int8 runs on a CPU only")
-	refused.mayFail = true
-	<-refused.Exited()
+	cpu, request := setup{}.withFlags("--quantization", "int4"), completion(1, 20, 2)
+	c := startCluster(t, gpu.withFlags("--quantization", "int4", "--connector", "zmq"), cpu)
+	if err := agreesWithinRounding(c.proxy.post(request), cpu.worker(t).mustPost(request)); err != nil {
+		t.Error(err)
+	}
+	if imported := c.decode.promptTokens("transfer"); imported != 20 {
+		t.Errorf("decode imported %v tokens", imported)
+	}
 }

@@ -90,7 +90,7 @@ func addFormatFlags(flags *pflag.FlagSet, model *worker.ModelConfig) {
 	flags.Var(jsonObject{&model.Overrides}, "hf-overrides", "keys to change in the model's config.json; one that Baton does not read is an error")
 	flags.StringVar(&model.DType, "dtype", "auto", "type of unquantized weights and of KV: auto, float16, bfloat16 or float32")
 	flags.StringVar(&model.KVDType, "kv-cache-dtype", "auto", "auto for KV of --dtype, or fp8 (also spelled fp8_e4m3) for KV of 8 bits, which halves a hand-off and changes answers slightly")
-	flags.StringVar(&model.Quantization, "quantization", "none", "int8 or int4 quantizes an unquantized checkpoint's weights as they load, on a CPU only. A quantized checkpoint needs no flag")
+	flags.StringVar(&model.Quantization, "quantization", "none", "int8 or int4 quantizes an unquantized checkpoint's weights as they load. A quantized checkpoint needs no flag")
 	model.Ranks = 1
 	flags.Var((*rankCount)(&model.Ranks), "tensor-parallel-size", "GPUs of one host that a worker splits the model over, or groups of cores on a CPU: 1, 2, 4 or 8 (also spelled -tp)")
 	flags.BoolVar(&model.ExpertParallel, "enable-expert-parallel", false, "give each rank whole experts, and not a part of every expert (also spelled -ep)")

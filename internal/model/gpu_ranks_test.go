@@ -140,6 +140,7 @@ func TestGPURanksChangeNoBit(t *testing.T) {
 		{family: "int4-compressed", usual: []int{2}},
 		{family: "minimax-m2", opts: wholeExperts, edits: `{"num_local_experts": 8}`},
 		{family: "gemma4"},
+		{family: "granite-moe", opts: model.Options{Quantization: model.Int4}, usual: []int{2}},
 		{family: "qwen3_5", usual: []int{2}},
 		{family: "qwen3-next", opts: model.Options{DType: "float16"}},
 		{family: "deepseek-v3", opts: model.Options{KVDType: "fp8"}, usual: []int{2}},

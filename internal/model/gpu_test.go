@@ -50,14 +50,15 @@ func TestGPULogitsMatchTransformers(t *testing.T) {
 
 func TestGPUBatchInvariance(t *testing.T) {
 	dev := openGPU(t, cuda.Options{BatchInvariant: true})
-	for seed, c := range []struct{ name, kvDType string }{
+	for seed, c := range []struct{ name, kvDType, quantization string }{
 		{name: "llama-untied"}, {name: "opt-postnorm"}, {name: "gpt2"}, {name: "qwen3", kvDType: "fp8"}, {name: "qwen2"},
 		{name: "gemma2"}, {name: "mxfp4-gpt-oss", kvDType: "fp8"}, {name: "granite-moe"}, {name: "int4-compressed"},
-		{name: "qwen3_5"}, {name: "deepseek-v3"},
+		{name: "qwen3_5"}, {name: "deepseek-v3"}, {name: "gpt2", quantization: model.Int4},
 	} {
 		name, opts := c.name, small
 		opts.DType, opts.KVDType = []string{"bfloat16", "float16"}[seed%2], c.kvDType
-		t.Run(name+"/"+opts.DType+opts.KVDType, func(t *testing.T) {
+		opts.Quantization = c.quantization
+		t.Run(name+"/"+opts.DType+opts.KVDType+opts.Quantization, func(t *testing.T) {
 			random, m := rand.New(rand.NewPCG(uint64(seed), 0)), load(t, tiny(name), dev, opts)
 			kv, whole := scatteredSequences(t, m, random, 8<<(seed%5))
 			var want [][]float32
@@ -66,6 +67,24 @@ func TestGPUBatchInvariance(t *testing.T) {
 			}
 			checkInRandomSteps(t, m, kv, random, whole, want)
 		})
+	}
+}
+
+// The devices differ because the CPU also rounds the inputs of these products. int4 itself changes the logits by 0.29.
+func TestGPUQuantizesAtLoadAsTheCPUDoes(t *testing.T) {
+	gpu, cpu := openGPU(t, cuda.Options{}), openCPU(t, 2)
+	for _, c := range []struct {
+		name, format string
+		limit        float64
+	}{{"opt-postnorm", model.Int8, 0.04}, {"llama-tied", model.Int4, 0.08}} {
+		name, format := c.name, c.format
+		tokens := readJSON[[]int32](t, tiny(name), "tokens.json")
+		opts := model.Options{DType: "float16", Quantization: format, MaxBatchTokens: len(tokens)}
+		onGPU, onCPU := load(t, tiny(name), gpu, opts), load(t, tiny(name), cpu, opts)
+		off := relativeError(allLogits(t, onGPU, tokens), allLogits(t, onCPU, tokens))
+		if !(off < c.limit) || onGPU.Fingerprint() != onCPU.Fingerprint() {
+			t.Errorf("%s in %s: the logits are off by %g of their size, or the fingerprints differ", name, format, off)
+		}
 	}
 }
 

@@ -123,9 +123,6 @@ func (l *loaded) load(ctx context.Context, cfg Config) (err error) {
 	if err := l.openDevice(cfg); err != nil {
 		return err
 	}
-	if l.gpus != nil && model.MadeAtLoad(cfg.Model.Quantization) {
-		return fmt.Errorf("--quantization %s runs on a CPU only, and this worker has a GPU: leave it out, or add --device cpu", cfg.Model.Quantization)
-	}
 	if l.gpus != nil {
 		cfg.Model.checkFit = func(cost model.Cost) error { return l.checkGPUFit(cost, cfg) }
 	}

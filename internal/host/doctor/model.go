@@ -63,9 +63,6 @@ func ExamineModel(version, name string, ranks int, d *model.Description, refusal
 	for _, warning := range d.Warnings {
 		r.Checks = append(r.Checks, Check{Name: "text", Status: Warning, Detail: warning})
 	}
-	if m.Quantization == model.Int8 {
-		r.Device, r.GPUs = "cpu", []GPU{}
-	}
 	r.Checks = append(r.Checks, r.checkFit(d, ranks))
 	return r
 }
