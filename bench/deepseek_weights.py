@@ -13,6 +13,7 @@ import safetensors_files
 # llama.cpp absorbs kv_b_proj, as Baton does. Given a file with this after its type, it
 # expands the latents and caches whole keys and values, which takes fewer operations.
 EXPANDED = "-expanded"
+FORMS = ["", EXPANDED]
 
 
 def tensor_shapes(config: dict[str, Any]) -> dict[str, list[int]]:

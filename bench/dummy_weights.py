@@ -55,5 +55,7 @@ def values(name: str, size: list[int], random: Any) -> Any:
     """Ones for a norm; else a random sign and mantissa near 1/sqrt(inputs), as bfloat16 bits."""
     if name.endswith("norm.weight"):
         return np.full(size, BFLOAT16_ONE, "<u2")
+    if name.endswith("correction_bias"):  # so that all experts are equally popular
+        return np.zeros(size, "<u2")
     exponent = BFLOAT16_ONE - ((size[-1].bit_length() + 1) // 2 << 7)
     return random.integers(1 << 16, size=size, dtype="<u2") & 0x807F | exponent

@@ -1,6 +1,6 @@
 """What the engine is compared on, against whom, and what it should reach."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from baton_side import SMOLLM2
@@ -10,9 +10,10 @@ SHAPES = Path(__file__).resolve().parent / "shapes"
 DENSE = (SMOLLM2, "qwen2.5-0.5b")
 EXPERTS = ("ibm-granite/granite-3.1-1b-a400m-instruct",)
 RECURRENT = ("qwen3.5-0.8b-third",)
+LATENT = ("deepseek-v3-narrow",)
 # The peer's best quantized formats need widths that divide by 256, which the dense models lack.
 QUANTIZED = (SMOLLM2, "four-layers-2048")
-MODELS = list(dict.fromkeys([*DENSE, *EXPERTS, *RECURRENT, *QUANTIZED]))
+MODELS = list(dict.fromkeys([*DENSE, *EXPERTS, *RECURRENT, *LATENT, *QUANTIZED]))
 THREADS = [1, 2]
 
 LLAMA_CPP = "llama.cpp"
@@ -202,6 +203,19 @@ ROWS |= {
         [Rival(OWN_SHORT_CONTEXT, 0.95, floor=0.8)],
         models=RECURRENT,
     ),
+}
+ROWS |= {
+    f"latent-{key}": replace(
+        ROWS[like],
+        name=f"Latent: {ROWS[like].name.removeprefix('Experts: ')}",
+        rivals=[rival],
+        models=LATENT,
+    )
+    for key, like, rival in [
+        ("prefill", "experts-prefill", Rival(LLAMA_CPP, 1.2, floor=0.9)),
+        ("decode-1", "experts-decode-1", Rival(LLAMA_CPP, 1.4, floor=1)),
+        ("decode-16", "experts-decode-16", Rival(LLAMA_CPP, 1.4, floor=1)),
+    ]
 }
 # SmolLM2 has three KV heads, which two ranks cannot share.
 ROWS |= {

@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 import baton_side
+import deepseek_weights
 import fp8_weights
 import gguf_weights
 import ik_llama_cpp_side
@@ -36,8 +37,9 @@ from workload import WARM_UP, Timing, Workload
 
 GGUF_TYPES = {LLAMA_CPP: ("f16", "bf16"), LLAMA_CPP_Q8_0: ("q8_0",)}
 IK_TYPES = {IK_8_BITS: ("Q8_0", "Q8_K_R8"), IK_4_BITS: ("Q4_0", "Q4_K_M", "IQ4_XS")}
-# The families that have their own tensor_shapes and convert, by model_type.
-FAMILIES: dict[str, ModuleType] = {"qwen3_5_text": qwen35_weights}
+# The families that have their own tensor_shapes and convert, by model_type. One that
+# llama.cpp can compute in several ways also lists FORMS, which follow the type of the weights.
+FAMILIES: dict[str, ModuleType] = {"deepseek_v3": deepseek_weights, "qwen3_5_text": qwen35_weights}
 
 
 def family_of(folder: Path, usual: ModuleType) -> ModuleType:
@@ -103,7 +105,8 @@ class Sides:
 
     def add_llama_cpp(self, rival: str) -> None:
         self.about[rival], self.settings[rival] = llama_cpp_side.start(), []
-        for weights in GGUF_TYPES[rival]:
+        forms = getattr(family_of(self.folder, gguf_weights), "FORMS", [""])
+        for weights in (dtype + form for dtype in GGUF_TYPES[rival] for form in forms):
             peer = llama_cpp_side.Peer(gguf_file(self.folder, weights))
             self.loaded.append(self.running.enter_context(closing(peer)))
             for state, flash in {"on": True, "off": False}.items():

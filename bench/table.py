@@ -17,6 +17,7 @@ from engine_rows import (
     DENSE,
     EXPERTS,
     FMA_PEAK,
+    LATENT,
     QUANTIZED,
     RECURRENT,
     ROWS,
@@ -158,15 +159,16 @@ def render(folder: Path, serving: list[Path]) -> tuple[reports.Table, str]:
     paths = [reports.perplexity_file(folder), reports.tokenizer_file(folder), *serving]
     rows = [row for path in paths for row in sources.read(path, reports.ROWS_VERSION, "rows")]
     lines += other_lines(rows)
-    dense, experts, recurrent, quantized = (
+    dense, experts, recurrent, latent, quantized = (
         " / ".join(f"{Path(model).name} on {n}" for model, n in itertools.product(models, THREADS))
-        for models in (DENSE, EXPERTS, RECURRENT, QUANTIZED)
+        for models in (DENSE, EXPERTS, RECURRENT, LATENT, QUANTIZED)
     )
     order = f"The engine's figures are for {dense} threads.\n"
     order += f"With experts or FP8 they are for {experts} threads.\n"
     order += "With two ranks they are for each of these models but SmolLM2, on 2 threads.\n"
     order += f"For int8 prefill and for int4 they are for {quantized} threads.\n"
-    order += f"With recurrent layers they are for {recurrent} threads."
+    order += f"With recurrent layers they are for {recurrent} threads.\n"
+    order += f"With latent attention they are for {latent} threads."
     headings = [reports.column(label) for label in ("Work", "Against", "Reach", "Measured", "Met")]
     table = reports.Table(headings, [list(astuple(line)) for line in lines])
     return table, f"{order}\n{sources.describe()}"

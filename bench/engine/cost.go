@@ -20,7 +20,11 @@ func costOf(m *model.Model, work workload) (total cost) {
 	c := d.Config
 	perToken := 2 * (float64(d.Layers.Weights) + float64(d.Experts.Weights)*d.ExpertsInUse(1))
 	// Past its KV, the last layer serves only the last token.
-	skipped := perToken/float64(c.Layers) - 2*float64(c.HiddenSize*(c.Heads+2*c.KVHeads)*c.HeadSize)
+	projected := (c.Heads + 2*c.KVHeads) * c.HeadSize
+	if d.KV.Layers[c.Layers-1].IsLatent() {
+		projected = c.HeadSize
+	}
+	skipped := perToken/float64(c.Layers) - 2*float64(c.HiddenSize*projected)
 	// Each value of a recurrent state decays, and takes a multiply-add for the key, the update and the query.
 	perState := 7 * float64(d.KV.StateBytes()) / float64(device.Float32.Size())
 	attending := float64(len(slices.DeleteFunc(slices.Clone(d.KV.Layers), device.KVLayer.Recurrent)))

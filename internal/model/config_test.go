@@ -68,6 +68,7 @@ func TestUnsupportedConfigsAreRefusedByName(t *testing.T) {
 		{"deepseek-v3", `{"scoring_func": "softmax"}`, "scoring_func"},
 		{"deepseek-v3", `{"topk_method": "greedy"}`, "topk_method"},
 		{"deepseek-v3", `{"moe_layer_freq": 2}`, "moe_layer_freq"},
+		{"deepseek-v3", `{"rope_scaling": {"type": "yarn", "factor": 4, "apply_yarn_scaling": false}}`, "apply_yarn_scaling"},
 		{"deepseek-v3", `{"sliding_window": 8}`, "sliding_window"},
 		{"deepseek-v3", `{"head_dim": 16}`, "head_dim is not supported unless it is 8"},
 		{"deepseek-v3", `{"q_lora_rank": 0}`, "q_lora_rank must be between"},

@@ -54,6 +54,9 @@ type ropeParameters struct {
 	MScale          float64 `json:"mscale"`
 	MScaleAllDim    float64 `json:"mscale_all_dim"`
 
+	// Only vLLM reads this, and only for latent attention.
+	AppliesYarn *bool `json:"apply_yarn_scaling"`
+
 	QueryGrowth float32 `json:"llama_4_scaling_beta"`
 
 	// longrope
@@ -127,6 +130,9 @@ func (rules ropeRules) parse(file configFile, positions, headSize int) (Rope, er
 }
 
 func (p ropeParameters) completeHeadMagnitude(rope *Rope) error {
+	if p.AppliesYarn != nil && !*p.AppliesYarn {
+		return configError("apply_yarn_scaling is not supported unless it is true")
+	}
 	// Given one alone, transformers and DeepSeek's own code assume different values for the other.
 	if min(p.MScale, p.MScaleAllDim) < 0 || (p.MScale == 0) != (p.MScaleAllDim == 0) && (p.MScale != 1 || p.Type != "yarn") {
 		return configError("rope scaling needs both mscale and mscale_all_dim to be positive, or neither")
