@@ -4,8 +4,9 @@
 enum {
   // A block's inputs are read again for every panel, so they should stay in L2.
   BLOCK_INPUT_BYTES = 288 << 10,
-  // Far enough to hide the latency of memory when a single row streams weights.
+  // How far each panel is read ahead. Tiles that share no other prefetching need enough to hide the whole latency of memory.
   WEIGHT_PREFETCH_BYTES = 512,
+  LOW_TILE_PREFETCH_BYTES = 2048,
 };
 
 // The most rows in a block, for inputs of so many floats.
@@ -81,6 +82,39 @@ INLINE void finish_items(const struct op *shared, struct row_block block, const 
     for (int i = 0; i < pairs; i++) finish_pair(op, bias, buffer_row(&op->out, block.first + r), sums + (r * pairs + i) * PAIR, pair + i);
 }
 
+// The product of a block's inputs with adjacent panels of weights.
+INLINE struct product product_with(const struct op *op, const float *inputs, const struct run *weights) {
+  const struct matrix *m = &op->matrix;
+  return (struct product){
+      .a = inputs, .a_stride = op->in.stride, .to = m->inputs,
+      .b = weights, .run_length = m->code == CODE_NONE ? m->inputs : words_in_row(m),
+      .dtype = m->dtype, .code = m->code, .group = m->group,
+      .b_stride = PANEL * dtype_size(m->dtype), .panel_stride = panel_bytes(m),
+  };
+}
+
+// Computes MAX_TILE_PANELS strips of so many items each, for a block whose few rows wait for memory.
+// A tile takes one panel of each strip, and so reads long streams. With adjacent panels, every
+// stream would break off at every tile.
+static TARGET void multiply_strips(const struct op *op, struct row_block block, const float *inputs, int first, int length) {
+  enum { WIDTH = MAX_TILE_PANELS * PANEL, MAX_ROWS = MIN_SHARING_ROWS - 1 };
+  const size_t bytes = panel_bytes(&op->matrix);
+  _Alignas(64) float halves[MAX_ROWS * 2 * WIDTH], sums[MAX_ROWS * PAIR];
+  struct run weights = {weights_of_item(op, first), LOW_TILE_PREFETCH_BYTES, weights_of_item(op, first)};
+  struct product p = product_with(op, inputs, &weights);
+  p.c_stride = 2 * WIDTH, p.panel_stride = 2 * length * bytes;
+  for (int i = 0; i < length; i++) {
+    for (int half = 0; half < 2; half++, weights.at += bytes) {
+      p.c = halves + half * WIDTH;
+      multiply(&p, block.rows, MAX_TILE_PANELS);
+    }
+    for (int strip = 0; strip < MAX_TILE_PANELS; strip++) {
+      for (int half = 0; half < 2 * block.rows; half++) memcpy(sums + half * PANEL, halves + half * WIDTH + strip * PANEL, PANEL * sizeof(float));
+      finish_items(op, block, sums, first % op->matrix.pairs + strip * length + i, 1);
+    }
+  }
+}
+
 static TARGET void linear(const struct op *op, const struct step *step, int first, int end, char *scratch) {
   const struct matrix *m = &op->matrix;
   const int items = count_linear(op, step);
@@ -88,18 +122,19 @@ static TARGET void linear(const struct op *op, const struct step *step, int firs
   const float *inputs = NULL;
   for (int item = first, pairs; item < end; item += pairs) {
     const struct row_block block = block_at(op, item / m->pairs);
-    const int pair = item % m->pairs;
+    const int pair = item % m->pairs, left = min_int(end - item, m->pairs - pair);
+    const bool is_low = block.rows < MIN_SHARING_ROWS;
     if (item == first || pair == 0) inputs = inputs_of_block(op, block, (float *)scratch);
+    if (is_low && left >= MAX_TILE_PANELS) {
+      pairs = left - left % MAX_TILE_PANELS;
+      multiply_strips(op, block, inputs, item, pairs / MAX_TILE_PANELS);
+      continue;
+    }
     // Few rows need the widest tiles, which span two items.
-    pairs = block.rows <= MAX_TILE_ROWS / 2 && item + 1 < end && pair + 1 < m->pairs ? 2 : 1;
-    struct run weights = {weights_of_item(op, item), WEIGHT_PREFETCH_BYTES, weights_of_item(op, (item + pairs) % items)};
-    struct product p = {
-        .a = inputs, .a_stride = op->in.stride,
-        .c = sums, .c_stride = pairs * PAIR, .to = m->inputs,
-        .b = &weights, .run_length = m->code == CODE_NONE ? m->inputs : words_in_row(m),
-        .dtype = m->dtype, .code = m->code, .group = m->group,
-        .b_stride = PANEL * dtype_size(m->dtype), .panel_stride = panel_bytes(m),
-    };
+    pairs = block.rows <= MAX_TILE_ROWS / 2 && left > 1 ? 2 : 1;
+    struct run weights = {weights_of_item(op, item), is_low ? LOW_TILE_PREFETCH_BYTES : WEIGHT_PREFETCH_BYTES, weights_of_item(op, (item + pairs) % items)};
+    struct product p = product_with(op, inputs, &weights);
+    p.c = sums, p.c_stride = pairs * PAIR;
     multiply(&p, block.rows, 2 * pairs);
     finish_items(op, block, sums, pair, pairs);
   }

@@ -27,6 +27,8 @@ func testLinear(f *fixture) {
 		{rows: 23, inputs: 64, outputs: 15, bias: true, activation: device.ReLU},
 		{rows: 199, inputs: 9, outputs: 70, add: true, scale: -0.75},
 		{rows: 26, inputs: 3100, outputs: 2},
+		{rows: 1, inputs: 9, outputs: 1100, bias: true},
+		{rows: 2, inputs: 7, outputs: 700, gated: true, bias: true, add: true, activation: device.SiLU},
 	} {
 		f.checkLinear(c, device.Quantization{}, f.tolerance)
 	}
@@ -41,6 +43,7 @@ func testQuantizedLinear(f *fixture) {
 		{rows: 19, inputs: 300, outputs: 17, gated: true, bias: true, activation: device.ClampedSwiGLU},
 		{rows: 40, inputs: 544, outputs: 15},
 		{rows: 135, inputs: 96, outputs: 20, add: true},
+		{rows: 2, inputs: 18, outputs: 1000},
 	} {
 		// Each code meets each case, and each of its formats some of them.
 		for _, formats := range quantizations {

@@ -19,6 +19,7 @@ func testExperts(f *fixture) {
 	for _, c := range []expertsCase{
 		{rows: 1, width: 1, inner: 1, experts: 1, router: device.Router{Chosen: 1}},
 		{rows: 1, width: 70, inner: 33, experts: 8, router: device.Router{Chosen: 3, Normalize: true}, add: true},
+		{rows: 2, width: 300, inner: 5, experts: 4, router: device.Router{Chosen: 3}, bias: true},
 		{rows: 5, width: 21, inner: 18, experts: 40, router: device.Router{Chosen: 9}, bias: true, factors: true},
 		{rows: 150, width: 17, inner: 9, experts: 3, router: device.Router{Chosen: 2, Normalize: true}, add: true},
 		{rows: 19, width: 12, inner: 7, experts: 12, router: device.Router{Chosen: 4, Sigmoid: true, Groups: 4, KeptGroups: 2, Normalize: true}, bias: true},
