@@ -4,15 +4,17 @@ import "testing"
 
 var int8Weights = setup{}.withFlags("--quantization", "int8")
 
-func TestAnInt8ClusterAnswersAsOneInt8WorkerDoes(t *testing.T) {
+// A model in int4 has matrices in int8 too.
+func TestAnInt4ClusterAnswersAsOneInt4WorkerDoes(t *testing.T) {
 	t.Parallel()
-	work := recordWorkload(int8Weights.worker(t), 300, 12, 1)
-	prefill, decode := batchedDifferently(int8Weights.withFlags("--connector", "zmq"))
+	int4Weights := setup{}.withFlags("--quantization", "int4")
+	work := recordWorkload(int4Weights.worker(t), 300, 12, 1)
+	prefill, decode := batchedDifferently(int4Weights.withFlags("--connector", "zmq"))
 	if err := work.sameAnswer(startCluster(t, prefill, decode), "zmq"); err != nil {
 		t.Error(err)
 	}
-	if (setup{}).worker(t).mustPost(work.alone.requests[0]).differsFrom(work.alone.replies[0]) == nil {
-		t.Error("int8 gave the very logprobs of 16 bits")
+	if int8Weights.worker(t).mustPost(work.alone.requests[0]).differsFrom(work.alone.replies[0]) == nil {
+		t.Error("int4 gave the very logprobs of int8")
 	}
 }
 

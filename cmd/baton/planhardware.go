@@ -26,7 +26,7 @@ const (
 )
 
 // estimateFlags are those of a worker's flags that an estimate heeds too.
-var estimateFlags = []string{"kv-cache-dtype", "revision", "hf-overrides", "enable-expert-parallel"}
+var estimateFlags = []string{"quantization", "kv-cache-dtype", "revision", "hf-overrides", "enable-expert-parallel"}
 
 // planHardwareFlags say where the planner's costs come from.
 type planHardwareFlags struct {
@@ -49,7 +49,7 @@ func (f *planHardwareFlags) register(flags *pflag.FlagSet) {
 	flags.Var((*rankCount)(&f.ranks), "tensor-parallel-size", "size of every worker, also spelled -tp (default: the best with --gpu; as calibrated; 1 with --calibrate)")
 	all := f.worker.flagSet()
 	f.forWorkers = pflag.NewFlagSet("calibration", pflag.ContinueOnError)
-	for _, name := range []string{"device", "dtype", "kv-cache-dtype", "load-format", "revision", "hf-overrides", "connector", "kv-cache-memory-bytes", "enable-expert-parallel"} {
+	for _, name := range []string{"device", "dtype", "quantization", "kv-cache-dtype", "load-format", "revision", "hf-overrides", "connector", "kv-cache-memory-bytes", "enable-expert-parallel"} {
 		flag, uses := all.Lookup(name), "for --calibrate: "
 		if slices.Contains(estimateFlags, name) {
 			uses = "for --calibrate and --gpu: "
