@@ -26,6 +26,10 @@ var (
 // the KV heads. Its length shares no factor with the cycles of send types and connectors.
 var sizeCycle = []int{2, 1, 1, 4, 1}
 
+// speculationCycle has the --speculative-config that each place goes through. At first one decode worker speculates and
+// the other does not. The tiny model has the vocabulary of every model here, and drafts too slowly to be used for long.
+var speculationCycle = []string{"null", `{"method": "ngram"}`, `{"method": "mtp"}`, "null", `{"method": "ngram"}`, "null", `{"model": "baton-tiny", "quantization": "int8"}`}
+
 const (
 	orderTimeout = 2 * time.Second
 	poll         = 50 * time.Millisecond
@@ -144,12 +148,13 @@ func (c *cluster) close() {
 	}
 }
 
-// start fills a server's place. Workers go through the send types and the sizes, and those
-// that are not veterans through the connectors, so that veterans meet both.
+// start fills a server's place. Workers go through the send types, the sizes and the kinds of
+// speculation, and those that are not veterans through the connectors, so that veterans meet both.
 func (c *cluster) start(ctx context.Context, s *server, flags ...string) error {
 	if i := slices.Index(c.workers, s); i >= 0 {
 		flags = append(flags, "--send-type", []string{"PUT_ASYNC", "GET", "PUT"}[s.starts%3],
-			"--tensor-parallel-size", strconv.Itoa(sizeCycle[(i+s.starts)%len(sizeCycle)]))
+			"--tensor-parallel-size", strconv.Itoa(sizeCycle[(i+s.starts)%len(sizeCycle)]),
+			"--speculative-config", speculationCycle[(i+s.starts)%len(speculationCycle)])
 		if i >= 2 && (i+s.starts)%2 == 0 {
 			flags = append(flags, "--connector", "zmq")
 		}

@@ -67,6 +67,9 @@ type counters struct {
 	// Resumed and Moved are retries after a worker was lost, and after it drained.
 	Resumed int `json:"resumed"`
 	Moved   int `json:"moved"`
+	// DraftsAccepted and DraftsRejected count draft tokens.
+	DraftsAccepted int `json:"drafts_accepted"`
+	DraftsRejected int `json:"drafts_rejected"`
 	// TransfersBySize counts a hand-off at the tensor-parallel size of each of its ends.
 	TransfersBySize map[int]int `json:"transfers_by_size"`
 	reuse
@@ -83,6 +86,7 @@ type reuse struct {
 
 func (t *counterTotals) counters() counters {
 	const ends = 2 // both count a transfer
+	accepted := t.sum("vllm:spec_decode_num_accepted_tokens_total")
 	return counters{
 		Attempts:    t.sum("baton_proxy_requests_total") + t.sum("baton_proxy_retries_total"),
 		HandOffs:    t.sum("baton_kv_transfers_total", `outcome="ok"`) / ends,
@@ -94,6 +98,8 @@ func (t *counterTotals) counters() counters {
 		Resumed:     t.sum("baton_proxy_retries_total", `cause="worker_lost"`),
 		Moved:       t.sum("baton_proxy_retries_total", `cause="drained"`),
 
+		DraftsAccepted:  accepted,
+		DraftsRejected:  t.sum("vllm:spec_decode_num_draft_tokens_total") - accepted,
 		TransfersBySize: t.transfersBySize(),
 		reuse: reuse{
 			FromHost:      t.sum("baton_prompt_tokens_total", `source="host"`),

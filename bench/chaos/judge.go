@@ -191,6 +191,7 @@ func judgeCoverage(r *report, opts options) (problems []string) {
 	require(c.ZMQBytes > 0 && c.SHMBytes > 0, "zmq moved %d bytes and shm %d", c.ZMQBytes, c.SHMBytes)
 	require(!slices.ContainsFunc(sizeCycle, func(ranks int) bool { return c.TransfersBySize[ranks] == 0 }), "the transfers by tensor-parallel size are %v", c.TransfersBySize)
 	require(c.Preemptions > 0 && c.Recomputed > 0 && c.Resumed > 0 && c.Moved > 0, "a way to recover was never taken: %+v", c)
+	require(c.DraftsAccepted > 0 && c.DraftsRejected > 0, "%d draft tokens were accepted and %d rejected", c.DraftsAccepted, c.DraftsRejected)
 	require(c.FromHost > 0 && c.FromDisk > 0 && c.FromPeers > 0, "%d tokens came from host memory, %d from disk and %d from peers", c.FromHost, c.FromDisk, c.FromPeers)
 	require(c.DamagedBlocks > 0 && c.DiskErrors > 0, "workers noticed %d damaged blocks and %d failed writes", c.DamagedBlocks, c.DiskErrors)
 	veterans := slices.DeleteFunc(slices.Clone(r.Idle), func(s idleServer) bool { return 2*s.Outlived < opts.faults })

@@ -101,6 +101,7 @@ func TestARunThatShowsTooLittleFails(t *testing.T) {
 		"no shared memory":     func(r *report) { r.Counters.SHMBytes = 0 },
 		"a size with no KV":    func(r *report) { r.Counters.TransfersBySize[4] = 0 },
 		"no preemption":        func(r *report) { r.Counters.Preemptions = 0 },
+		"no wrong draft":       func(r *report) { r.Counters.DraftsRejected = 0 },
 		"nothing from disk":    func(r *report) { r.Counters.FromDisk = 0 },
 		"nothing from peers":   func(r *report) { r.Counters.FromPeers = 0 },
 		"no damage noticed":    func(r *report) { r.Counters.DamagedBlocks = 0 },
@@ -114,6 +115,7 @@ func TestARunThatShowsTooLittleFails(t *testing.T) {
 			Idle:     slices.Repeat([]idleServer{{Outlived: 10}}, 3),
 		}
 		r.Counters.reuse = reuse{FromHost: 1, FromDisk: 1, FromPeers: 1, DamagedBlocks: 1, DiskErrors: 1}
+		r.Counters.DraftsAccepted, r.Counters.DraftsRejected = 1, 1
 		r.Counters.TransfersBySize = map[int]int{1: 1, 2: 1, 4: 1}
 		for i, k := range kinds(false) {
 			r.Faults = append(r.Faults, logged(k, time.Duration(i), time.Duration(i+2)))

@@ -85,6 +85,7 @@ func (r *report) print(out io.Writer) {
 		r.Disks.FilesDamaged, c.DamagedBlocks, r.Disks.TimesFull, c.DiskErrors)
 	fmt.Fprintf(table, "Recovery: %d resumed, %d moved by a drain, %d transfers recomputed, %d preemptions, %d stalled readers.\n",
 		c.Resumed, c.Moved, c.Recomputed, c.Preemptions, v.Stalled)
+	fmt.Fprintf(table, "Speculation: %d draft tokens accepted and %d rejected.\n", c.DraftsAccepted, c.DraftsRejected)
 	fmt.Fprintf(table, "Faults: %d, of which %d began during another. Hit work, of all:\n", len(r.Faults), overlapping(r.Faults))
 	r.printKinds(table)
 	fmt.Fprintln(table, "\nIdle, before and after\tFaults outlived\tRanks\tGoroutines\tDescriptors\tHeap MiB\tPrivate MiB")
