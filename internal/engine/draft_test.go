@@ -186,7 +186,6 @@ func TestSpeculationChangesNoEvent(t *testing.T) {
 						}
 					}
 					accepted, rejected := drafts()
-					t.Log(accepted, rejected)
 					if min(accepted, rejected) < 20 {
 						t.Errorf("only %d drafts were accepted and %d rejected", accepted, rejected)
 					}

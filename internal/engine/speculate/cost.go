@@ -3,19 +3,20 @@ package speculate
 import (
 	"math"
 	"math/bits"
+	"slices"
 )
 
 const (
 	// baselineSteps is the most steps between two that have no drafts. The others are
 	// timed against those, so that longer contexts or a busier host do not pass for the cost of drafts.
 	baselineSteps = 32
-	// timingMemory is about the number of samples that a timing reflects.
-	timingMemory = 8
+	// timingMemory is about the number of samples that a timing reflects. Under fewSamples, one bad one decides it.
+	timingMemory, fewSamples = 8, 2.5
 	// keptPerStep halves a timing's weight in 1,000 steps that do not measure it.
 	keptPerStep = 0.9993
 	// Beyond the most drafts that have been tried, one is taken to cost untriedShare of what
-	// others did, and at least untriedRowCost of a stream's row. A step may always try firstDrafts.
-	untriedShare, untriedRowCost, firstDrafts = 0.75, 0.05, 16
+	// others did, and at least untriedRowCost of a stream's row.
+	untriedShare, untriedRowCost = 0.75, 0.05
 )
 
 // timing follows a measured time. Disturbances only ever add time, so it falls sooner than it rises.
@@ -36,9 +37,9 @@ func (t *timing) add(sample float64) {
 // measured seems lower than it was, so that it is tried again once it might pay.
 func (t timing) trust() float64 { return max(0, 1-0.25/(t.weight*t.weight)) }
 
-// bucket is n up to 16, and has four values for each doubling after that.
+// bucket is n up to exactBuckets, and has four values for each doubling after that.
 func bucket(n int) int {
-	if n <= 16 {
+	if n <= exactBuckets {
 		return n
 	}
 	shift := bits.Len(uint(n-1)) - 3
@@ -46,7 +47,7 @@ func bucket(n int) int {
 }
 
 // buckets is bucket(MaxRows) + 1.
-const buckets = 33
+const exactBuckets, buckets = 16, 33
 
 // costs is what steps take on this worker. Nothing is assumed of their shape: a kernel's
 // tiles make some numbers of rows cheap, and on a GPU the first draft costs a graph and an overlap.
@@ -107,30 +108,52 @@ func (c *costs) observe(step Step) {
 	}
 }
 
-// curve returns the time of a step with 0 to most drafts. It joins the measured points by straight
-// lines. Beyond the last it is hopeful, and so ends at twice that number, where a mistake is still cheap.
-func (b *batchCosts) curve(streams, most int) []float64 {
-	curve := make([]float64, 1, most+1)
-	curve[0] = 1
-	fromDrafts, fromCost, untried := 0.0, 1.0, untriedRowCost/float64(streams)
-	var first struct{ drafts, cost float64 }
-	extend := func(toDrafts, slope float64) {
-		for drafts := len(curve); drafts <= most && float64(drafts) <= toDrafts; drafts++ {
-			curve = append(curve, fromCost+slope*(float64(drafts)-fromDrafts))
-		}
-	}
-	for _, point := range b.drafted {
-		if trust := point.trust(); trust > 0 {
-			cost := 1 + trust*(point.value-1)
-			extend(point.drafts, (cost-fromCost)/(point.drafts-fromDrafts))
-			if first.drafts == 0 {
-				first.drafts, first.cost = point.drafts, cost
-			} else { // the first point's cost may be mostly a fixed price
-				untried = max(untriedRowCost/float64(streams), (cost-first.cost)/(point.drafts-first.drafts)*untriedShare)
+// point is the believed cost of so many drafts.
+type point struct{ drafts, cost float64 }
+
+// points lists what has been measured, in order, from the step without drafts on. More drafts are
+// seldom cheaper, so a cost with few samples that says so is put down to a disturbance.
+func (b *batchCosts) points() []point {
+	var points []point
+	ceiling := math.Inf(1)
+	for _, measured := range slices.Backward(b.drafted[:]) {
+		if trust := measured.trust(); trust > 0 {
+			cost := 1 + trust*(measured.value-1)
+			ceiling = min(ceiling, cost)
+			if measured.weight < fewSamples {
+				cost = ceiling
 			}
-			fromDrafts, fromCost = point.drafts, cost
+			points = append(points, point{measured.drafts, cost})
 		}
 	}
-	extend(max(2*fromDrafts, firstDrafts, float64(streams)), untried)
+	points = append(points, point{0, 1})
+	slices.Reverse(points)
+	return points
+}
+
+// curve returns the time of a step with 0 to most drafts, by straight lines between the points. It is
+// hopeful of what has not been tried, and so ends at twice the last point, where a mistake is still cheap.
+func (b *batchCosts) curve(streams, most int) []float64 {
+	points := b.points()
+	last, slope := points[len(points)-1], untriedRowCost/float64(streams)
+	// The first point's cost may be mostly a fixed price.
+	if len(points) > 2 {
+		slope = max(slope, untriedShare*(last.cost-points[1].cost)/(last.drafts-points[1].drafts))
+	}
+	end := max(2*last.drafts, exactBuckets, float64(streams))
+	points = append(points, point{end, last.cost + slope*(end-last.drafts)})
+	curve := []float64{1}
+	for drafts := 1.0; drafts <= min(float64(most), end); drafts++ {
+		for points[1].drafts < drafts {
+			points = points[1:]
+		}
+		from, to := points[0], points[1]
+		share := (drafts - from.drafts) / (to.drafts - from.drafts)
+		// Costs rise in stairs, and this number may be on the lower one.
+		if share < 1 && drafts <= exactBuckets && to.cost > from.cost {
+			share *= share
+		}
+		curve = append(curve, from.cost+share*(to.cost-from.cost))
+	}
 	return curve
 }

@@ -23,7 +23,7 @@ const (
 	// leastGain keeps errors of measurement from passing for a speed-up.
 	leastGain = 1.03
 	// leastChance ends a stream's drafts, since no row is cheap enough for a smaller one.
-	leastChance = 0.08
+	leastChance = 0.05
 )
 
 // Config builds a Speculator.

@@ -102,7 +102,7 @@ func TestTheNumberOfDraftsFollowsAcceptanceAndCost(t *testing.T) {
 		copied, atLeast float64
 	}{
 		"copying":                      {memoryBound, 1, 1, 5},
-		"copying on tiles":             {tiled, 1, 1, 2.5},
+		"copying on tiles":             {tiled, 1, 1, 3},
 		"copying without a graph":      {graphed, 1, 1, 4},
 		"copying with no time to gain": {computeBound, 16, 1, 0.97},
 		"some copying":                 {memoryBound, 4, 0.3, 1.15},
@@ -112,7 +112,6 @@ func TestTheNumberOfDraftsFollowsAcceptanceAndCost(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			o := decode(t, New(Config{MaxDrafts: 15, MinMatch: 1}), c.cost, 200, texts(c.streams, 200, 600, c.copied)...)
-			t.Log(name, o)
 			if o.speedup < c.atLeast {
 				t.Errorf("%s: %+v, want a speed-up of %v", name, o, c.atLeast)
 			}
@@ -137,7 +136,7 @@ func TestNGramsGoOnFromTheLongestMatch(t *testing.T) {
 	}{
 		{1, []int32{1, 2, 3, 4, 5, 6, 9, 4, 7, 8, 1, 2, 3, 4}, []int32{5, 6, 9}},
 		{1, []int32{9, 1, 2, 1, 2, 1, 2}, []int32{1, 2, 1}},
-		{2, []int32{1, 2, 3, 9, 1, 2}, []int32{3, 9}},
+		{2, []int32{1, 2, 3, 9, 1, 2}, []int32{3, 9, 1}},
 		{3, []int32{1, 2, 3, 9, 1, 2}, nil},
 		{1, []int32{1}, nil},
 	} {
@@ -247,7 +246,6 @@ func TestADraftModelIsUsedAsFarAsItPays(t *testing.T) {
 			}
 			s := New(Config{MaxDrafts: 8, Model: &Model{Runner: small, KV: small, Window: c.window}})
 			o := decode(t, s, memoryBound, c.prompt, small.texts...)
-			t.Log(name, o)
 			if o.speedup < c.atLeast || o.longestStep > 5*plainStep+2*c.stepCost {
 				t.Errorf("%s: %+v, want a speed-up of %v and no long step", name, o, c.atLeast)
 			}
