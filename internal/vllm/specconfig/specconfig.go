@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -80,6 +81,8 @@ var idleKeys = map[string]string{
 	"use_local_argmax_reduction":            ownKernels,
 }
 
+var quotedNumber = regexp.MustCompile(`^"[1-9]\d*"$`)
+
 // Parse reads the flag's JSON. Empty text and null turn speculation off.
 func Parse(text string) (Config, error) {
 	var keys map[string]json.RawMessage
@@ -111,6 +114,10 @@ func (c *Config) read(keys map[string]json.RawMessage) error {
 		case target == nil:
 			c.Idle = append(c.Idle, key+": "+idleKeys[key])
 		default:
+			// vLLM takes a number in quotes, and its recipes have some.
+			if _, isNumber := target.(*int); isNumber && quotedNumber.Match(value) {
+				value = value[1 : len(value)-1]
+			}
 			if err := jsonfile.Decode(key, value, target); err != nil {
 				return err
 			}

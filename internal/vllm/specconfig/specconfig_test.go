@@ -17,7 +17,7 @@ func TestConfigsAreReadAsInVLLM(t *testing.T) {
 		`{"model": "[ngram]", "num-speculative-tokens": 5, "prompt_lookup_min": 2, "prompt_lookup_max": 4}`: {
 			Config{Method: NGram, Tokens: 5, LookupMin: 2}, "prompt_lookup_max model",
 		},
-		`{"model": "org/small", "quantization": "int8", "revision": "v2", "max_model_len": 512, "kv_cache_dtype": "fp8"}`: {
+		`{"model": "org/small", "quantization": "int8", "revision": "v2", "max_model_len": "512", "kv_cache_dtype": "fp8"}`: {
 			Config: Config{Method: DraftModel, Tokens: DefaultTokens, LookupMin: 1, Model: "org/small", Quantization: "int8", Revision: "v2", MaxModelLen: 512, KVDType: "fp8"},
 		},
 		`{"method": "draft_model", "model": "org/eagle-eyed"}`:      {Config: Config{Method: DraftModel, Tokens: DefaultTokens, LookupMin: 1, Model: "org/eagle-eyed"}},
@@ -47,7 +47,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		`{}`:                                              "needs a method or a model",
 		`{"method": "draft_model"}`:                       "needs a model",
 		`{"method": "ngram", "num_speculative_tokens": 0}`:          "num_speculative_tokens must be from 1 to 64, got 0",
-		`{"method": "ngram", "num_speculative_tokens": "3"}`:        "num_speculative_tokens: unexpected JSON string",
+		`{"method": "ngram", "num_speculative_tokens": "x"}`:        "num_speculative_tokens: unexpected JSON string",
 		`{"method": "ngram", "prompt_lookup_min": 33}`:              "prompt_lookup_min must be from 1 to 32",
 		`{"model": "m", "max_model_len": -1}`:                       "max_model_len must be positive",
 		`{"method": "mtp", "rejection_sample_method": "synthetic"}`: "cannot be honoured",
