@@ -58,7 +58,7 @@ test-reuse: setup-tests ## Check that no turn is computed twice, for each kind o
 	go test -tags reuse -count=1 -timeout 30m -v -run '^TestReuse' ./e2e $(FLAGS)
 
 test-state: setup-tests ## Hand off latent KV and recurrent state, by each connector and between all sizes [FLAGS=]
-	go test -tags state -count=1 -timeout 30m -v -run '^TestState' ./e2e $(FLAGS)
+	go test -tags state -count=1 -timeout 30m -v -run '^TestState' ./kvconnector/conformance ./e2e $(FLAGS)
 
 test-models: setup ## Run the tests that download real models
 	go test -tags realmodel -count=1 -run '^TestReal' $$(grep -rl --include='*_test.go' '^//go:build.*realmodel' ./e2e ./internal | xargs -n1 dirname | sort -u)

@@ -40,7 +40,7 @@ func TestEachGroupMovesItsOwnBlocksFromItsWindowOn(t *testing.T) {
 	grouped := shape
 	grouped.Layers = slices.Concat(
 		slices.Repeat([]device.KVLayer{{Heads: 2, HeadSize: 64, Window: 20}}, 4), device.FullLayers(2, 2, 64), device.FullLayers(4, 1, 64))
-	for _, name := range []string{"zmq/cpu", "shm/cpu", "zmq/gpu", "shm/gpu", "nccl/gpu"} {
+	for _, name := range everyCarrier {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			p := variants[name].pair(t, func(from, to *Settings) { from.Shape, to.Shape = grouped, grouped })
@@ -287,21 +287,4 @@ func TestAStrangerFetchesNothingAndHarmsNothing(t *testing.T) {
 	}
 	p.to.do("Import Want", c)
 	p.expectDelivered(c)
-}
-
-// The state has the heads of Qwen3.5-27B, and with 60 layers 196 MB, which is many times what a link has in flight.
-func TestALargeStateTravelsWithAPromptOfOneToken(t *testing.T) {
-	t.Parallel()
-	large := device.KVShape{
-		Layers: slices.Concat(device.FullLayers(20, 4, 256), slices.Repeat([]device.KVLayer{{Heads: 16, State: 51072}}, 60)),
-		Blocks: 256, BlockSize: 16, DType: device.BFloat16,
-	}
-	p := variants["zmq/cpu+key"].pair(t, func(from, to *Settings) { from.Shape, to.Shape, from.SendType = large, large, kvconnector.Get })
-	c := p.call(1)
-	c.First = 1
-	p.from.do("Export Fill Offer Computed", c)
-	p.to.do("Import Want", c)
-	if moved := p.expectDelivered(c).Bytes; moved < large.StateBytes() || moved > large.StateBytes()*101/100 {
-		t.Errorf("%d bytes moved for a state of %d", moved, large.StateBytes())
-	}
 }

@@ -68,5 +68,5 @@ func TestAtTheJoinLimitAutoTakesTheNextConnector(t *testing.T) {
 func TestEveryRouteOfAFailedLinkCountsTowardsTheJoinLimit(t *testing.T) {
 	t.Parallel()
 	v := variants["nccl/gpu"]
-	failJoinsWith(t, start(t, v.sharded(t, 0, 1)), v.sharded(t, 0, 8))
+	failJoinsWith(t, start(t, windowed.settings(t, v, 0, 1)), windowed.settings(t, v, 0, 8))
 }

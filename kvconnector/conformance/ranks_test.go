@@ -16,24 +16,46 @@ import (
 	"github.com/baton-serving/baton/kvconnector/internal/handoff"
 )
 
-// shardedShape has four groups of two pages. Every size splits the heads of the first. The second has a window and two
-// heads, so that four ranks or more hold replicas, and its last page is half full. The third is latent, so every rank
-// holds all of it. The last is a recurrent state of four blocks. An exporter uses no block twice, or a half-full page would differ.
-var shardedShape = device.KVShape{
-	Layers: slices.Concat(
-		device.FullLayers(2, 8, 8), slices.Repeat([]device.KVLayer{{Heads: 2, HeadSize: 8, Window: 20}}, 6),
-		slices.Repeat([]device.KVLayer{{Heads: 1, HeadSize: 128, Latent: 96}}, 2), slices.Repeat([]device.KVLayer{{Heads: 8, State: 200}}, 4)),
-	Blocks: 512, BlockSize: 16, DType: device.BFloat16,
+// sharded is a pool's shape, with the fewest chunks in which a prompt of shardedTokens can go layer by layer.
+type sharded struct {
+	shape  device.KVShape
+	chunks []handoff.Chunk
+	// swapIn lists the layers in which heads change places, one at a time.
+	swapIn []int
 }
 
 // A prompt of shardedTokens has five blocks, of which the window reaches the last two.
 const shardedTokens = 73
 
-func (v variant) sharded(tb testing.TB, end, ranks int) Settings {
+// windowed has two groups of two pages. Every size splits the heads of the first. The second has
+// a window and two heads, so that four ranks or more hold replicas, and its last page is half full.
+var windowed = sharded{
+	shape: device.KVShape{
+		Layers: slices.Concat(device.FullLayers(2, 8, 8), slices.Repeat([]device.KVLayer{{Heads: 2, HeadSize: 8, Window: 20}}, 6)),
+		Blocks: 256, BlockSize: 16, DType: device.BFloat16,
+	},
+	chunks: []handoff.Chunk{
+		{Layer: 0, Layers: 1, Count: 5}, {Layer: 1, Layers: 1, Count: 5},
+		{Layer: 2, Layers: 1, First: 3, Count: 2}, {Layer: 3, Layers: 1, First: 3, Count: 2},
+	},
+	swapIn: []int{0},
+}
+
+// latentAndState has a latent layer, all of which every rank holds, and a recurrent state of four blocks.
+var latentAndState = sharded{
+	shape: device.KVShape{
+		Layers: []device.KVLayer{{Heads: 1, HeadSize: 128, Latent: 96}, {Heads: 8, State: 200}, {Heads: 8, State: 200}},
+		Blocks: 256, BlockSize: 16, DType: device.BFloat16,
+	},
+	chunks: []handoff.Chunk{{Layer: 0, Layers: 1, Count: 5}, {Layer: 1, Layers: 1, Count: 4}},
+	swapIn: []int{0, 1},
+}
+
+func (k sharded) settings(tb testing.TB, v variant, end, ranks int) Settings {
 	tb.Helper()
 	v.ranks[end] = ranks
 	s := v.settings(tb, end)
-	s.Shape = shardedShape
+	s.Shape = k.shape
 	return s
 }
 
@@ -45,33 +67,42 @@ func testedSizes() []int {
 	return device.RankCounts
 }
 
-func TestEveryPairOfSizes(t *testing.T) {
+var everyCarrier = []string{"zmq/cpu", "shm/cpu", "zmq/gpu", "shm/gpu", "nccl/gpu"}
+
+func TestEveryPairOfSizes(t *testing.T) { windowed.test(t, everyCarrier, testedSizes(), testedSizes()) }
+
+// This is a cross-section of TestStateBetweenEveryPairOfSizes.
+func TestALatentCrossesTheLinkOnceBesideAState(t *testing.T) {
+	latentAndState.test(t, []string{"shm/gpu", "nccl/gpu"}, []int{1}, []int{4})
+}
+
+func (k sharded) test(t *testing.T, names []string, fromSizes, toSizes []int) {
 	t.Parallel()
-	for _, name := range []string{"zmq/cpu", "shm/cpu", "zmq/gpu", "shm/gpu", "nccl/gpu"} {
+	for _, name := range names {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			v := variants[name]
 			importers := map[int]*remote{}
-			for _, ranks := range testedSizes() {
-				importers[ranks] = start(t, v.sharded(t, 1, ranks))
+			for _, ranks := range toSizes {
+				importers[ranks] = start(t, k.settings(t, v, 1, ranks))
 			}
-			for _, fromRanks := range testedSizes() {
-				s, log := v.sharded(t, 0, fromRanks), filepath.Join(t.TempDir(), "nccl.log")
+			for _, fromRanks := range fromSizes {
+				s, log := k.settings(t, v, 0, fromRanks), filepath.Join(t.TempDir(), "nccl.log")
 				s.Recorded = true
 				exporter := start(t, s, "NCCL_DEBUG=INFO", "NCCL_DEBUG_SUBSYS=INIT,COLL", "NCCL_DEBUG_FILE="+log)
-				for _, toRanks := range testedSizes() {
+				for _, toRanks := range toSizes {
 					t.Run(fmt.Sprint(fromRanks, "-to-", toRanks), func(t *testing.T) {
 						p, before := pair{exporter, importers[toRanks]}.in(t), len(ncclSends(t, log))
 						c := p.call(shardedTokens)
-						p.sendLayerByLayer(c)
+						k.sendLayerByLayer(p, c)
 						p.expectDelivered(c)
 						if v.gpu {
 							p.to.do("CheckReplicas", c)
 						}
 						if v.connector == kvconnector.NCCL {
-							expectOneSendForEachRoute(t, ncclSends(t, log)[before:], fromRanks, toRanks)
+							k.expectOneSendForEachRoute(t, ncclSends(t, log)[before:], fromRanks, toRanks)
 						}
-						p.expectSwappedHeadsRejected(c)
+						k.expectSwappedHeadsRejected(p, c)
 					})
 				}
 			}
@@ -79,19 +110,11 @@ func TestEveryPairOfSizes(t *testing.T) {
 	}
 }
 
-// shardedChunks are the fewest in which a prompt of shardedTokens can go layer by layer.
-var shardedChunks = []handoff.Chunk{
-	{Layer: 0, Layers: 1, Count: 5}, {Layer: 1, Layers: 1, Count: 5},
-	{Layer: 2, Layers: 1, First: 3, Count: 2}, {Layer: 3, Layers: 1, First: 3, Count: 2},
-	{Layer: 4, Layers: 1, Count: 5}, {Layer: 5, Layers: 1, Count: 5},
-	{Layer: 6, Layers: 1, Count: 4}, {Layer: 7, Layers: 1, Count: 4},
-}
-
 // sendLayerByLayer computes each layer only once the one before has been sent, in one chunk.
-func (p pair) sendLayerByLayer(c Call) {
+func (k sharded) sendLayerByLayer(p pair, c Call) {
 	p.from.tb.Helper()
 	p.begin(c)
-	for _, want := range shardedChunks {
+	for _, want := range k.chunks {
 		c.Layer = want.Layer + 1
 		p.from.do("Computed", c)
 		if sent := ask[handoff.Chunk](p.from, "NextChunk", c); sent != want {
@@ -101,20 +124,21 @@ func (p pair) sendLayerByLayer(c Call) {
 }
 
 // expectSwappedHeadsRejected sends the latest prompt again, with the checksums that it had. The first time shows
-// that these hold for other blocks, so that only a swap, in the first layer or the last, fails the others.
-func (p pair) expectSwappedHeadsRejected(latest Call) {
+// that these hold for other blocks, so that only a swap fails the others.
+func (k sharded) expectSwappedHeadsRejected(p pair, latest Call) {
 	p.from.tb.Helper()
 	p.from.must("RepeatChecksums", true, nil)
 	defer p.from.must("RepeatChecksums", false, nil)
 	again := func(swapIn ...int) Call {
 		c := p.call(latest.Tokens)
 		c.Prompt, c.SwapHeadsIn = latest.Prompt, swapIn
-		p.sendLayerByLayer(c)
+		k.sendLayerByLayer(p, c)
 		return c
 	}
 	p.to.expect(again(), kvconnector.OK, "")
-	p.to.expect(again(0), kvconnector.Rejected, "checksum differs")
-	p.to.expect(again(len(p.from.layout.Pages)-1), kvconnector.Rejected, "checksum differs")
+	for _, layer := range k.swapIn {
+		p.to.expect(again(layer), kvconnector.Rejected, "checksum differs")
+	}
 }
 
 var sendPattern = regexp.MustCompile(`Send: .*count (\d+) `)
@@ -136,12 +160,12 @@ func ncclSends(t *testing.T, path string) (sizes []int) {
 }
 
 // expectOneSendForEachRoute also shows that the routes carry equal shares, and a head with replicas, such as a latent one, only once.
-func expectOneSendForEachRoute(t *testing.T, sizes []int, fromRanks, toRanks int) {
+func (k sharded) expectOneSendForEachRoute(t *testing.T, sizes []int, fromRanks, toRanks int) {
 	t.Helper()
-	whole, _ := shardedShape.Layout() // the ends have accepted the shape
+	whole, _ := k.shape.Layout() // the ends have accepted the shape
 	routes := max(fromRanks, toRanks)
 	var want []int
-	for _, chunk := range shardedChunks {
+	for _, chunk := range k.chunks {
 		want = append(want, slices.Repeat([]int{chunk.Bytes(whole.PageBytes) / routes}, routes)...)
 	}
 	if !slices.Equal(sizes, want) {
