@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// WriteQueueBytes bounds the host memory of the blocks that wait for the disk.
+	// WriteQueueBytes bounds the host memory of the blocks that wait for the disk, unless one recurrent state is larger.
 	WriteQueueBytes = 256 << 20
 	maxQueuedWrites = 1 << 14
 	// maxReads bounds the threads and memory that a hung disk can keep.
@@ -56,6 +56,9 @@ type disk struct {
 	order     *eviction.Order
 	unwritten map[blockname.Name]*write
 	freeQueue []int32
+	// lastPart is the block of a snapshot that last asked for a place in the queue, and partsFit is the answer that it got.
+	lastPart blockname.Block
+	partsFit bool
 	// used and damaged are what the folder has yet to note in the files.
 	used    map[*file]time.Time
 	damaged []record
@@ -111,7 +114,8 @@ func newDisk(cfg Config, book *ledger) (*disk, error) {
 	d.order = eviction.New(blocks)
 
 	var err error
-	if d.queue, err = newSlab(int(min(max(WriteQueueBytes/blockBytes, 1), maxQueuedWrites)), int(blockBytes)+tagBytes); err != nil {
+	places := max(int(min(WriteQueueBytes/blockBytes, maxQueuedWrites)), layout.State.Blocks, 1)
+	if d.queue, err = newSlab(places, int(blockBytes)+tagBytes); err != nil {
 		return nil, err
 	}
 	d.writes = make(chan *write, d.queue.slots)
@@ -293,14 +297,27 @@ func (d *disk) reserve(block blockname.Block) []byte {
 	if _, found := d.byName[name]; found || d.unwritten[name] != nil {
 		return nil
 	}
-	last := len(d.freeQueue) - 1
-	if last < 0 {
+	if !d.fitsQueueLocked(block) {
 		d.ledger.skipped.Add(1)
 		return nil
 	}
+	last := len(d.freeQueue) - 1
 	w := &write{block: block, place: d.freeQueue[last]}
 	d.freeQueue, d.unwritten[name] = d.freeQueue[:last], w
 	return d.queued(w)
+}
+
+// fitsQueueLocked gives all the blocks of a snapshot, which come in order, the same answer. They
+// come faster than any disk writes, so a busy one would otherwise get a part of each and keep none.
+func (d *disk) fitsQueueLocked(block blockname.Block) bool {
+	if block.Group < len(d.layout.Groups) {
+		return len(d.freeQueue) > 0
+	}
+	if block.Prefix != d.lastPart.Prefix || block.Index <= d.lastPart.Index {
+		d.partsFit = len(d.freeQueue) >= d.layout.State.Blocks-block.Index
+	}
+	d.lastPart = block
+	return d.partsFit && len(d.freeQueue) > 0
 }
 
 func (d *disk) commit(block blockname.Block, good bool) {

@@ -16,6 +16,7 @@ import (
 	"gotest.tools/v3/assert"
 
 	"github.com/baton-serving/baton/internal/blockname"
+	"github.com/baton-serving/baton/internal/device"
 )
 
 func TestWhatIsQueuedAtAStopIsThereAfterARestart(t *testing.T) {
@@ -254,4 +255,38 @@ func BenchmarkOpen(b *testing.B) {
 		assert.Equal(b, tiers.Stats()[0].Blocks, blocks)
 		close(tiers.folder.stop)
 	}
+}
+
+func TestABusyDiskGetsWholeSnapshots(t *testing.T) {
+	const stateBlocks, places, writtenBetween = 6, 8, 2
+	w, prefixes := newStepped(t, diskOf(t.TempDir(), 1000)), conversation(1, 12)
+	w.kv.layout.State = device.StateGroup{Blocks: stateBlocks, Pages: 2}
+	w.kv.layout.Pages = append(w.kv.layout.Pages, device.KVPage{Group: 1}, device.KVPage{Group: 1, Index: 1})
+	w.folder.freeQueue = w.folder.freeQueue[:places]
+	partsOf := func(prefix blockname.Name) (parts []blockname.Block, names []blockname.Name) {
+		for index := range stateBlocks {
+			part := blockname.Block{Prefix: prefix, Group: 1, Index: index}
+			parts, names = append(parts, part), append(names, part.Name())
+		}
+		return parts, names
+	}
+	for _, prefix := range prefixes {
+		var ids []device.BlockID
+		parts, _ := partsOf(prefix)
+		for _, part := range parts {
+			ids = append(ids, w.publish(part))
+		}
+		w.pool.Release(ids...)
+		assert.NilError(t, w.copier.drain())
+		for range writtenBetween {
+			w.folder.store(<-w.folder.writes)
+		}
+	}
+	w.settle()
+	var kept []int
+	for _, prefix := range prefixes {
+		_, names := partsOf(prefix)
+		kept = append(kept, w.readable(names))
+	}
+	assert.DeepEqual(t, kept, []int{6, 0, 6, 0, 0, 6, 0, 0, 6, 0, 0, 6})
 }
