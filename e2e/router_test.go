@@ -56,6 +56,12 @@ func testOtherRouters(t *testing.T, model setup) {
 	if imported := p.decode.promptTokens("transfer"); imported != 63 {
 		t.Errorf("decode imported %v tokens, want all but the last", imported)
 	}
+	// A recurrent state serves only the first, and the others do not compute the prompt in silence.
+	unsplit := 2 * min(p.decode.metric("baton_kv_state_blocks"), 1)
+	if computed := p.decode.promptTokens("computed"); (computed >= 64) != (unsplit > 0) {
+		t.Errorf("decode computed %v prompt tokens", computed)
+	}
+	p.decode.awaitMetric(unsplit, "baton_unsplit_requests_total")
 
 	// The same hand-off again is not served from stale KV.
 	p.expectReference(request, handoff)
@@ -83,8 +89,9 @@ func testOtherRouters(t *testing.T, model setup) {
 	p.decode.awaitTransfers(3, "ok")
 
 	// No parameters: served whole, and counted. The wrong leg: refused.
+	unsplit = p.decode.metric("baton_unsplit_requests_total")
 	p.expectReference(completion(6, 10, 2), nil)
-	p.decode.awaitMetric(1, "baton_unsplit_requests_total")
+	p.decode.awaitMetric(unsplit+1, "baton_unsplit_requests_total")
 	if err := p.decode.post(request.with(prefillLeg("six"))).refuses(http.StatusBadRequest, "role is decode"); err != nil {
 		t.Error(err)
 	}

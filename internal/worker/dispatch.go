@@ -52,17 +52,21 @@ func (w *worker) start(ctx context.Context, req *request.Request, t terms) (*eng
 
 func (w *worker) startWhole(req *request.Request, t terms) (*engine.Job, error) {
 	job, err := w.engine.Submit(req)
-	// Over HTTP one claim serves all n choices, so only the first can lack one.
-	if err == nil && w.role() == discovery.Decode && (t.vouched || req.Choice == 0) {
-		w.metrics.Unsplit()
-		// A proxy may have chosen this, and warns for itself where it is a fallback.
-		level := slog.LevelWarn
-		if t.vouched {
-			level = slog.LevelInfo
-		}
-		job.Log().Log(context.Background(), level, "no kv_transfer_params: this decode worker computes the prompt itself")
+	if err != nil || w.role() != discovery.Decode {
+		return job, err
 	}
-	return job, err
+	level, cause := slog.LevelWarn, "no kv_transfer_params"
+	switch {
+	case t.vouched: // a proxy may have chosen this, and warns for itself where it is a fallback
+		level = slog.LevelInfo
+	case req.Choice > 0 && w.loaded.kv.Layout().State.Blocks > 0:
+		cause = "a recurrent state that is handed off serves only the first of n choices"
+	case req.Choice > 0: // over HTTP it finds the blocks of the first choice's claim
+		return job, nil
+	}
+	w.metrics.Unsplit()
+	job.Log().Log(context.Background(), level, cause+": this decode worker computes the prompt itself")
+	return job, nil
 }
 
 func (w *worker) startDecode(ctx context.Context, req *request.Request, t terms) (*leg.Leg, error) {
