@@ -48,7 +48,7 @@ func (e *Engine) streamsOf(plan *scheduler.Plan) (streams []*speculate.Stream) {
 // wantsDrafts reports whether the step after a running one should wait for its tokens, to draft from them.
 func (e *Engine) wantsDrafts(running *scheduler.Plan) bool {
 	streams := e.streamsOf(running)
-	return streams != nil && e.cfg.Speculation.Promising(streams, e.cfg.Scheduler.MaxBatchTokens)
+	return streams != nil && e.cfg.Speculation.Promising(streams, e.scheduler.DraftRows(running))
 }
 
 // addDrafts gives a plan the drafts that are worth verifying.
@@ -57,7 +57,7 @@ func (e *Engine) addDrafts(plan *scheduler.Plan) error {
 	if streams == nil {
 		return nil
 	}
-	if err := e.cfg.Speculation.Propose(streams, e.cfg.Scheduler.MaxBatchTokens); err != nil {
+	if err := e.cfg.Speculation.Propose(streams, e.scheduler.DraftRows(plan)); err != nil {
 		return err
 	}
 	for i, s := range streams {

@@ -14,6 +14,10 @@ import (
 // token. So a wrong one is never published, and slides no window. Its KV lies beyond
 // Computed, where the real token overwrites it.
 
+// draftShare is the part of the pool, one in so many blocks, that the states after a step's drafts
+// may take if that evicts cached blocks. With no bound a few streams would empty the prefix cache.
+const draftShare = 4
+
 // OnlyDecodes reports whether each chunk is one token of a stream.
 func (p *Plan) OnlyDecodes() bool {
 	return !slices.ContainsFunc(p.Chunks, func(chunk Chunk) bool { return chunk.Kind != Decode || chunk.Seq.Destination == Export })
@@ -22,6 +26,16 @@ func (p *Plan) OnlyDecodes() bool {
 // HasDrafts reports whether any chunk has.
 func (p *Plan) HasDrafts() bool {
 	return slices.ContainsFunc(p.Chunks, func(chunk Chunk) bool { return len(chunk.Drafts) > 0 })
+}
+
+// DraftRows is the most tokens that a plan that OnlyDecodes should have with its drafts.
+func (s *Scheduler) DraftRows(plan *Plan) int {
+	if !s.cfg.recurrent() {
+		return s.cfg.MaxBatchTokens
+	}
+	blocks, ofOneStream := s.pool.Counts(), (device.MaxStateSaves-1)*s.cfg.StateBlocks
+	room := min(blocks.Free+blocks.Cached, max(blocks.Free, s.cfg.Blocks/draftShare, ofOneStream))
+	return min(s.cfg.MaxBatchTokens, len(plan.Chunks)+room/s.cfg.StateBlocks)
 }
 
 // DraftLimit is the most drafts that a chunk of a plan that OnlyDecodes can have. A recurrent

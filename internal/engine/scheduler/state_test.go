@@ -139,3 +139,22 @@ func TestAnImportComputesItsLastTokenAgain(t *testing.T) {
 		})
 	}
 }
+
+func TestTheStatesOfDraftsLeaveMostOfTheCache(t *testing.T) {
+	const streams, stateBlocks = 6, 10
+	for name, test := range map[string]struct{ blocks, conversations, drafts int }{
+		"in an empty pool": {blocks: 240, drafts: 17},
+		"in a full cache":  {blocks: 240, conversations: 80, drafts: 6},
+		"with no room":     {blocks: 70},
+	} {
+		s := recurrent(test.blocks, stateBlocks)
+		for first := range test.conversations {
+			talk(s, words(100*first, 9), 1)
+		}
+		for first := range streams {
+			s.Add(counting(10_000+first, 1, Compute, Local))
+		}
+		step(s)
+		assert.Equal(t, s.DraftRows(s.Plan()), streams+test.drafts, name)
+	}
+}

@@ -16,7 +16,7 @@ func (w *worker) addDrafts(plan *scheduler.Plan) (seconds float64) {
 		return 0
 	}
 	var streams costmodel.Step
-	limit, most := min(w.batchTokens, speculate.MaxRows)/len(plan.Chunks)-1, 0
+	limit, most := min(w.scheduler.DraftRows(plan), speculate.MaxRows)/len(plan.Chunks)-1, 0
 	for i, chunk := range plan.Chunks {
 		streams.Add(chunk.Start, chunk.End, true)
 		most = max(most, w.draftLimit(plan, i))
