@@ -15,7 +15,7 @@ const (
 	twoCalls    = "Well.<tool_call>\n" + `{"name": "weather", "arguments": {"in": "Köln"}}` + "\n</tool_call>\n<tool_call>\n" +
 		`{"name": "weather", "arguments": {}}` + "\n</tool_call>"
 	hermesTemplate = `{# <tool_call> #}{% for t in tools or [] %}{{ t.function.name }};{% endfor %}{% for m in messages %}` +
-		`{% for c in m.tool_calls %}{{ c.id }}={{ c.function.arguments | tojson }};{% endfor %}{{ m.tool_call_id }}:{{ m.content }};{% endfor %}`
+		`{% for c in m.tool_calls %}{{ c.id }}={{ c.function.name }}{{ c.function.arguments | tojson }};{% endfor %}{{ m.tool_call_id }}:{{ m.content }};{% endfor %}`
 	llamaTemplate = `{# <|start_header_id|> "parameters" #}>`
 )
 
@@ -125,7 +125,7 @@ func TestToolsAndPastCallsReachTheTemplate(t *testing.T) {
 	const fields = weatherTool + `,"messages":[{"role":"assistant","content":null,"tool_calls":[
 		{"id":"1","type":"function","function":{"name":"weather","arguments":"{\"z\":1,\"c\":\"<\"}"}},
 		{"id":"2","function":{"name":"weather","arguments":"{\"cut"}}]},{"role":"tool","tool_call_id":"1","content":"rain"}]`
-	want := bytesOf(`weather;1={"z": 1, "c": "<"};2={};:;1:rain;`)
+	want := bytesOf(`weather;1=weather{"z": 1, "c": "<"};2=weather{};:;1:rain;`)
 	f.post(chatPath, `{`+fields+`}`)
 	equal(t, "prompt", f.lastRequest().Prompt, want)
 	equal[any](t, "count", pick(f.post("/tokenize", `{`+fields+`}`).value(), "count"), float64(len(want)))

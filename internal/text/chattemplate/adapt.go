@@ -25,6 +25,7 @@ func (t *Template) findAdaptations(v *variant) (needed []adaptation) {
 	result := func(id, text string) string { return say("tool", text, fmt.Sprintf(`, "tool_call_id": %q`, id)) }
 	const id, otherID = "abcdefghi", "bcdefghij"
 	question, called := say("user", "Hi"), calls(call(id, ""))
+	named := calls(strings.Replace(call(id, secondText), `"f"`, `"`+firstText+`"`, 1))
 
 	for _, c := range []struct {
 		adapt    adaptation
@@ -34,6 +35,7 @@ func (t *Template) findAdaptations(v *variant) (needed []adaptation) {
 		{describeTools, `[{"type": "function", "function": {"name": "f"}}]`, []string{say("user", firstText+secondText)}},
 		{joinPreambles, probeTools, []string{question, say("assistant", firstText, `, "reasoning": "Hm"`, called), result(id, secondText)}},
 		{separateCalls, probeTools, []string{question, say("assistant", "", calls(call(id, firstText), call(otherID, secondText))), result(id, "A"), result(otherID, "B")}},
+		{nameCallsInIDs, probeTools, []string{question, say("assistant", "", named), result(id, "A")}},
 		{joinUsersTo("user"), probeTools, []string{say("user", firstText), say("user", secondText)}},
 		{joinUsersTo("tool"), probeTools, []string{question, say("assistant", "", called), result(id, firstText), say("user", secondText)}},
 		{moveSystemToQuestion, probeTools, []string{say("system", firstText), question, say("assistant", "", called), result(id, secondText)}},
@@ -118,7 +120,7 @@ func separateCalls(messages, _ []any) (separate []any) {
 			separate, messages = append(separate, message), messages[1:]
 			continue
 		}
-		turns, places := make([][]any, len(calls)), map[string]int{}
+		turns := make([][]any, len(calls))
 		for i, call := range calls {
 			turn := message
 			if i > 0 {
@@ -129,21 +131,57 @@ func separateCalls(messages, _ []any) (separate []any) {
 			}
 			turn.Set("tool_calls", []any{call})
 			turns[i] = []any{turn}
-			id, _ := member(call, "id").(string)
-			places[id] = i
 		}
 		results := leading(messages[1:], "tool")
-		for i, result := range results {
-			id, _ := member(result, "tool_call_id").(string)
-			place, found := places[id]
-			if !found || id == "" {
-				place = min(i, len(calls)-1)
-			}
-			turns[place] = append(turns[place], result)
+		for i, place := range answeredCalls(calls, results) {
+			turns[place] = append(turns[place], results[i])
 		}
 		separate, messages = append(separate, slices.Concat(turns...)...), messages[1+len(results):]
 	}
 	return separate
+}
+
+// nameCallsInIDs gives calls, and their results, the ids that Kimi writes: the function's name, and the
+// number of calls before it. Its templates show a call's id and not its name, and it copies the form that it sees.
+func nameCallsInIDs(messages, _ []any) []any {
+	count := 0
+	for i, message := range messages {
+		calls, _ := member(message, "tool_calls").([]any)
+		if len(calls) == 0 {
+			continue
+		}
+		results := leading(messages[i+1:], "tool")
+		places := answeredCalls(calls, results)
+		for _, call := range calls {
+			if name, ok := member(member(call, "function"), "name").(string); ok {
+				call.(*jinja.Dict).Set("id", fmt.Sprintf("functions.%s:%d", name, count))
+			}
+			count++
+		}
+		for j, place := range places {
+			results[j].(*jinja.Dict).Set("tool_call_id", member(calls[place], "id"))
+		}
+	}
+	return messages
+}
+
+// answeredCalls returns the index of each result's call. That is the call with its id, or else the one in its own place.
+func answeredCalls(calls, results []any) []int {
+	byID := map[string]int{}
+	for i, call := range calls {
+		id, _ := member(call, "id").(string)
+		byID[id] = i
+	}
+	places := make([]int, len(results))
+	for i, result := range results {
+		id, _ := member(result, "tool_call_id").(string)
+		place, found := byID[id]
+		if !found || id == "" {
+			place = min(i, len(calls)-1)
+		}
+		places[i] = place
+	}
+	return places
 }
 
 // joinUsersTo adds a user's messages to one of role that comes just before them, for a template whose roles must alternate.

@@ -33,6 +33,23 @@ func TestAHistoryIsAdaptedOnlyForATemplateThatWouldRefuseOrLoseIt(t *testing.T) 
 	}
 }
 
+func TestIDsNameTheirFunctionsOnlyForATemplateThatShowsNoOtherName(t *testing.T) {
+	const messages = `[{"role":"user","content":"u"},
+		{"role":"assistant","content":"","tool_calls":[{"id":"A","function":{"name":"f","arguments":{"a":1}}},{"id":"B","function":{"name":"g","arguments":{"a":2}}}]},
+		{"role":"tool","tool_call_id":"B","content":"x"},{"role":"tool","tool_call_id":"A","content":"y"},
+		{"role":"assistant","content":"","tool_calls":[{"function":{"name":"f","arguments":{"a":3}}}]},{"role":"tool","content":"z"}]`
+	for call, want := range map[string]string{
+		`{{ c.id }} {{ c.function.arguments.a }}`:            "u;(functions.f:0 1)(functions.g:1 2);functions.g:1x;functions.f:0y;(functions.f:2 3);functions.f:2z;",
+		`{{ c.function.name }} {{ c.function.arguments.a }}`: "u;(f 1)(g 2);Bx;Ay;(f 3);z;",
+		``: "u;()();Bx;Ay;();z;",
+	} {
+		source := `{% for m in messages %}{{ m.tool_call_id }}{{ m.content }}{% for c in m.tool_calls %}(` + call + `){% endfor %};{% endfor %}`
+		if got, err := render(source, Input{Messages: []byte(messages)}); err != nil || got != want {
+			t.Errorf("calls shown as %q gave %q and %v, want %q", call, got, err, want)
+		}
+	}
+}
+
 func TestJoinedMessagesKeepTheFormOfTheirContent(t *testing.T) {
 	const source = `{{ raise_exception('no') if messages | length > 1 }}{{ messages[0].content[0].text }}`
 	const user = `{"role":"user","content":[{"type":"text","text":"a"}]}`
