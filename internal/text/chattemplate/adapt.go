@@ -35,6 +35,7 @@ func (t *Template) findAdaptations(v *variant) (needed []adaptation) {
 		{describeTools, `[{"type": "function", "function": {"name": "f"}}]`, []string{say("user", firstText+secondText)}},
 		{joinPreambles, probeTools, []string{question, say("assistant", firstText, `, "reasoning": "Hm"`, called), result(id, secondText)}},
 		{separateCalls, probeTools, []string{question, say("assistant", "", calls(call(id, firstText), call(otherID, secondText))), result(id, "A"), result(otherID, "B")}},
+		{spellArguments, probeTools, []string{question, say("assistant", "", calls(call(id, firstText))), result(id, secondText)}},
 		{nameCallsInIDs, probeTools, []string{question, say("assistant", "", named), result(id, "A")}},
 		{joinUsersTo("user"), probeTools, []string{say("user", firstText), say("user", secondText)}},
 		{joinUsersTo("tool"), probeTools, []string{question, say("assistant", "", called), result(id, firstText), say("user", secondText)}},
@@ -140,6 +141,27 @@ func separateCalls(messages, _ []any) (separate []any) {
 	}
 	return separate
 }
+
+// spellArguments turns each call's arguments into JSON text. DeepSeek's templates add them to a string.
+func spellArguments(messages, _ []any) []any {
+	for _, message := range messages {
+		calls, _ := member(message, "tool_calls").([]any)
+		for _, call := range calls {
+			function := member(call, "function")
+			arguments, ok := member(function, "arguments").(*jinja.Dict)
+			if !ok {
+				continue
+			}
+			// Arguments that are beyond the limits stay as they are, and the template then refuses them.
+			if text, err := toJSON.Render(map[string]any{"value": arguments}, limits); err == nil {
+				function.(*jinja.Dict).Set("arguments", text)
+			}
+		}
+	}
+	return messages
+}
+
+var toJSON, _ = jinja.Parse("{{ value | tojson }}") // which is valid
 
 // nameCallsInIDs gives calls, and their results, the ids that Kimi writes: the function's name, and the
 // number of calls before it. Its templates show a call's id and not its name, and it copies the form that it sees.

@@ -20,6 +20,11 @@ func TestAHistoryIsAdaptedOnlyForATemplateThatWouldRefuseOrLoseIt(t *testing.T) 
 		{"refuses two users", each + refuseAfter("user") + shows, "s;u\n\nv;p(x)(y);Y;X;w;z;"},
 		{"refuses a user after a tool", each + refuseAfter("tool") + shows, "s;u;v;p(x)(y);Y;X\n\nw;z;"},
 		{"shows one call", each + `{{ m.content }}{% if m.tool_calls %}({{ m.tool_calls[0].function.arguments.a }}){% endif %};{% endfor %}`, "s;u;v;p(x);X;(y);Y;w;z;"},
+		{
+			"takes arguments only as text",
+			each + `{{ m.content }}{% for c in m.tool_calls %}{{ '=' + c.function.arguments }}{% endfor %};{% endfor %}`,
+			`s;u;v;p={"a": "x"}={"a": "y"};Y;X;w;z;`,
+		},
 		{"shows the system only before a question", `{% for m in messages if m.role != 'system' or messages[-1].role == 'user' %}` + shows, "u;v;p(x)(y);Y;X;s\n\nw;z;"},
 		{
 			"puts a preamble last",

@@ -80,8 +80,8 @@ func (t *Template) parse(source source, tools []byte) *variant {
 	}
 	v.knowsDeveloper = slices.Contains(v.parsed.Literals(), "developer")
 	v.forms = t.findForms(v, tools)
-	v.showsCalls = t.findCalls(v)
 	v.adaptations = t.findAdaptations(v)
+	v.showsCalls = t.findCalls(v)
 	v.showsLater = t.findLaterInstructions(v, tools)
 	return v
 }

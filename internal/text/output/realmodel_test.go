@@ -90,18 +90,11 @@ func checkAnswer(t *testing.T, format *Format, template *chattemplate.Template) 
 }
 
 func checkCalls(t *testing.T, format *Format, template *chattemplate.Template, arguments ...string) {
-	render := func(verb string) (prompt, turn string, err error) {
-		var calls []string
-		for i, object := range arguments {
-			id := fmt.Sprintf("abcdefgh%d", i)
-			calls = append(calls, fmt.Sprintf(`{"id": %q, "type": "function", "function": {"name": "write_file", "arguments": `+verb+"}}", id, object))
-		}
-		return renderTurn(format, template, `"content": "", "tool_calls": [`+strings.Join(calls, ", ")+"]")
+	var calls []string
+	for i, object := range arguments {
+		calls = append(calls, fmt.Sprintf(`{"id": "abcdefgh%d", "type": "function", "function": {"name": "write_file", "arguments": %s}}`, i, object))
 	}
-	prompt, turn, err := render("%s")
-	if err != nil {
-		prompt, turn, err = render("%q") // DeepSeek's templates take arguments only as a string
-	}
+	prompt, turn, err := renderTurn(format, template, `"content": "", "tool_calls": [`+strings.Join(calls, ", ")+"]")
 	switch {
 	case len(arguments) > 1 && (format.isHarmony() || strings.Contains(fmt.Sprint(err), "single tool-call")):
 		t.Skip("the template renders one call in a turn")
