@@ -129,3 +129,22 @@ func TestSafetensorsIsPreferred(t *testing.T) {
 		t.Error("embed is missing")
 	}
 }
+
+// In NVFP4, each of an expert's three matrices is four tensors. Blanks stand for their entries, which would be slow to write.
+func TestTheLimitsAreAboveModelsWithManyExperts(t *testing.T) {
+	const (
+		shard = "model-00001-of-00011.safetensors"
+		name  = `"model.language_model.layers.10.mlp.experts.100.down_proj.weight_scale"`
+	)
+	blanks := func(layers, experts int, entry string) string {
+		return strings.Repeat(" ", layers*experts*3*4*len(entry))
+	}
+	index := blanks(60, 512, `    `+name+`: "`+shard+`",`)                                                             // Qwen3.5-397B-A17B
+	header := blanks(40, 256, name+`:{"dtype":"F8_E4M3","shape":[2048,32],"data_offsets":[10000000000,10000065536]},`) // Qwen3.6-35B-A3B in one file
+	dir := t.TempDir()
+	writeFile(t, dir, safetensorsName+indexSuffix, `{"weight_map":{"a":"`+shard+`"}}`+index)
+	writeFile(t, dir, shard, safetensorsWith(`{"a":{"dtype":"F32","shape":[2],"data_offsets":[0,8]}}`+header))
+	if _, ok := mustOpen(t, dir).Tensor("a"); !ok {
+		t.Error("the tensor is missing")
+	}
+}

@@ -13,7 +13,7 @@ import (
 // A safetensors file is a 64-bit header length, a JSON header, then the data.
 const (
 	lengthBytes    = 8
-	maxHeaderBytes = 16 << 20 // room for over 100,000 tensors in one shard
+	maxHeaderBytes = 100_000_000 // the format's own limit
 	maxEntryBytes  = 4 << 10
 )
 

@@ -13,7 +13,7 @@ import (
 
 const (
 	indexSuffix   = ".index.json"
-	maxIndexBytes = 32 << 20
+	maxIndexBytes = 256 << 20 // room for two million tensors; Qwen3.5-397B has 370,000 in NVFP4
 )
 
 // ShardNames returns the files that the index at path lists, sorted. Each is a
