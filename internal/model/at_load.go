@@ -21,9 +21,10 @@ const keptLayersShare = 16
 
 // takesInt4 reports whether a matrix that is quantized at load gets 4 bits and not 8. Those that keep 8
 // are a small part of a model, and at 4 bits would cause most of its error: the tables and the head,
-// the product for queries, keys and values, and the last layers.
+// the products for queries, keys and values, and the last layers.
 func (l *loader) takesInt4(share *Share, shape device.MatrixShape) bool {
 	inLayer := share == &l.cost.Layers || share == &l.cost.Experts
-	sensitive := !inLayer || shape.Split.Kind == device.ByHeads || l.config.Layers-l.layer <= l.config.Layers/keptLayersShare
+	forHeads := shape.Split.Kind == device.ByHeads || shape.Split.Kind == device.Replicated // latent attention narrows its inputs on every rank
+	sensitive := !inLayer || forHeads || l.config.Layers-l.layer <= l.config.Layers/keptLayersShare
 	return l.atLoad == Int4 && shape.MadeAtLoad() && shape.Columns%2 == 0 && !sensitive
 }

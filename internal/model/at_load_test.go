@@ -30,7 +30,7 @@ func TestInt8AndInt4LogitsAreCloseToTheUnquantizedOnes(t *testing.T) {
 }
 
 func TestInt8AndInt4BatchInvariance(t *testing.T) {
-	for seed, name := range []string{"llama-untied", "opt-postnorm", "gpt2", "qwen3-moe", "gpt-oss", "gemma4-moe-wrapped"} {
+	for seed, name := range []string{"llama-untied", "opt-postnorm", "gpt2", "qwen3-moe", "gpt-oss", "gemma4-moe-wrapped", "deepseek-v3", "qwen3-next"} {
 		t.Run(name, func(t *testing.T) {
 			random, opts := rand.New(rand.NewPCG(uint64(seed), 0)), model.Options{Quantization: []string{model.Int4, model.Int8}[seed%2]}
 			alone, m := load(t, tiny(name), openCPU(t, 1), opts), load(t, tiny(name), openCPU(t, 3), opts)
@@ -65,6 +65,17 @@ func TestInt4KeepsTheSensitiveMatricesInInt8(t *testing.T) {
 	check(t, err)
 	if want := int64((tables+17*qkv+rest)*int8Block+16*rest*int4Block) / 64; d.WeightBytes() != want || d.Quantization != "int4" {
 		t.Errorf("the weights take %d bytes in %s, want %d", d.WeightBytes(), d.Quantization, want)
+	}
+}
+
+func TestInt4KeepsTheLatentProjectionsInInt8(t *testing.T) {
+	dir := editedCopy(t, "deepseek-v3", `{"num_hidden_layers": 1, "first_k_dense_replace": 1, "hidden_size": 128, "intermediate_size": 256,
+		"num_attention_heads": 2, "num_key_value_heads": 2, "q_lora_rank": 64, "kv_lora_rank": 48, "qk_rope_head_dim": 16, "qk_nope_head_dim": 48, "v_head_dim": 64}`)
+	const qkv, expansion, rest, int8Block, int4Block = (64+48+16)*128 + 2*64*64, 2 * (48 + 64) * 48, (128 + 3*256) * 128, 66, 36
+	d, err := model.Describe(dir, model.Options{Quantization: model.Int4})
+	check(t, err)
+	if want := int64(qkv*int8Block+rest*int4Block)/64 + 2*expansion; d.Layers.Bytes != want {
+		t.Errorf("the layer takes %d bytes, want %d", d.Layers.Bytes, want)
 	}
 }
 
