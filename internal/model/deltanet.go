@@ -80,7 +80,7 @@ func (l *loader) deltaNet(i int, at string, keys deltaKeys, fused bool) *deltaNe
 			// Unlike the model's other norms, this one is saved with no offset.
 			Norm: l.constants(l.values(at+"norm.weight", s.ValueSize)), Epsilon: l.config.NormEpsilon,
 		},
-		projected: l.buffer("projected", heads*s.Inputs()), rates: l.buffer("rates", heads*s.Rates()), recalled: l.attended(heads*s.Outputs()),
+		projected: l.buffer("projected", heads*s.Inputs()), rates: l.buffer("rates", heads*s.Rates()), recalled: l.attended(heads * s.Outputs()),
 	}
 	in, rates := linearStyle{split: s.Split(s.Inputs())}, linearStyle{split: s.Split(s.Rates()), small: true}
 	if fused {

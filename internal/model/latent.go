@@ -64,7 +64,7 @@ func (l *loader) latentAttention(i int, at string, s latentConfig) *latentAttent
 	a := &latentAttention{
 		Attention: l.cachedAttention(i, c.AttentionConfig, device.KVLayer{Heads: 1, HeadSize: c.HeadSize, Latent: s.Latent}),
 		queries:   l.buffer("queries", c.Heads*querySize), absorbed: l.buffer("absorbed", c.queryWidth()), key: l.buffer("key", c.HeadSize),
-		sums: l.buffer("sums", c.Heads*s.Latent), values: l.attended(c.Heads*s.ValueSize),
+		sums: l.buffer("sums", c.Heads*s.Latent), values: l.attended(c.Heads * s.ValueSize),
 	}
 	_, ofRope := c.Rope.magnitudes()
 	a.Scale, a.KeyScale = float32(ofRope/math.Sqrt(float64(querySize))), l.kvScale(at, "k")
