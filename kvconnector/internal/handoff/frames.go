@@ -29,12 +29,14 @@ func (l HostPath) Read(source kvconnector.Source, chunk Chunk, dst []byte) (uint
 	return xxh3.Hash(dst), err
 }
 
-// Write is the inverse of Read. No other process may be able to change src.
+// Write is the inverse of Read. It takes the checksum after the copy, so that damage to shared
+// memory at any time before the copy ends is found.
 func (l HostPath) Write(sink kvconnector.Sink, chunk Chunk, src []byte) (uint64, error) {
 	if want := chunk.Bytes(l.BlockBytes); len(src) != want {
 		return 0, fmt.Errorf("a chunk of %d bytes came with %d", want, len(src))
 	}
-	return xxh3.Hash(src), l.eachLayer(chunk, src, sink.WriteBlocks)
+	err := l.eachLayer(chunk, src, sink.WriteBlocks)
+	return xxh3.Hash(src), err
 }
 
 func (l HostPath) eachLayer(chunk Chunk, data []byte, move func(layer, first, count int, data []byte) error) error {

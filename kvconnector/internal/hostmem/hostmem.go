@@ -37,8 +37,6 @@ type setup struct {
 type carrier struct {
 	handoff.HostPath
 	place string
-	// private is where a chunk is verified, out of the exporter's reach.
-	private []byte
 }
 
 // New returns the carrier, or why this host cannot have it.
@@ -119,6 +117,5 @@ func (r *ring) Store(sink kvconnector.Sink, chunk handoff.Chunk, _ []byte) (uint
 	if sink == nil {
 		return 0, nil
 	}
-	r.private = append(r.private[:0], slot...)
-	return r.Write(sink, chunk, r.private)
+	return r.Write(sink, chunk, slot)
 }
