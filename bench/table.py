@@ -59,6 +59,11 @@ EXPECTED = {
     "Scheduler": Line("Scheduler, ten times the work", "a tenth of it", "≤ 10 ×"),
     "Start to first token": Line("Start to first token", "vLLM's CPU build", "≥ 20 ×"),
     "int4 perplexity": Line("int4 perplexity", "ik_llama.cpp's Q4_K_M", "≤ 1 ×"),
+    "Speculation by n-grams": Line("Speculation by n-grams", "Baton without it", "≥ 2 ×"),
+    "Speculation by n-grams, editing": Line(
+        "Speculation by n-grams, editing and quoting", "llama.cpp's own, at its best", "≥ 1 ×"
+    ),
+    "Speculation by a draft": Line("Speculation by a draft model", "Baton without it", "≥ 1.2 ×"),
     "Tokenizing 100 KB": Line("Tokenizing 100 KB", "Hugging Face `tokenizers`", "≥ 1.5 ×"),
     "Tokenizing 1 MB": Line("Tokenizing 1 MB without a space", "a tenth of it", "linear"),
 }

@@ -6,7 +6,7 @@ GGUF_ENV := $(TOOLS)/python-gguf
 # A load that a small model on a few cores can take.
 XPYD_LOAD ?= --input-len 256 --output-len 32 --random-range-ratio 0.5 --num-prompts 30 --goodput "ttft:3000 tpot:50"
 
-.PHONY: bench-xpyd bench-smoothness bench-grammars bench-agreement plan-check plan-speed record-results generate-results generate-docs bench-reuse
+.PHONY: bench-xpyd bench-smoothness bench-grammars bench-speculation bench-agreement plan-check plan-speed record-results generate-results generate-docs bench-reuse
 
 # A run's summary names the make command that gave it.
 bench-% plan-check chaos chaos-quick: export BENCH_COMMAND = \
@@ -33,6 +33,11 @@ bench-smoothness: build $(GGUF_ENV)/installed ## Inter-token latency under long 
 
 bench-grammars: build ## Decode throughput at 16 streams with and without a grammar [MODEL= ROUNDS=12]
 	go run ./bench/grammars $(if $(ROUNDS),--rounds $(ROUNDS)) $(BENCH_ARGS)
+
+bench-speculation: build $(GGUF_ENV)/installed ## Decode with n-grams and with a draft model, against plain decoding and llama.cpp [LLAMA_SERVER= ROUNDS=3]
+	@mkdir -p $(dir $(SPECULATION_JSON))
+	go run ./bench/speculation --python $(GGUF_ENV)/bin/python --llama-server "$(LLAMA_SERVER)" --json $(SPECULATION_JSON) \
+		$(if $(ROUNDS),--rounds $(ROUNDS)) $(BENCH_ARGS)
 
 # The release's binary is a prerequisite in upgrade.mk.
 bench-reuse: build $(GGUF_ENV)/installed ## Multi-turn traffic that overflows the pools, against the last release and llama.cpp [LLAMA_SERVER=]

@@ -4,6 +4,7 @@ SPEED_ENV := $(TOOLS)/python-engine-bench
 GPERFTOOLS_VERSION := 2.18.1
 GPERFTOOLS := $(TOOLS)/gperftools-$(GPERFTOOLS_VERSION)
 BENCH_RESULTS ?= .cache/bench-results
+SPECULATION_JSON := $(BENCH_RESULTS)/speculation.json
 
 IK_FLAG = $(if $(IK_LLAMA_CPP),--ik-llama-cpp $(IK_LLAMA_CPP))
 
@@ -12,7 +13,7 @@ IK_FLAG = $(if $(IK_LLAMA_CPP),--ik-llama-cpp $(IK_LLAMA_CPP))
 # Earlier figures go first, so that a part that fails shows as not measured.
 bench: ## Run every comparison with a peer and print the table of targets; wants the machine to itself
 	rm -f $(BENCH_RESULTS)/*.json $(SERVING_JSON)
-	@$(MAKE) --jobs 1 --keep-going bench-engine $(if $(IK_LLAMA_CPP),bench-perplexity) bench-tokenizer bench-serving; status=$$?; \
+	@$(MAKE) --jobs 1 --keep-going bench-engine $(if $(IK_LLAMA_CPP),bench-perplexity) bench-tokenizer bench-serving bench-speculation; status=$$?; \
 		$(MAKE) --no-print-directory bench-table && exit $$status
 
 # Without vLLM the other rivals are still measured.
@@ -28,7 +29,7 @@ bench-tokenizer: setup $(SPEED_ENV)/installed ## Compare the tokenizer with Hugg
 	$(SPEED_ENV)/bin/python bench/tokenizer_compare.py --results $(BENCH_RESULTS)
 
 bench-table: ## Print the table of targets from the latest figures of each part
-	@$(PYTHON) bench/table.py --results $(BENCH_RESULTS) --serving $(SERVING_JSON)
+	@$(PYTHON) bench/table.py --results $(BENCH_RESULTS) --serving $(SERVING_JSON) $(SPECULATION_JSON)
 
 test-bench: ## Test the table of targets and the choice of a peer's setting
 	$(PYTHON) -m unittest discover --start-directory bench
