@@ -159,7 +159,7 @@ func TestSpeculationChangesNoEvent(t *testing.T) {
 		// Three long requests do not fit either pool.
 		served, kv := openTiny(t, dev, name, func(l *device.KVLayout) int { return 18*len(l.Groups) + 8*l.State.Blocks })
 		small, smallKV := openTiny(t, dev, name, func(l *device.KVLayout) int { return 2 * speculate.WindowBlocks(l, draftTestLength) })
-		real := func(cfg *Config) {
+		onModel := func(cfg *Config) {
 			layout := kv.Layout()
 			cfg.KV, cfg.Vocabulary = kv, sync.OnceValue(letters)
 			cfg.Limits = request.Limits{VocabSize: served.Config().VocabSize, MaxModelLen: draftTestLength, PoolTokens: draftTestLength}
@@ -167,7 +167,7 @@ func TestSpeculationChangesNoEvent(t *testing.T) {
 			cfg.Scheduler.Groups, cfg.Scheduler.StateBlocks = scheduler.GroupsOf(layout), layout.State.Blocks
 		}
 		serve := func(t *testing.T, changes ...func(*Config)) (events [][]request.Event) {
-			e, stop := startEngine(t, served, append(changes, real)...)
+			e, stop := startEngine(t, served, append(changes, onModel)...)
 			defer func() { assert.NilError(t, errors.Join(stop(), e.scheduler.Audit(nil))) }()
 			return answers(t, e, requests)
 		}

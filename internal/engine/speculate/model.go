@@ -13,7 +13,8 @@ import (
 
 const (
 	// ModelStreams and ModelBatchTokens bound the sequences and the tokens of a draft model's step.
-	ModelStreams, ModelBatchTokens = 64, ModelStreams * maxLag
+	ModelStreams     = 64
+	ModelBatchTokens = ModelStreams * maxLag
 	// maxLag is the most tokens that a stream's first draft step takes in. One that lags more must catch up.
 	maxLag = 8
 	// leastCatchUp is the tokens by which streams catch up in one step, however slow that is.

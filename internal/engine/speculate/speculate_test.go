@@ -17,12 +17,12 @@ const plainStep = 10 * time.Millisecond
 // A hardware gives a step's time, as a multiple of the same step's without drafts.
 type hardware func(streams, drafts int) float64
 
-func memoryBound(streams, drafts int) float64  { return 1 + 0.05*float64(drafts) }
+func memoryBound(_, drafts int) float64        { return 1 + 0.05*float64(drafts) }
 func computeBound(streams, drafts int) float64 { return 1 + float64(drafts)/float64(streams) }
 
 // tiled has a kernel for four rows at a time, and graphed loses its graph to the first draft.
-func tiled(streams, drafts int) float64   { return float64((streams + drafts + 3) / 4) }
-func graphed(streams, drafts int) float64 { return 1.8 + 0.01*float64(drafts) }
+func tiled(streams, drafts int) float64 { return float64((streams + drafts + 3) / 4) }
+func graphed(_, drafts int) float64     { return 1.8 + 0.01*float64(drafts) }
 
 // text has a prompt, and then an output that copies a passage of it at about so many of its positions.
 func text(random *rand.Rand, prompt, output int, copied float64) (tokens []int32) {

@@ -26,8 +26,9 @@ const (
 
 const (
 	// DefaultTokens and MaxTokens are for num_speculative_tokens, which is only an upper bound.
-	DefaultTokens, MaxTokens = 15, 64
-	maxLookupMin             = 32
+	DefaultTokens = 15
+	MaxTokens     = 64
+	maxLookupMin  = 32
 )
 
 // Config says how a worker speculates. The zero value says that it does not.
