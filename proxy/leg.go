@@ -57,6 +57,12 @@ func startLeg(w *assignment, record *history.Leg, start *pb.Start, decodeLeg *le
 		turn: make(chan struct{}), opened: make(chan struct{}), ended: make(chan struct{}),
 	}
 	deliver := func(event legEvent) {
+		// There is nearly always room, and a select that may wait costs several times as much.
+		select {
+		case events <- event:
+			return
+		default:
+		}
 		select {
 		case events <- event:
 		case <-abandoned:
@@ -78,7 +84,7 @@ func (l *leg) call(ctx context.Context, start *pb.Start, deliver func(legEvent))
 	}
 	l.send(&pb.GenerateRequest{Kind: &pb.GenerateRequest_Start{Start: start}})
 	close(l.opened)
-	for {
+	for awaitsTurn := l.imports; ; {
 		message, err := l.stream.Recv()
 		if err != nil {
 			return err
@@ -96,9 +102,10 @@ func (l *leg) call(ctx context.Context, start *pb.Start, deliver func(legEvent))
 		if handsOver {
 			l.decodeLeg.supply(token)
 		}
-		if token != nil && l.imports {
+		if token != nil && awaitsTurn {
 			select {
 			case <-l.turn:
+				awaitsTurn = false
 			case <-ctx.Done():
 				return ctx.Err()
 			}

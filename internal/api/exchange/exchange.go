@@ -56,6 +56,8 @@ type Exchange struct {
 	w        http.ResponseWriter
 	control  *http.ResponseController
 	timeouts Timeouts
+	// renewed is when the write deadline was set.
+	renewed time.Time
 	// replyRoom is the part of Claim that is for a whole reply.
 	replyRoom int
 	// buffer has what is encoded and not yet sent.
@@ -214,7 +216,7 @@ func (x *Exchange) Flush() error {
 func (x *Exchange) Write(data []byte) error {
 	x.replied = true
 	for part := range slices.Chunk(data, writeBytes) {
-		_ = x.control.SetWriteDeadline(time.Now().Add(x.timeouts.Write))
+		x.renewWriteDeadline()
 		_, err := x.w.Write(part)
 		if err == nil {
 			err = x.control.Flush()
@@ -228,6 +230,17 @@ func (x *Exchange) Write(data []byte) error {
 		}
 	}
 	// Under HTTP/2 a deadline left standing would reset a stream that is only waiting for a token.
-	_ = x.control.SetWriteDeadline(time.Time{})
+	if x.Request.ProtoMajor > 1 {
+		_ = x.control.SetWriteDeadline(time.Time{})
+		x.renewed = time.Time{}
+	}
 	return nil
+}
+
+// renewWriteDeadline keeps a deadline that is nearly new, since moving its timer for every token is not free.
+func (x *Exchange) renewWriteDeadline() {
+	if time.Since(x.renewed) > x.timeouts.Write/100 {
+		x.renewed = time.Now()
+		_ = x.control.SetWriteDeadline(x.renewed.Add(x.timeouts.Write))
+	}
 }
