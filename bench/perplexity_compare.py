@@ -8,7 +8,6 @@ disagree at 16 bits, which would mean that they were not given the same tokens.
 
 import argparse
 import math
-import os
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -19,6 +18,7 @@ import gguf_for_server
 import gguf_weights
 import reports
 import tokenizers
+from engine_compare import usable_cores
 from engine_rows import EXPERTS
 from engine_sides import converted
 from ik_llama_cpp_side import Installation
@@ -44,12 +44,14 @@ def baton_perplexity(engine: baton_side.Program) -> float:
 
 
 def measure(model: str, peer: Installation) -> Iterator[tuple[str, Figure]]:
-    binary, threads, folder = baton_side.build("engine"), os.cpu_count() or 1, Path()
+    binary, threads, folder = baton_side.build("engine"), len(usable_cores()), Path()
     for name, quantization in {BATON_16: "none", "int8": "int8", "int4": "int4"}.items():
         with baton_side.run(binary, "-model", model, "-quantization", quantization) as engine:
             folder = Path(engine.about["folder"])
             yield name, (engine.about["weight_bytes"], baton_perplexity(engine))
-    write = partial(gguf_weights.convert, folder, "f16", add_tokenizer=gguf_for_server.add_tokenizer)
+    write = partial(
+        gguf_weights.convert, folder, "f16", add_tokenizer=gguf_for_server.add_tokenizer
+    )
     whole = converted(folder, gguf_weights, "f16-with-tokenizer.gguf", write)
     files = {f"ik_llama.cpp's {w}": peer.quantized(whole, w) for w in ("Q4_K_M", "Q4_0")}
     for name, path in ({PEER_16: whole} | files).items():
