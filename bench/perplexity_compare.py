@@ -53,7 +53,7 @@ def measure(model: str, peer: Installation) -> Iterator[tuple[str, Figure]]:
         gguf_weights.convert, folder, "f16", add_tokenizer=gguf_for_server.add_tokenizer
     )
     whole = converted(folder, gguf_weights, "f16-with-tokenizer.gguf", write)
-    files = {f"ik_llama.cpp's {w}": peer.quantized(whole, w) for w in ("Q4_K_M", "Q4_0")}
+    files = {f"ik_llama.cpp's {w}": peer.quantized(whole, w) for w in ("Q8_0", "Q4_K_M", "Q4_0")}
     for name, path in ({PEER_16: whole} | files).items():
         yield name, (path.stat().st_size, peer.perplexity(path, TEXT, WINDOW, threads))
 
