@@ -221,9 +221,9 @@ def main() -> int:
                     reports.write(path, reports.ENGINE_VERSION, content)
         quantized = {at: r for at, r in measured.items() if ROWS[at[0]].models == QUANTIZED}
         others = {at: r for at, r in measured.items() if at not in quantized}
-        for kind, part in {"engine": others, "quantized": quantized}.items():
-            if part:
-                publish(kind, model, part, arguments.quick)
+        for kind, figures in {"engine": others, "quantized": quantized}.items():
+            if figures:
+                publish(kind, model, figures, arguments.quick)
     return int(failed)
 
 

@@ -119,8 +119,8 @@ class Sides:
         self.about[rival], self.settings[rival] = peer.describe(files[IK_TYPES[rival][0]]), []
         states = {"on": True, "off": False}
         for (weights, path), repack, flash in itertools.product(files.items(), states, states):
-            options = {"repack": states[repack], "flash_attention": states[flash]}
-            measure = partial(peer.measure, path, threads=len(self.cores), **options)
+            on_cores = partial(peer.measure, path, threads=len(self.cores))
+            measure = partial(on_cores, repack=states[repack], flash_attention=states[flash])
             name = f"{weights}, repacking {repack}, flash attention {flash}"
             self.settings[rival].append(Setting(name, measure))
 

@@ -39,9 +39,9 @@ func checkAgainstPlain(set kernelSet) error {
 // height, and returns all the outputs.
 func runProbe(set kernelSet, format device.MatrixShape) (outputs []float32, err error) {
 	const width, headSize, maxRows = 20, 18, 12
-	inner := 20
-	if format.MadeAtLoad() {
-		inner += device.QuantizedBlock
+	inner, steps := 20, []int{maxRows, 6, 5, 4, 3, 2, 1}
+	if format.MadeAtLoad() { // which has other tiles for a step that takes two, and whole blocks beside partial ones
+		inner, steps = inner+device.QuantizedBlock, append(steps, 7, 11)
 	}
 	dev, err := open(set, 1)
 	if err != nil {
@@ -60,7 +60,7 @@ func runProbe(set kernelSet, format device.MatrixShape) (outputs []float32, err 
 	x, qkv := p.buffer(maxRows, width), p.buffer(maxRows, 4*headSize)
 	attended, gated := p.buffer(maxRows, 2*headSize), p.buffer(maxRows, inner)
 	kv, kvErr := dev.NewKVCache(device.KVShape{
-		Layers: device.FullLayers(1, 1, headSize), Blocks: 3, BlockSize: 16, DType: format.DType, Float8: format.Code == device.E4M3,
+		Layers: device.FullLayers(1, 1, headSize), Blocks: 4, BlockSize: 16, DType: format.DType, Float8: format.Code == device.E4M3,
 	})
 	p.keep(kv, kvErr)
 	q, queueErr := dev.NewQueue()
@@ -70,8 +70,8 @@ func runProbe(set kernelSet, format device.MatrixShape) (outputs []float32, err 
 	}
 
 	tokens, start := []int32{3, 1, 4, 11, 5, 9, 2, 6, 0, 8, 7, 10}, 0
-	for _, rows := range []int{maxRows, 6, 5, 4, 3, 2, 1} {
-		q.Begin(kv, []device.Sequence{{Tokens: tokens[:rows], Start: start, Blocks: []device.BlockID{2, 0, 1}}})
+	for _, rows := range steps {
+		q.Begin(kv, []device.Sequence{{Tokens: tokens[:rows], Start: start, Blocks: []device.BlockID{2, 0, 1, 3}}})
 		q.Embed(x, table)
 		q.Norm(x, x, norm)
 		q.Linear(qkv, x, toQKV)
