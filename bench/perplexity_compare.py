@@ -19,7 +19,6 @@ import gguf_weights
 import reports
 import tokenizers
 from engine_compare import usable_cores
-from engine_rows import EXPERTS
 from engine_sides import converted
 from ik_llama_cpp_side import Installation
 from reports import Table, column
@@ -75,7 +74,7 @@ def compare(model: str, peer: Installation) -> tuple[Table, dict[str, Any]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", nargs="+", default=[baton_side.SMOLLM2, *EXPERTS])
+    parser.add_argument("--model", nargs="+", default=[baton_side.SMOLLM2])
     parser.add_argument("--ik-llama-cpp", type=Path, required=True, metavar="FOLDER")
     parser.add_argument("--results", type=Path, default=reports.FOLDER, metavar="FOLDER")
     arguments = parser.parse_args()
