@@ -14,7 +14,7 @@ type GPU interface {
 
 // GPUFallbacks counts the times that a faster way to compute was given up.
 type GPUFallbacks struct {
-	// GraphCapture counts decode steps whose CUDA graph could not be captured.
+	// GraphCapture counts steps whose CUDA graph could not be captured.
 	GraphCapture int64
 	// CuBLASLt counts the times that the library was missing or failed its check.
 	CuBLASLt int64
@@ -38,3 +38,10 @@ type GPUPool struct {
 	// pool names a block with all heads, so that it is the same at every number of ranks.
 	Layout string
 }
+
+// A GPU replays a step as a CUDA graph if it has at most MaxGraphRows tokens, and no sequence has more than
+// MaxGraphTokens. That covers decoding, checking drafts, and the first step after a hand-off.
+const (
+	MaxGraphRows   = 512
+	MaxGraphTokens = 16
+)

@@ -11,7 +11,7 @@ import (
 func RegisterGPUFallback(registry prometheus.Registerer, kind string, count func() int64) {
 	promauto.With(registry).NewCounterFunc(prometheus.CounterOpts{
 		Name: "baton_gpu_fallbacks_total", Help: "Times that the GPU fell back to a slower path. " +
-			"graph_capture counts decode steps whose CUDA graph could not be captured; the worker tries again later. " +
+			"graph_capture counts steps whose CUDA graph could not be captured; the worker tries again later. " +
 			"cublaslt is 1 if that library is missing or failed its check, which makes long prompts slower.",
 		ConstLabels: prometheus.Labels{"kind": kind},
 	}, func() float64 { return float64(count()) })

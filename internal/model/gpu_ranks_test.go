@@ -20,7 +20,7 @@ import (
 
 // A transcript is all that a model computes for three requests.
 type transcript struct {
-	// logits are those of the prompts' steps, and then of one decode step.
+	// logits are those of the prompts' step, of two steps with a few tokens for each request, and of one decode step.
 	logits []float32
 	draws  [][]sampler.Result
 	kv     []byte
@@ -45,7 +45,17 @@ func transcribe(t *testing.T, dir string, dev device.Device, gpus []device.Devic
 		g.Prompt, g.Output = g.Prompt[:len(g.Prompt)-1], g.Prompt[len(g.Prompt)-1:]
 	}
 	decode, _ := nextStep(all)
-	for _, batch := range []*model.Batch{&prompts, decode} {
+	// These save no state, and the steps after them overwrite their KV.
+	ahead := func(tokensAndLogits ...[2]int) *model.Batch {
+		batch := &model.Batch{}
+		for i, counts := range tokensAndLogits {
+			s := decode.Sequences[i]
+			s.Tokens, s.LogitRows, s.Saves = all[0].Prompt[:counts[0]], counts[1], nil
+			batch.Sequences = append(batch.Sequences, s)
+		}
+		return batch
+	}
+	for _, batch := range []*model.Batch{&prompts, ahead([2]int{2, 1}, [2]int{3, 3}), ahead([2]int{1, 1}, [2]int{2, 1}, [2]int{2, 1}), decode} {
 		logits, err := m.Logits(kv, batch)
 		check(t, err)
 		got.logits = append(got.logits, logits...)
@@ -82,7 +92,7 @@ type ranksCase struct {
 	usual []int
 }
 
-// run compares each size with one GPU.
+// run compares each size with one GPU that uses no graphs.
 func (c ranksCase) run(t *testing.T, opts cuda.Options, compare func(t *testing.T, got, want transcript)) {
 	sizes := c.usual
 	if standin.Real() || os.Getenv("BATON_TEST_EVERY_SIZE") == "1" {
@@ -101,7 +111,9 @@ func (c ranksCase) run(t *testing.T, opts cuda.Options, compare func(t *testing.
 			if c.edits != "" {
 				editConfig(t, dir, c.edits)
 			}
-			alone := openGPU(t, opts)
+			eager := opts
+			eager.EnforceEager = true
+			alone := openGPU(t, eager)
 			want := transcribe(t, dir, alone, []device.Device{alone}, c.opts)
 			for _, ranks := range sizes {
 				t.Run(fmt.Sprint(ranks, " ranks"), func(t *testing.T) {

@@ -28,6 +28,11 @@ type tileList struct {
 	mostTokens int // in a tile
 }
 
+// pad adds tiles that have no tokens, and sizes the launch for tiles of so many.
+func (l *tileList) pad(tiles, mostTokens int) {
+	l.tiles, l.mostTokens = append(l.tiles, make([]attentionTile, tiles-len(l.tiles))...), mostTokens
+}
+
 type attentionTile = C.struct_AttentionTile
 
 func keysOf(t attentionTile) int { return int(t.end_key - t.first_key) }
@@ -60,6 +65,11 @@ func (g *gpu) attentionPlanner(kind layerKind, queryHeads int) *attentionPlanner
 	}
 }
 
+// graphTileTokens is the number of a sequence's tokens that the blocks of one decode tile have room for. They read the KV once.
+func (a *attentionPlanner) graphTileTokens() int {
+	return max(a.decode.queries()/(a.heads.queries/a.heads.keys), 1)
+}
+
 // maxPartials bounds a step's partial results. Invariant spans have a fixed length,
 // so it takes more of them, though wide heads get no more memory than others. Tokens that find
 // none left keep their keys whole, in the prefill kernel, which in that mode gives the same bits.
@@ -68,12 +78,15 @@ func (a *attentionPlanner) maxPartials() int {
 	if a.invariant {
 		return 64/a.decode.slices()*a.wantedDecodeTiles + prefill
 	}
-	return 2*a.wantedDecodeTiles + prefill
+	return 2*a.wantedDecodeTiles*a.graphTileTokens() + prefill
 }
 
 // eachTile visits the step's tokens in runs of one sequence. Each tile has all the keys that its tokens see.
 func (a *attentionPlanner) eachTile(s *step, tables []int, visit func(attentionTile)) {
 	first, tileTokens := 0, a.prefill.queries()
+	if s.forGraph {
+		tileTokens = a.graphTileTokens()
+	}
 	for i, q := range s.sequences {
 		for done := 0; done < q.rows; done += tileTokens {
 			tokens, position := C.int(min(tileTokens, q.rows-done)), s.rows[first+done].position
@@ -87,19 +100,23 @@ func (a *attentionPlanner) eachTile(s *step, tables []int, visit func(attentionT
 }
 
 // planAttention completes the plan for one of the cache's kinds. For a graph it pads
-// the plan, so that the launches do not depend on the lengths.
-func (g *gpu) planAttention(s *step, kind, queryHeads int, forGraph bool) {
+// the plan, so that the launches depend neither on the lengths nor on which rows share a sequence.
+func (g *gpu) planAttention(s *step, kind, queryHeads int) {
 	a, p := g.attentionPlanner(s.kv.kinds[kind], queryHeads), &s.attention[kind]
 	*p = attentionPlan{tables: p.tables, rows: p.rows[:0], decode: tileList{tiles: p.decode.tiles[:0]}, prefill: tileList{tiles: p.prefill.tiles[:0]}}
 	a.listRows(s, p)
 	a.listTiles(s, p)
-	if forGraph {
-		tiles := s.launchedRows + a.wantedDecodeTiles
-		for tiles < len(p.decode.tiles) {
-			tiles *= 2
-		}
-		p.decode.tiles = append(p.decode.tiles, make([]attentionTile, tiles-len(p.decode.tiles))...)
-		p.decode.mostTokens, p.mergedRows = 1, s.launchedRows
+	if !s.forGraph {
+		return
+	}
+	tiles := s.launchedRows + a.wantedDecodeTiles
+	for tiles < len(p.decode.tiles) {
+		tiles *= 2
+	}
+	p.decode.pad(tiles, a.graphTileTokens())
+	p.mergedRows = s.launchedRows
+	if len(p.prefill.tiles) > 0 { // which found no partials left
+		p.prefill.pad(s.launchedRows, a.graphTileTokens())
 	}
 }
 
@@ -116,9 +133,10 @@ func (a *attentionPlanner) listRows(s *step, p *attentionPlan) {
 }
 
 func (a *attentionPlanner) listTiles(s *step, p *attentionPlan) {
+	decodes := func(t attentionTile) bool { return s.forGraph || t.tokens == 1 }
 	decodeKeys, prefillKeys := 0, 0
 	a.eachTile(s, p.tables, func(t attentionTile) {
-		if t.tokens == 1 {
+		if decodes(t) {
 			decodeKeys += keysOf(t)
 		} else {
 			prefillKeys += keysOf(t) * a.prefill.blocks(int(t.tokens), a.heads)
@@ -131,7 +149,7 @@ func (a *attentionPlanner) listTiles(s *step, p *attentionPlan) {
 	maxPartials := a.maxPartials()
 	a.eachTile(s, p.tables, func(t attentionTile) {
 		list, cut := &p.prefill, spans{count: 1}
-		if t.tokens == 1 {
+		if decodes(t) {
 			list, cut = &p.decode, a.cut(t, (keysOf(t)+decodeSpan/2)/decodeSpan)
 		} else if wanted := keysOf(t) / prefillSpan; wanted > 1 {
 			cut = a.cut(t, wanted)

@@ -96,7 +96,7 @@ type layerKind struct {
 	storeLatent        kernel // only for a latent kind
 }
 
-// decodeFor returns the kernel for tiles of one token. A latent has more query heads than a decode block
+// decodeFor returns the kernel for decode tiles. A latent has more query heads than a decode block
 // takes, and prefill's blocks read it half as often. In invariant mode both give the same bits.
 func (k layerKind) decodeFor(queryHeads int) attentionKernel {
 	if k.IsLatent() && queryHeads > k.decode.queries() {

@@ -195,6 +195,7 @@ func TestLongAttention(t *testing.T) {
 func TestAShortTurnAfterALongPrefixSplitsItsKeys(t *testing.T) {
 	const turn = 5
 	for name, opts := range modes {
+		opts.EnforceEager = true // a graph would give so few tokens to the decode kernel
 		for c, dtype := range inBothFormats(onHardware(
 			[]attentionCase{{3, 1, 32, 16, 1026}, {1, 1, 64, 16, 1026}, {2, 1, 128, 16, 1026}, {2, 1, 256, 16, 1026}}, attentionCase{32, 8, 128, 16, 9000},
 		)) {
@@ -225,7 +226,7 @@ func plannedStep(t *testing.T, opts Options, layers []device.KVLayer, heads, sta
 	g, s := &gpu{Options: opts, hardware: &driver.Device{Multiprocessors: h100SMs}}, &step{}
 	blocks := make([]device.BlockID, divideUp(start+tokens, 16)*len(layout.Groups))
 	check(t, s.plan(&kvCache{layout: layout, kinds: kinds}, []device.Sequence{{Tokens: make([]int32, tokens), Start: start, Blocks: blocks}}))
-	g.planAttention(s, 0, heads, false)
+	g.planAttention(s, 0, heads)
 	return s, g.attentionPlanner(kinds[0], heads)
 }
 

@@ -8,7 +8,7 @@
 //
 // A queue checks each operation and notes its launches (ops.go, linear.go, experts.go,
 // attention.go, deltanet.go). They are submitted when the step ends (submitter.go), as a graph if it
-// is a decode step (graph.go). The ranks of a group (group.go, groupqueue.go) have a queue
+// has short sequences (graph.go). The ranks of a group (group.go, groupqueue.go) have a queue
 // each, and share one submitter. Only the Close methods free memory, and no step waits
 // for the whole device, because another library's kernel may be blocked on a peer.
 package cuda

@@ -146,6 +146,30 @@ func TestOneGraphServesAnyStatesAndItsPaddingWritesNone(t *testing.T) {
 	}
 }
 
+func TestOneGraphServesRunsOfTokensAndTheirSaves(t *testing.T) {
+	run := func(opts Options) (r *recurrence, outputs []float32, states []byte) {
+		r = newBench(t, openGPU(t, opts), device.Float16).recurrence(recurrentCase{smallDelta, 1, 1}, 6)
+		check(t, r.queue.(*queue).Reserve(device.Workload{Rows: 16, LogitRows: 16, Length: 32, Heads: 1, KV: r.kv.Layout().KVShape, Recurrent: smallDelta}))
+		buffers, drafted := r.buffers(16), r.inPlace(1, 8, 3)
+		drafted.Saves = []device.StateSave{{Tokens: 9, Blocks: r.states[1]}, {Tokens: 10, Blocks: r.states[4]}, {Tokens: 11, Blocks: r.states[5]}}
+		outputs = slices.Concat(
+			r.step(buffers, r.inPlace(0, 3, 1), r.inPlace(2, 0, 2), drafted, r.inPlace(3, 1, 4)),
+			r.step(buffers, r.inPlace(4, 10, device.MaxGraphTokens)),
+			r.step(buffers, r.inPlace(5, 11, 2), r.inPlace(0, 4, 7)),
+		)
+		for state := range r.states {
+			states = append(states, r.saved(state)...)
+		}
+		return r, outputs, states
+	}
+	_, want, wantStates := run(Options{EnforceEager: true})
+	r, got, states := run(Options{})
+	r.wantNear(got, want, 0)
+	if graphs := len(r.queue.(*queue).graphs.known); graphs != 1 || !bytes.Equal(states, wantStates) {
+		t.Errorf("got %d graphs, want 1; the states are the same: %v", graphs, bytes.Equal(states, wantStates))
+	}
+}
+
 func TestTheSizeOfARecurrenceBlockChangesNoBit(t *testing.T) {
 	c, g := recurrentCase{smallDelta, 1, 18}, openOwnGPU(t, Options{})
 	var states [][]byte

@@ -9,15 +9,14 @@ import (
 )
 
 const (
-	maxGraphRows = 512
-	// maxGraphs is several times what one model needs. Beyond it the longest unused one goes.
+	// maxGraphs is more than one model needs. Beyond it the longest unused one goes.
 	maxGraphs = 128
 	// After a capture fails, so many steps with no graph pass before the next try. The
 	// number doubles with each failure in a row, since a capture costs several steps' time.
 	firstCapturePause, maxCapturePause = 16, 1 << 14
 )
 
-// graphRows rounds a decode step up to one of a few sizes, so that few graphs serve all.
+// graphRows rounds a step up to one of a few sizes, so that few graphs serve all.
 func graphRows(rows int) int {
 	const evenStep = 64
 	if rows <= evenStep {
@@ -26,9 +25,9 @@ func graphRows(rows int) int {
 	return roundUp(rows, evenStep)
 }
 
-// graphs replays lists of work that it has seen before. Tokens, lengths and block
-// tables are device data, so decode steps of one size give the same list; and as
-// the whole list is the key, a graph can never be stale.
+// graphs replays lists of work that it has seen before. Tokens, lengths, block tables and
+// the sequence that a row belongs to are device data, so steps of one size give the same list;
+// and as the whole list is the key, a graph can never be stale.
 type graphs struct {
 	// known has the most recently used first.
 	known    []knownGraph

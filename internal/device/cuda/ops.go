@@ -143,7 +143,7 @@ func (q *queue) KeepLogitRows(buffers ...device.Buffer) {
 	}
 	for _, b := range kept {
 		q.note(launch(q.gpu.kernels.keepRows, grid{X: divideUp(b.stride/chunk, threads)}, threads, C.struct_KeepRowsArguments{
-			x: b.base, stride: C.int(b.stride), sources: q.step.at.sources, first: C.int(first), end: C.int(len(q.step.rows)),
+			x: b.base, stride: C.int(b.stride), sources: q.step.at.sources, first: C.int(first), end: C.int(q.step.launchedRows),
 		}))
 	}
 }

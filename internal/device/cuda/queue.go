@@ -122,15 +122,8 @@ func (q *queue) Begin(kv device.KVCache, sequences []device.Sequence) {
 	default:
 		q.kernels = q.gpu.kernels.of[cache.layout.DType]
 		q.Check(q.step.plan(cache, sequences))
+		q.step.launchFor(!q.graphs.disabled && q.step.fitsGraph())
 	}
-	if q.mayBeGraph() {
-		q.step.launchedRows = graphRows(len(q.step.rows))
-	}
-}
-
-func (q *queue) mayBeGraph() bool {
-	rows := len(q.step.rows)
-	return q.step.decodes && !q.graphs.disabled && rows > 0 && rows <= maxGraphRows
 }
 
 // ready reports whether the step is sound and has rows, and sees that the device knows them.
@@ -145,7 +138,7 @@ func (q *queue) ready() bool {
 			to = &q.keptRows
 		}
 		for i := range s.attention {
-			q.gpu.planAttention(s, i, q.queryHeads, q.mayBeGraph())
+			q.gpu.planAttention(s, i, q.queryHeads)
 		}
 		s.planStates()
 		s.sent = q.Check(to.send(q.gpu, q.stream, s.sections()...))

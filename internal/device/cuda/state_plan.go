@@ -13,6 +13,9 @@ import (
 // The kernels' arguments must have room for every save.
 const _ = uint(C.MAX_STATE_SAVES - device.MaxStateSaves)
 
+// A graph has one tile for each sequence.
+const _ = uint(C.DELTA_TILE_TOKENS - device.MaxGraphTokens)
+
 // A statePlan says which states a step reads and saves. It serves every recurrent layer, and is empty if there is none.
 type statePlan struct {
 	sequences            []C.struct_DeltaSequence
@@ -46,7 +49,7 @@ func (s *step) addStates(given device.Sequence) {
 	s.states.sequences = append(s.states.sequences, q)
 }
 
-// planStates completes the plan. Each row that pads a graph becomes a sequence with no tokens, state or saves.
+// planStates completes the plan. A graph has as many sequences as rows, and those that pad it have no tokens, state or saves.
 func (s *step) planStates() {
 	p := &s.states
 	if len(p.sequences) == 0 {
@@ -54,7 +57,7 @@ func (s *step) planStates() {
 	}
 	// Blocks start in order, and the longest should not be left for last.
 	slices.SortStableFunc(p.sequences, func(a, b C.struct_DeltaSequence) int { return cmp.Compare(b.tokens, a.tokens) })
-	for range s.launchedRows - len(s.rows) {
+	for s.forGraph && len(p.sequences) < s.launchedRows {
 		p.sequences = append(p.sequences, C.struct_DeltaSequence{state: -1})
 	}
 	for i, q := range p.sequences {

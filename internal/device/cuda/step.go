@@ -23,7 +23,9 @@ type step struct {
 	// decodes is set if every sequence has one token, and no row has been dropped.
 	decodes bool
 	dropped bool
-	// launchedRows is len(rows), rounded up if the step may become a graph.
+	// forGraph is set if the step may become a graph. Its lists are then padded, so that its launches depend on launchedRows alone.
+	forGraph bool
+	// launchedRows is len(rows), rounded up for a graph.
 	launchedRows int
 	carries      bool
 
@@ -62,8 +64,20 @@ func (s *step) plan(kv *kvCache, sequences []device.Sequence) error {
 		s.longest = max(s.longest, given.Start+len(given.Tokens))
 		s.decodes = s.decodes && len(given.Tokens) == 1
 	}
-	s.launchedRows = len(s.rows)
+	s.launchFor(false)
 	return nil
+}
+
+func (s *step) fitsGraph() bool {
+	return len(s.rows) <= device.MaxGraphRows && !slices.ContainsFunc(s.sequences, func(q sequence) bool { return q.rows > device.MaxGraphTokens })
+}
+
+// launchFor sizes the launches for the rows that the step now has.
+func (s *step) launchFor(graph bool) {
+	s.forGraph, s.launchedRows = graph && len(s.rows) > 0, len(s.rows)
+	if s.forGraph {
+		s.launchedRows = graphRows(len(s.rows))
+	}
 }
 
 // addTable gives each kind of layer a table of its own groups, from the start of its window on.
@@ -86,7 +100,7 @@ func (s *step) keepsEveryRow() bool {
 	return !slices.ContainsFunc(s.sequences, func(q sequence) bool { return q.logitRows < q.rows })
 }
 
-// keepLogitRows drops the other rows, and returns the first that changes place.
+// keepLogitRows drops the other rows, and returns the first that must be moved. A graph moves all, some to their own places.
 func (s *step) keepLogitRows() (firstMoved int) {
 	s.sources = s.sources[:0]
 	end := 0
@@ -103,13 +117,19 @@ func (s *step) keepLogitRows() (firstMoved int) {
 		q.rows = q.logitRows
 	}
 	s.rows = s.rows[:len(s.sources)]
-	s.launchedRows, s.decodes, s.sent = len(s.rows), false, false
-	s.dropped, s.states = true, s.states.emptied()
-	return firstMoved
+	s.launchFor(s.forGraph)
+	s.decodes, s.sent, s.dropped, s.states = false, false, true, s.states.emptied()
+	if !s.forGraph {
+		return firstMoved
+	}
+	for row := len(s.rows); row < s.launchedRows; row++ {
+		s.sources = append(s.sources, int32(row))
+	}
+	return 0
 }
 
-// sections lists what the device needs. For a given launchedRows, the block
-// tables are the first thing in a decode step whose length varies.
+// sections lists what the device needs. The block tables come last,
+// since their length varies among the steps that share a graph.
 func (s *step) sections() []section {
 	padded := s.rows
 	for len(padded) < s.launchedRows {
@@ -123,5 +143,5 @@ func (s *step) sections() []section {
 		sections = append(sections,
 			section{bytesOf(p.rows), &p.rowsAt}, section{bytesOf(p.decode.tiles), &p.decode.at}, section{bytesOf(p.prefill.tiles), &p.prefill.at})
 	}
-	return append(sections, section{bytesOf(s.blocks), &s.at.blocks}, section{bytesOf(s.sources), &s.at.sources})
+	return append(sections, section{bytesOf(s.sources), &s.at.sources}, section{bytesOf(s.blocks), &s.at.blocks})
 }

@@ -117,7 +117,7 @@ func (s *submitter) submit() {
 
 func (s *submitter) enqueue(all []work) error {
 	first := s.ranks[0]
-	if !first.mayBeGraph() || len(s.notices) > 0 {
+	if !first.step.forGraph || len(s.notices) > 0 {
 		return enqueueAll(first.stream, all)
 	}
 	// One graph has every rank's work, but takes its turn in rank 0's stream alone. It must

@@ -50,7 +50,7 @@ func bucket(n int) int {
 const exactBuckets, buckets = 16, 33
 
 // costs is what steps take on this worker. Nothing is assumed of their shape: a kernel's
-// tiles make some numbers of rows cheap, and on a GPU the first draft costs a graph and an overlap.
+// tiles make some numbers of rows cheap, and on a GPU the first draft costs the overlap of steps.
 type costs struct {
 	steps     int
 	byStreams [buckets]batchCosts

@@ -3,7 +3,11 @@
 // samples, or worked out from a GPU's data sheet. Times are in seconds.
 package costmodel
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/baton-serving/baton/internal/device"
+)
 
 // Sizes returns the hardware of a worker of so many ranks, or says why there can be none.
 type Sizes func(ranks int) (Hardware, error)
@@ -62,21 +66,22 @@ type Costs struct {
 	PerContextToken, PerPair float64
 	// PerRequest is the way from client to engine and back.
 	PerRequest float64
-	// promptLaunch is the least time of a step with a prompt or drafts in it. Only an estimate has one.
-	promptLaunch float64
+	// eagerLaunch is the least time of a step that is no CUDA graph. Only an estimate has one.
+	eagerLaunch float64
 }
 
 // Step is the size of a step.
 type Step struct {
 	Tokens, Samples int
-	// Drafts counts those of Tokens and of Samples that are speculation's.
-	Drafts         int
-	Context, Pairs float64
+	Context, Pairs  float64
+	// Eager is set if one of its sequences rules out a CUDA graph.
+	Eager bool
 }
 
 // Add takes in a chunk of one sequence.
 func (s *Step) Add(start, end int, samples bool) {
 	s.Tokens += end - start
+	s.Eager = s.Eager || end-start > device.MaxGraphTokens
 	s.Context += float64(end)
 	s.Pairs += float64(end-start-1) * float64(start+end) / 2
 	if samples {
@@ -89,8 +94,8 @@ func (c *Costs) Seconds(s Step) float64 {
 	samples := float64(max(1, s.Samples))
 	others := c.Prompt.At(float64(s.Tokens)) - c.Prompt.At(samples)
 	seconds := c.Streams.At(samples) + others + c.attention(s)
-	if s.Tokens > s.Samples || s.Drafts > 0 {
-		return max(seconds, c.promptLaunch)
+	if s.Eager || s.Tokens > device.MaxGraphRows {
+		return max(seconds, c.eagerLaunch)
 	}
 	return seconds
 }

@@ -130,8 +130,18 @@ func TestRanksDivideTheWeightsAndPayForExchanges(t *testing.T) {
 
 	gpu, _ = ParseGPU("H100")
 	h, err = Estimate{GPU: gpu, Model: shape, TypicalLength: 1000}.At(8)
-	if prompt, decode := h.Alone.Seconds(Step{Tokens: 16, Samples: 1}), h.Alone.Seconds(Step{Tokens: 16, Samples: 16}); err != nil || math.Abs(prompt-0.0192) > 1e-9 || decode > 0.004 {
-		t.Errorf("on 8 GPUs a short prompt takes %v s and a step of decode %v s (%v)", prompt, decode, err)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for tokens, isGraph := range map[int]bool{1: true, 2: true, 16: true, 17: false} {
+		step := Step{Tokens: 8, Samples: 8}
+		step.Add(100, 100+tokens, true)
+		if took := h.Alone.Seconds(step); isGraph && took > 0.005 || !isGraph && math.Abs(took-0.0192) > 1e-9 {
+			t.Errorf("on 8 GPUs, 8 streams and a chunk of %d tokens take %v s", tokens, took)
+		}
+	}
+	if drafts, took, _ := (Speculation{Acceptance: 1, MaxDrafts: 20}).Best(Step{Tokens: 1, Samples: 1}, 20, h.Alone.Seconds); drafts != 15 || took > 0.005 {
+		t.Errorf("a stream gets %d drafts in %v s, and a graph holds 15", drafts, took)
 	}
 }
 

@@ -24,7 +24,7 @@ const (
 	// Each token decays every value of a recurrent state, and takes it into three multiply-adds. That is in float32, without tensor cores.
 	stateOperations = 7
 	float32Share    = 1.0 / 16
-	// A step with a prompt is no graph, and one thread makes about 25 calls of 3 µs for each layer of each rank.
+	// In a step that is no graph, one thread makes about 25 calls of 3 µs for each layer of each rank.
 	layerLaunchSeconds = 75e-6
 )
 
@@ -91,7 +91,7 @@ func (e Estimate) steps(ranks float64) Costs {
 	}
 	costs := Costs{PerRequest: requestSeconds}
 	if ranks > 1 {
-		costs.promptLaunch = ranks * float64(len(m.KV.Layers)) * layerLaunchSeconds
+		costs.eagerLaunch = ranks * float64(len(m.KV.Layers)) * layerLaunchSeconds
 	}
 	// A step reads and writes the state of each of its sequences, and each row goes through one.
 	stateBytes := float64(m.KV.StateBytes()) / ranks

@@ -1,5 +1,7 @@
 package costmodel
 
+import "github.com/baton-serving/baton/internal/device"
+
 // Speculation describes the drafts of speculative decoding. The zero value has none.
 type Speculation struct {
 	// Acceptance is the chance that a draft is accepted if those before it are.
@@ -29,7 +31,7 @@ func (s Speculation) Best(streams Step, limit int, seconds func(Step) float64) (
 		chance *= s.Acceptance
 		expected += chance
 		rows := streams.Tokens * (1 + count)
-		drafted := Step{Tokens: rows, Samples: rows, Drafts: rows - streams.Tokens, Context: streams.Context, Pairs: float64(count) * streams.Context}
+		drafted := Step{Tokens: rows, Samples: rows, Context: streams.Context, Pairs: float64(count) * streams.Context, Eager: 1+count > device.MaxGraphTokens}
 		if cost := seconds(drafted) + float64(count)*s.DraftCost*plain; expected/cost > tokens/took {
 			drafts, took, tokens = count, cost, expected
 		}

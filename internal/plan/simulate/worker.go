@@ -138,6 +138,8 @@ func (w *worker) account(plan *scheduler.Plan, drafted float64) float64 {
 		all.Add(chunk.Start, chunk.End, chunk.Sampled > 0)
 		if chunk.End-chunk.Start == 1 {
 			streams.Add(chunk.Start, chunk.End, chunk.Sampled > 0)
+		} else if chunk.Seq.Destination == scheduler.Export {
+			all.Eager = true // each layer's KV is announced as it is done
 		}
 	}
 	c, seconds := w.cluster, max(w.seconds(all), drafted)
