@@ -14,6 +14,9 @@ const (
 	timingMemory, fewSamples = 8, 2.5
 	// keptPerStep halves a timing's weight in 1,000 steps that do not measure it.
 	keptPerStep = 0.9993
+	// caution raises what drafts are believed to add to a step. Near break-even, the number
+	// that looks best is mostly the one whose cost was underestimated.
+	caution = 1.08
 	// Beyond the most drafts that have been tried, one is taken to cost untriedShare of what
 	// others did, and at least untriedRowCost of a stream's row.
 	untriedShare, untriedRowCost = 0.75, 0.05
@@ -118,7 +121,7 @@ func (b *batchCosts) points() []point {
 	ceiling := math.Inf(1)
 	for _, measured := range slices.Backward(b.drafted[:]) {
 		if trust := measured.trust(); trust > 0 {
-			cost := 1 + trust*(measured.value-1)
+			cost := 1 + caution*trust*(measured.value-1)
 			ceiling = min(ceiling, cost)
 			if measured.weight < fewSamples {
 				cost = ceiling
