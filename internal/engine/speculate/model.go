@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	// ModelStreams and ModelBatchTokens bound the sequences and the tokens of a draft model's step.
-	ModelStreams     = 64
+	// ModelStreams bounds the sequences of a draft model's step.
+	ModelStreams = 64
+	// ModelBatchTokens bounds its tokens.
 	ModelBatchTokens = ModelStreams * maxLag
 	// maxLag is the most tokens that a stream's first draft step takes in. One that lags more must catch up.
 	maxLag = 8

@@ -25,10 +25,11 @@ const (
 )
 
 const (
-	// DefaultTokens and MaxTokens are for num_speculative_tokens, which is only an upper bound.
+	// DefaultTokens is for num_speculative_tokens, which is only an upper bound.
 	DefaultTokens = 15
-	MaxTokens     = 64
-	maxLookupMin  = 32
+	// MaxTokens is the most that it may be.
+	MaxTokens    = 64
+	maxLookupMin = 32
 )
 
 // Config says how a worker speculates. The zero value says that it does not.
