@@ -53,6 +53,7 @@ func (b *bench) proxies(ctx context.Context) ([]comparison.Row, error) {
 			return nil, err
 		}
 		var rows []comparison.Row
+		pacedGoals := []comparison.Target{{AtLeast: 1}, {}}
 		for i, path := range []string{"gRPC path", "Pass-through"} {
 			ours, theirs := all[i+1], all[0]
 			versus := func(work, unit, figure string, goal comparison.Target) comparison.Row {
@@ -61,7 +62,7 @@ func (b *bench) proxies(ctx context.Context) ([]comparison.Row, error) {
 			rows = append(rows,
 				versus("streamed requests", "requests/s", "rate", comparison.Target{AtLeast: 1}),
 				versus("the same, by CPU time", "requests/s", "capacity", comparison.Target{AtLeast: 1}),
-				versus("tokens 10 ms apart, by CPU time", "requests/s", "paced", comparison.Target{}),
+				versus("tokens 10 ms apart, by CPU time", "requests/s", "paced", pacedGoals[i]),
 				comparison.Alone(path+": added to the first token", "ms", ours["added"], comparison.Target{AtMost: 1}))
 		}
 		return append(rows, comparison.Alone("vllm-router: added to the first token", "ms", all[0]["added"], comparison.Target{})), nil
