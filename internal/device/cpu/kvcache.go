@@ -57,12 +57,14 @@ func (c *kvCache) ReadBlocks(page int, blocks []device.BlockID, tokens int, dst 
 	l.ClearUnused(page, dst)
 	return c.whileOpen(func() error {
 		for _, run := range l.Runs[page] {
-			for i := 0; i < len(blocks) && !run.Replica; i++ {
+			if run.Replica || len(blocks) == 0 {
+				continue
+			}
+			C.baton_gather_blocks(bytesForC(c.page(page)[run.Offset:]), C.size_t(l.PageBytes), (*C.int32_t)(unsafe.SliceData(blocks)), C.size_t(len(blocks)),
+				bytesForC(dst[run.WholeOffset:]), C.size_t(l.Whole.PageBytes), C.size_t(run.Bytes))
+			for i := tokens / l.BlockSize; i < len(blocks) && !l.HoldsState(page); i++ {
 				copied := dst[i*l.Whole.PageBytes+run.WholeOffset:][:run.Bytes]
-				copy(copied, c.page(page)[int(blocks[i])*l.PageBytes+run.Offset:])
-				if live := tokens - i*l.BlockSize; live < l.BlockSize && !l.HoldsState(page) {
-					c.clearSlotsFrom(max(live, 0), copied, l.Groups[l.Pages[page].Group].KVLayer)
-				}
+				c.clearSlotsFrom(max(tokens-i*l.BlockSize, 0), copied, l.Groups[l.Pages[page].Group].KVLayer)
 			}
 		}
 		return nil

@@ -311,5 +311,7 @@ void baton_pack_int4(const struct matrix *m, int first, int count, const char *c
 
 // Copies so many bytes of each of count blocks from src to their places in one page of a KV cache.
 void baton_scatter_blocks(char *page, size_t page_stride, const int32_t *blocks, size_t count, const char *src, size_t src_stride, size_t bytes);
+// The inverse of that.
+void baton_gather_blocks(const char *page, size_t page_stride, const int32_t *blocks, size_t count, char *dst, size_t dst_stride, size_t bytes);
 
 #endif
