@@ -79,6 +79,7 @@ func TestASnapshotIsReportedOnceItIsWhole(t *testing.T) {
 		r, part := New([]int{0}, 3), block(1, 1)
 		m := follow(t.Context(), r)
 		close(m.open)
+		synctest.Wait()
 		for ; part.Index < 3; part.Index++ {
 			if len(m.media) > 0 {
 				t.Errorf("%d blocks of 3 were reported as %v", part.Index, m.media)
