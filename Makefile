@@ -44,8 +44,11 @@ test-race: setup-tests ## The same with the race detector
 CONCURRENT_PACKAGES := ./e2e ./kvconnector/... ./proxy/... \
 	$(addprefix ./internal/,api/... cluster/... engine engine/kvtier fetch host/... load/loadgen model/hub nvidia/... routing/kvindex vllm/kvevents vllm/pool worker/holdings)
 
-test-race-quick: setup-tests ## The race detector on the concurrent packages, without the tests of every pair of sizes
-	go test -race -vet=off -count=1 -parallel 4 -skip '^TestEveryPairOfSizes' $(CONCURRENT_PACKAGES)
+# These run the same goroutines as other tests with another size, model or file, or run one at a time.
+REPEATED_TESTS := EveryPairOfSizes|WindowedExperts|^TestOther(Architectures|Groupings)|Int4|PlantedFault|^TestTheFilesOfTheRelease|^TestPlanCalibrates|^TestSimulation|^TestASeedReplays
+
+test-race-quick: setup-tests ## The race detector on the concurrent packages, without the tests that repeat others' concurrency
+	go test -race -vet=off -count=1 -parallel 4 -skip '$(REPEATED_TESTS)' $(CONCURRENT_PACKAGES)
 
 test-jitter: setup-tests ## The same while random threads are held up, to find tests that count on timing; Linux only [FLAGS=]
 	go build -o bin/jitter ./internal/testkit/jitter
